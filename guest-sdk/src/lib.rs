@@ -1,0 +1,1 @@
+//! Write warpline generator plugins in Rust.

@@ -1,0 +1,154 @@
+use std::sync::Arc;
+
+use futures::{FutureExt, TryFutureExt, future};
+use serde_json::Value;
+use xxhash_rust::xxh3;
+
+use crate::model::{
+    ChatReply, ChatRequest, EmbeddingReply, ImageReply, ImageRequest, ModelReply, ModelRequest,
+};
+use crate::{BoxFuture, Failure, Random, Reason, RowId};
+
+type Answer<T> = BoxFuture<'static, Result<T, Failure>>;
+
+/// The identity of an answer in the journal.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct CallKey {
+    pub row: RowId,
+    pub column: Arc<str>,
+    pub attempt: u32,
+    pub ordinal: u32,
+    /// Covers what was asked, without the address, key or timeout.
+    pub request_hash: u128,
+}
+
+/// Which call of which cell this is.
+#[derive(Clone, Copy, Debug)]
+pub struct CallSite {
+    pub row: RowId,
+    pub ordinal: u32,
+    column_seed: u64,
+}
+
+impl CallSite {
+    /// The stream for values that are drawn per request, such as a temperature.
+    pub fn random(self, attempt: u32) -> Random {
+        let call = u64::from(attempt) << 32 | u64::from(self.ordinal);
+        Random::new(self.row.mix(xxh3::xxh3_64_with_seed(
+            &call.to_le_bytes(),
+            self.column_seed,
+        )))
+    }
+}
+
+/// The host's side of [`Calls`]. Its futures may be polled on any thread; dropping one cancels the call.
+pub trait Outside: Send + Sync {
+    fn model(
+        self: Arc<Self>,
+        site: CallSite,
+        alias: &str,
+        request: ModelRequest,
+    ) -> Answer<ModelReply>;
+
+    fn journalled(
+        self: Arc<Self>,
+        site: CallSite,
+        request_hash: u128,
+        fetch: Answer<Value>,
+    ) -> Answer<Value>;
+}
+
+/// No models and no journal, for trying a generator alone.
+pub struct Offline;
+
+impl Outside for Offline {
+    fn model(self: Arc<Self>, _: CallSite, alias: &str, _: ModelRequest) -> Answer<ModelReply> {
+        future::err(Failure::new(
+            Reason::UnknownModel,
+            format!("no model `{alias}` is available here"),
+        ))
+        .boxed()
+    }
+
+    fn journalled(self: Arc<Self>, _: CallSite, _: u128, fetch: Answer<Value>) -> Answer<Value> {
+        fetch
+    }
+}
+
+/// One cell's calls. Each is numbered when it is made, not when it is awaited, so that concurrent
+/// calls keep their journal keys.
+pub struct Calls {
+    outside: Arc<dyn Outside>,
+    next: CallSite,
+}
+
+impl Calls {
+    pub(crate) fn new(outside: Arc<dyn Outside>, row: RowId, column_seed: u64) -> Self {
+        Self {
+            outside,
+            next: CallSite {
+                row,
+                ordinal: 0,
+                column_seed,
+            },
+        }
+    }
+
+    pub fn chat(&mut self, alias: &str, request: ChatRequest) -> Answer<ChatReply> {
+        self.model(alias, ModelRequest::Chat(request), |reply| match reply {
+            ModelReply::Chat(reply) => Some(reply),
+            _ => None,
+        })
+    }
+
+    pub fn embed(&mut self, alias: &str, texts: Vec<String>) -> Answer<EmbeddingReply> {
+        self.model(alias, ModelRequest::Embedding(texts), |reply| match reply {
+            ModelReply::Embedding(reply) => Some(reply),
+            _ => None,
+        })
+    }
+
+    pub fn image(&mut self, alias: &str, request: ImageRequest) -> Answer<ImageReply> {
+        self.model(alias, ModelRequest::Image(request), |reply| match reply {
+            ModelReply::Image(reply) => Some(reply),
+            _ => None,
+        })
+    }
+
+    /// The journal's answer to `request`, or else that of `fetch`, which is then recorded. For tools,
+    /// remote validators and plugins' HTTP. `fetch` runs on an I/O thread.
+    pub fn journalled(
+        &mut self,
+        request: &Value,
+        fetch: impl Future<Output = Result<Value, Failure>> + Send + 'static,
+    ) -> Answer<Value> {
+        let request_hash = xxh3::xxh3_128(request.to_string().as_bytes());
+        self.outside
+            .clone()
+            .journalled(self.take_site(), request_hash, fetch.boxed())
+    }
+
+    fn model<T: Send + 'static>(
+        &mut self,
+        alias: &str,
+        request: ModelRequest,
+        expect: fn(ModelReply) -> Option<T>,
+    ) -> Answer<T> {
+        let other_kind = || {
+            Failure::new(
+                Reason::Internal,
+                "the answer is of another kind than the request",
+            )
+        };
+        let reply = self.outside.clone().model(self.take_site(), alias, request);
+        reply
+            .and_then(move |reply| future::ready(expect(reply).ok_or_else(other_kind)))
+            .boxed()
+    }
+
+    fn take_site(&mut self) -> CallSite {
+        let site = self.next;
+        self.next.ordinal = site.ordinal.wrapping_add(1);
+        site
+    }
+}

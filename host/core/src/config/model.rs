@@ -1,0 +1,122 @@
+use std::num::{NonZeroU32, NonZeroU64};
+
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Random;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ModelConfig {
+    pub alias: String,
+    pub model: String,
+    pub provider: String,
+    #[serde(default)]
+    pub inference_parameters: InferenceParameters,
+    #[serde(default)]
+    pub skip_health_check: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct InferenceParameters {
+    pub generation_type: Option<GenerationType>,
+    /// The most requests in flight to this model: 4 unless set.
+    pub max_parallel_requests: Option<NonZeroU32>,
+    pub requests_per_minute: Option<NonZeroU64>,
+    pub tokens_per_minute: Option<NonZeroU64>,
+    /// Seconds from sending a request to its whole reply: 60 unless set.
+    pub timeout: Option<NonZeroU32>,
+    pub extra_body: Option<Map<String, Value>>,
+    pub temperature: Option<Sampled>,
+    pub top_p: Option<Sampled>,
+    pub max_tokens: Option<NonZeroU32>,
+    pub encoding_format: Option<EncodingFormat>,
+    pub dimensions: Option<NonZeroU32>,
+}
+
+impl InferenceParameters {
+    pub fn generation_type(&self) -> GenerationType {
+        let embeds = self.encoding_format.is_some() || self.dimensions.is_some();
+        self.generation_type.unwrap_or(if embeds {
+            GenerationType::Embedding
+        } else {
+            GenerationType::ChatCompletion
+        })
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum GenerationType {
+    ChatCompletion,
+    Embedding,
+    Image,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EncodingFormat {
+    Float,
+    Base64,
+}
+
+/// A number, or a distribution that gives one for each request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(
+    tag = "distribution_type",
+    content = "params",
+    rename_all = "snake_case"
+)]
+pub enum Sampled {
+    Uniform {
+        low: f64,
+        high: f64,
+    },
+    Manual {
+        values: Vec<f64>,
+        weights: Option<Vec<f64>>,
+    },
+    #[serde(untagged)]
+    Fixed(f64),
+}
+
+impl Sampled {
+    pub fn draw(&self, random: &mut Random) -> Option<f64> {
+        match self {
+            Self::Fixed(value) => Some(*value),
+            Self::Uniform { low, high } => Some(low + (high - low) * random.random::<f64>()),
+            Self::Manual {
+                values,
+                weights: None,
+            } => values.choose(random).copied(),
+            Self::Manual {
+                values,
+                weights: Some(weights),
+            } => {
+                let pairs: Vec<_> = values.iter().zip(weights).collect();
+                pairs
+                    .choose_weighted(random, |pair| *pair.1)
+                    .ok()
+                    .map(|pair| *pair.0)
+            }
+        }
+    }
+}

@@ -1,0 +1,71 @@
+use std::fmt;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ProviderConfig {
+    pub name: String,
+    /// The mock needs none.
+    #[serde(default)]
+    pub endpoint: String,
+    #[serde(default)]
+    pub provider_type: ProviderType,
+    pub api_key: Option<ApiKey>,
+    pub extra_body: Option<Map<String, Value>>,
+    pub extra_headers: Option<IndexMap<String, String>>,
+    /// The mock's latency and faults.
+    pub mock: Option<Value>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ProviderType {
+    #[default]
+    Openai,
+    Anthropic,
+    Azure,
+    Mock,
+}
+
+/// A key, or the name of the environment variable that holds it. It cannot be printed or serialised.
+#[derive(Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+pub struct ApiKey(String);
+
+impl ApiKey {
+    /// The secret. A name like `OPENAI_API_KEY` must be set; other text, such as `EMPTY`, is the key itself.
+    pub fn resolve(&self) -> Result<String, crate::Problem> {
+        let written = self.0.trim();
+        let shouted = written
+            .chars()
+            .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+        let names_variable =
+            shouted && written.contains('_') && !written.starts_with(|c: char| c.is_ascii_digit());
+        match std::env::var(written) {
+            Ok(key) if !key.trim().is_empty() => Ok(key.trim().to_owned()),
+            _ if names_variable => Err(crate::Problem::new(format!(
+                "the environment variable `{written}` is not set"
+            ))
+            .fix(format!(
+                "run `export {written}=<your key>`, or remove `api_key` if the server needs none"
+            ))),
+            _ => Ok(written.to_owned()),
+        }
+    }
+}
+
+impl From<&str> for ApiKey {
+    fn from(written: &str) -> Self {
+        Self(written.to_owned())
+    }
+}
+
+impl fmt::Debug for ApiKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("ApiKey(..)")
+    }
+}

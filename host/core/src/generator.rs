@@ -1,0 +1,221 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::{FutureExt, future};
+use serde_json::{Map, Value};
+use smallvec::SmallVec;
+
+use crate::config::{GenerationType, ModelConfig, RunConfig};
+use crate::{
+    Batch, BoxFuture, DataType, Failure, Field, Problem, SchedulingMetadata,
+    SchedulingMetadataError, Step,
+};
+
+/// Makes one column's cells. Built-in columns and plugins are the same thing to the scheduler.
+pub trait Generator: Send + Sync {
+    fn description(&self) -> &Description;
+
+    /// `None` is the normal answer: the host then derives it from the declared model aliases.
+    fn scheduling_metadata(&self) -> Result<Option<SchedulingMetadata>, SchedulingMetadataError> {
+        Ok(None)
+    }
+
+    /// The bytes that one running task holds in the sandbox, as the host measured them.
+    fn sandbox_memory(&self) -> u64 {
+        0
+    }
+
+    /// Reaches whatever the column needs from outside, once, before the run's first paid request.
+    fn start(&self) -> BoxFuture<'_, Result<(), Problem>> {
+        future::ok(()).boxed()
+    }
+
+    /// One result for each of the batch's cells, in order. A result never depends on the other cells.
+    fn generate(&self, batch: Batch) -> BoxFuture<'_, Vec<CellResult>>;
+}
+
+pub type CellResult = Result<Generated, Failure>;
+
+/// One row's values, in the order of [`Description::outputs`] and in their types' form.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Generated {
+    pub(crate) values: SmallVec<[Value; 1]>,
+    pub(crate) skipped: bool,
+}
+
+impl Generated {
+    pub fn values(&self) -> &[Value] {
+        &self.values
+    }
+
+    /// Marks the values as stand-ins, which later columns may skip in turn.
+    #[must_use]
+    pub fn skipped(self) -> Self {
+        Self {
+            skipped: true,
+            ..self
+        }
+    }
+}
+
+impl From<Value> for Generated {
+    fn from(value: Value) -> Self {
+        Self {
+            values: [value].into(),
+            skipped: false,
+        }
+    }
+}
+
+impl FromIterator<Value> for Generated {
+    fn from_iter<I: IntoIterator<Item = Value>>(values: I) -> Self {
+        Self {
+            values: values.into_iter().collect(),
+            skipped: false,
+        }
+    }
+}
+
+/// What a generator reads, writes and calls. It is fixed before the run.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Description {
+    pub inputs: Vec<Input>,
+    /// The column itself, then its side columns.
+    pub outputs: Vec<Output>,
+    pub model_aliases: Vec<String>,
+    pub granularity: Granularity,
+    pub placement: Placement,
+}
+
+impl Description {
+    /// A column that reads nothing, calls no model and computes by batch.
+    pub fn new(name: &str, data_type: DataType) -> Self {
+        Self {
+            inputs: Vec::new(),
+            outputs: vec![Output::Column(Field::new(name, data_type))],
+            model_aliases: Vec::new(),
+            granularity: Granularity::Batch {
+                most_rows: u32::MAX,
+            },
+            placement: Placement::Compute,
+        }
+    }
+
+    /// Adds the `columns` that the configuration names under `key`.
+    #[must_use]
+    pub fn reading<S: Into<String>>(
+        mut self,
+        key: &str,
+        columns: impl IntoIterator<Item = S>,
+    ) -> Self {
+        self.inputs.extend(columns.into_iter().map(|column| Input {
+            column: column.into(),
+            named_at: vec![key.into()],
+        }));
+        self
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Input {
+    pub column: String,
+    /// Where the column's configuration names it, for errors.
+    pub named_at: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Output {
+    Column(Field),
+    /// For other generators to read; never written or suggested.
+    Internal(Field),
+}
+
+impl Output {
+    pub fn field(&self) -> &Field {
+        let (Self::Column(field) | Self::Internal(field)) = self;
+        field
+    }
+}
+
+/// How many ready rows one task takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Granularity {
+    Cell,
+    Batch { most_rows: u32 },
+}
+
+/// Which threads run a column's tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// It may compute for long, so it stays off the threads that serve requests.
+    Compute,
+    /// It mostly waits.
+    Io,
+}
+
+/// A `column_type` that a job may use.
+pub trait ColumnType: Send + Sync {
+    fn name(&self) -> &str;
+
+    /// The JSON Schema of [`ColumnSpec::config`].
+    fn config_schema(&self) -> Value;
+
+    /// A problem's path starts at the column's own keys.
+    fn build(
+        &self,
+        column: &ColumnSpec,
+        job: &JobContext<'_>,
+    ) -> Result<Arc<dyn Generator>, Problem>;
+}
+
+/// A column as the job file gives it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ColumnSpec {
+    pub name: String,
+    pub column_type: String,
+    /// Its keys, less `name`, `column_type`, `drop`, `skip` and `propagate_skip`.
+    pub config: Map<String, Value>,
+}
+
+/// The rest of the job, for a column that refers to it.
+#[derive(Clone, Copy, Debug)]
+pub struct JobContext<'a> {
+    pub columns: &'a [ColumnSpec],
+    pub models: &'a [ModelConfig],
+    pub run_config: &'a RunConfig,
+    /// The job file's folder.
+    pub folder: &'a Path,
+}
+
+impl<'a> JobContext<'a> {
+    /// The model behind `alias`, which must be of the `expected` kind if one is given.
+    pub fn model(
+        &self,
+        alias: &str,
+        expected: Option<GenerationType>,
+    ) -> Result<&'a ModelConfig, Problem> {
+        let unknown = || {
+            Problem::unknown(
+                "model alias",
+                alias,
+                self.models.iter().map(|model| &model.alias),
+            )
+        };
+        let model = self
+            .models
+            .iter()
+            .find(|model| model.alias == alias)
+            .ok_or_else(unknown)?;
+        let found = model.inference_parameters.generation_type();
+        match expected {
+            Some(expected) if expected != found => Err(Problem::new(format!(
+                "the model `{alias}` is for {found}, and this column needs {expected}"
+            ))
+            .fix(format!(
+                "use another alias, or give this one `generation_type: {expected}`"
+            ))),
+            _ => Ok(model),
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! The vocabulary that warpline's crates share: values, generators and model calls.
+
+mod batch;
+mod calls;
+pub mod config;
+mod data_type;
+mod failure;
+mod generator;
+mod json_schema;
+mod metadata;
+pub mod model;
+mod problem;
+mod resource;
+mod row;
+mod schema;
+mod text;
+
+pub use batch::{Batch, Cell, ColumnScope};
+pub use calls::{CallKey, CallSite, Calls, Offline, Outside};
+pub use data_type::{DataType, Field, Mismatch};
+pub use failure::{Failure, Reason, Recovery};
+pub use futures::future::BoxFuture;
+pub use generator::{
+    CellResult, ColumnSpec, ColumnType, Description, Generated, Generator, Granularity, Input,
+    JobContext, Output, Placement,
+};
+pub use metadata::{SchedulingMetadata, SchedulingMetadataError};
+pub use problem::{Problem, Step, decode};
+pub use resource::{ProviderModelKey, RequestDomain, RequestResourceKey};
+pub use row::{Random, RowId, RowRef, RowTable, RunInfo};
+pub use schema::{Destination, StoredColumn};
+pub use text::{excerpt, printable};

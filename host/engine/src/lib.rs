@@ -1,0 +1,1 @@
+//! The warpline engine: plans and runs a generation job.

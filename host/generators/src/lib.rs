@@ -1,0 +1,1 @@
+//! warpline's expression, model and validation columns.

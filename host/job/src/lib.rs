@@ -1,0 +1,1 @@
+//! Reads warpline's job, provider and run-configuration files.

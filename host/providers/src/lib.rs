@@ -1,0 +1,1 @@
+//! warpline's model request executor and provider adapters.

@@ -1,0 +1,1 @@
+//! Stage 2 of warpline's scheduler: may this call go out?.

@@ -1,0 +1,1 @@
+//! warpline's sampler columns.

@@ -1,0 +1,1 @@
+//! warpline's journal, Parquet files and exports.

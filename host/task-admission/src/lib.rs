@@ -1,0 +1,1 @@
+//! Stage 1 of warpline's scheduler: may this task start?.

@@ -1,0 +1,1 @@
+//! warpline's event streams and their joined view.

@@ -1,0 +1,1 @@
+//! Jinja templates that print values as Python does.

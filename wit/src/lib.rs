@@ -1,0 +1,1 @@
+//! The WIT contract of warpline's generator plugins.
