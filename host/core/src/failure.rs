@@ -86,6 +86,8 @@ pub enum Reason {
     PluginCrash,
     PluginLimit,
     Storage,
+    /// `--max-requests` or `--max-tokens` is spent.
+    Budget,
     /// The run is stopping.
     Cancelled,
     Internal,
