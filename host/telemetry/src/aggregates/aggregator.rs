@@ -1,0 +1,225 @@
+use warpline_core::ProviderModelKey;
+
+use super::constraint::{self, Endpoints};
+use super::pressure::{Demand, Pressure};
+use super::{ColumnTotals, EndpointTotals, RunAggregates, Traffic};
+use crate::view::{Joiner, RequestStep};
+use crate::{
+    EndpointId, GroupId, Obstacle, RequestDraft, RequestEventKind, SchedulerDraft,
+    SchedulerEventKind, SchedulerHealth,
+};
+
+/// Time is booked at most this often, so that a burst of events pays for it once.
+const QUANTUM_SECONDS: f64 = 0.000_5;
+
+/// Folds events into [`RunAggregates`].
+pub(crate) struct Aggregator {
+    pub totals: RunAggregates,
+    joiner: Joiner,
+    health: SchedulerHealth,
+    pressures: Vec<Pressure>,
+    group_endpoints: Vec<Vec<EndpointId>>,
+    job_has_models: bool,
+}
+
+impl Aggregator {
+    pub(crate) fn new(run_id: &str, traced: bool) -> Self {
+        Self {
+            totals: RunAggregates {
+                version: RunAggregates::VERSION,
+                run_id: run_id.into(),
+                traced,
+                ..RunAggregates::default()
+            },
+            joiner: Joiner::default(),
+            health: SchedulerHealth::default(),
+            pressures: Vec::new(),
+            group_endpoints: Vec::new(),
+            job_has_models: false,
+        }
+    }
+
+    pub(crate) fn endpoint(&mut self, key: &ProviderModelKey) -> EndpointId {
+        let endpoints = &mut self.totals.endpoints;
+        let index = endpoints
+            .iter()
+            .position(|known| known.key == *key)
+            .unwrap_or_else(|| {
+                endpoints.push(EndpointTotals {
+                    key: key.clone(),
+                    cap: 0,
+                    traffic: Traffic::default(),
+                });
+                self.pressures.push(Pressure::default());
+                endpoints.len() - 1
+            });
+        EndpointId(index as u32)
+    }
+
+    pub(crate) fn add_group(&mut self, endpoints: &[EndpointId]) {
+        self.group_endpoints.push(endpoints.into());
+    }
+
+    pub(crate) fn add_column(&mut self, name: &str, group: GroupId) {
+        let calls_models = self
+            .group_endpoints
+            .get(group.index())
+            .is_some_and(|endpoints| !endpoints.is_empty());
+        self.job_has_models |= calls_models;
+        self.totals.columns.push(ColumnTotals {
+            name: name.into(),
+            calls_models,
+            ..ColumnTotals::default()
+        });
+    }
+
+    pub(crate) fn health(&mut self, now: f64, health: &SchedulerHealth) {
+        self.before_change(now);
+        let mut groups = std::mem::take(&mut self.health.groups);
+        groups.clone_from(&health.groups);
+        self.health = SchedulerHealth { groups, ..*health };
+    }
+
+    pub(crate) fn scheduler(&mut self, now: f64, event: &SchedulerDraft<'_>) {
+        let Some(tag) = event.task else {
+            if let Some(row_group) = event.row_group {
+                self.joiner.row_group(now, event.kind, row_group);
+            }
+            if event.kind == SchedulerEventKind::RowGroupCheckpointed {
+                self.totals.rows_written += event.rows.unwrap_or(0);
+            }
+            return;
+        };
+        let Some(column) = self.totals.columns.get_mut(tag.column.index()) else {
+            return;
+        };
+        match event.kind {
+            SchedulerEventKind::RetryDeferred => column.task_retries += 1,
+            SchedulerEventKind::NonRetryableDropped => {
+                let reason = event.reason.unwrap_or("unknown");
+                *column.dropped_rows.entry(reason.into()).or_default() += event.rows.unwrap_or(1);
+            }
+            kind => {
+                if let Some(task) = self.joiner.task(now, kind, tag) {
+                    column.tasks += 1;
+                    column.requests += u64::from(task.requests);
+                    column.waits += task.waits;
+                    column.own_work += task.own_work;
+                }
+            }
+        }
+    }
+
+    pub(crate) fn request(&mut self, now: f64, event: &RequestDraft<'_>) {
+        self.before_change(now);
+        let index = event.endpoint.index();
+        let (Some(endpoint), Some(pressure)) = (
+            self.totals.endpoints.get_mut(index),
+            self.pressures.get_mut(index),
+        ) else {
+            return;
+        };
+        let traffic = &mut endpoint.traffic;
+        if let Some(snapshot) = event.snapshot {
+            pressure.update(now, event.domain, snapshot);
+            endpoint.cap = snapshot.static_cap;
+            traffic.most_in_flight = traffic.most_in_flight.max(snapshot.endpoint_in_flight);
+        }
+        if let Some(usage) = event.usage {
+            traffic.input_tokens = traffic.input_tokens.saturating_add(usage.input_tokens);
+            traffic.output_tokens = traffic.output_tokens.saturating_add(usage.output_tokens);
+        }
+        let step = RequestStep {
+            kind: event.kind,
+            endpoint: event.endpoint,
+            domain: event.domain,
+            attempt_id: event.attempt.map(|attempt| attempt.attempt_id),
+            task_id: event
+                .attempt
+                .and_then(|attempt| attempt.task)
+                .map(|task| task.task_id),
+            reason: event.reason,
+            cooldown_remaining: event
+                .snapshot
+                .map(|snapshot| snapshot.cooldown_remaining_seconds),
+        };
+        match (event.kind, self.joiner.request(now, &step)) {
+            (RequestEventKind::ModelRequestStarted, _) => {
+                traffic.requests += 1;
+                traffic.retries += u64::from(event.reason == Some("retry"));
+            }
+            (RequestEventKind::RequestLeaseReleased, Some(request)) => {
+                pressure.failing = event.reason != Some("success");
+                match event.reason {
+                    Some("success") => {
+                        traffic.successes += 1;
+                        traffic.success_seconds += request.waits.provider_execution;
+                    }
+                    Some("rate_limited") => traffic.refusals += 1,
+                    Some("provider_failure" | "provider_timeout") => traffic.failures += 1,
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn before_change(&mut self, now: f64) {
+        if now - self.totals.seconds >= QUANTUM_SECONDS {
+            self.book_until(now);
+        }
+    }
+
+    /// Books the time since the last booking to the state that has stood since.
+    pub(crate) fn book_until(&mut self, now: f64) {
+        self.read_demand();
+        while self.totals.seconds < now {
+            let from = self.totals.seconds;
+            let pause_ends = self
+                .pressures
+                .iter()
+                .filter_map(|pressure| pressure.pause_ending_after(from));
+            let to = pause_ends.fold(now, f64::min);
+            let mut endpoints = Endpoints::default();
+            for (pressure, endpoint) in self.pressures.iter_mut().zip(&mut self.totals.endpoints) {
+                endpoints.holding_work |= pressure.book(from, to - from, &mut endpoint.traffic);
+                endpoints.busy |= pressure.in_flight > 0;
+                endpoints.failing |= pressure.failing;
+            }
+            let binding = constraint::binding(&self.health, endpoints, self.job_has_models);
+            if let Some(constraint) = binding {
+                *self.totals.constraints.entry(constraint).or_default() += to - from;
+            }
+            let levels = self.pressures.iter().map(|pressure| pressure.level(from));
+            self.totals.timeline.add((from, to), binding, levels);
+            self.totals.seconds = to;
+        }
+    }
+
+    fn read_demand(&mut self) {
+        for pressure in &mut self.pressures {
+            pressure.ready_queue = Demand::None;
+        }
+        for load in self.health.groups.iter().filter(|load| load.queued > 0) {
+            let queued_for = self
+                .group_endpoints
+                .get(load.group.index())
+                .into_iter()
+                .flatten();
+            let withheld_by = match load.withheld_by {
+                Some(Obstacle::Cooldown(endpoint) | Obstacle::EndpointShare(endpoint)) => {
+                    Some(endpoint)
+                }
+                _ => None,
+            };
+            let demands = queued_for.map(|&endpoint| (endpoint, Demand::Queued));
+            for (endpoint, demand) in
+                demands.chain(withheld_by.map(|endpoint| (endpoint, Demand::Withheld)))
+            {
+                if let Some(pressure) = self.pressures.get_mut(endpoint.index()) {
+                    pressure.ready_queue = pressure.ready_queue.max(demand);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+use warpline_core::RequestDomain;
+
+use super::{EndpointStep, Traffic};
+use crate::RequestSnapshot;
+
+/// One endpoint, as its latest snapshots show it.
+#[derive(Default)]
+pub(super) struct Pressure {
+    domains: Vec<Domain>,
+    cap: u32,
+    pub in_flight: u32,
+    /// The last reply was a refusal or a failure, so a quiet endpoint is waiting to retry.
+    pub failing: bool,
+    /// Once work has had to wait, a full endpoint binds to the end: its last wave started late.
+    has_held_work: bool,
+    pub ready_queue: Demand,
+}
+
+struct Domain {
+    domain: RequestDomain,
+    snapshot: RequestSnapshot,
+    paused_until: f64,
+}
+
+/// What the scheduler holds for an endpoint.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Demand {
+    #[default]
+    None,
+    /// Tasks that something else keeps from starting.
+    Queued,
+    /// Tasks that this endpoint keeps from starting.
+    Withheld,
+}
+
+impl Pressure {
+    pub(super) fn update(&mut self, now: f64, domain: RequestDomain, snapshot: RequestSnapshot) {
+        self.cap = snapshot.static_cap;
+        self.in_flight = snapshot.endpoint_in_flight;
+        let paused_until = now + snapshot.cooldown_remaining_seconds;
+        let latest = Domain {
+            domain,
+            snapshot,
+            paused_until,
+        };
+        match self.domains.iter_mut().find(|known| known.domain == domain) {
+            Some(known) => *known = latest,
+            None => self.domains.push(latest),
+        }
+    }
+
+    /// The next moment at which the state changes with no event.
+    pub(super) fn pause_ending_after(&self, now: f64) -> Option<f64> {
+        let ends = self.domains.iter().map(|domain| domain.paused_until);
+        ends.filter(|&end| end > now).reduce(f64::min)
+    }
+
+    pub(super) fn level(&self, now: f64) -> EndpointStep {
+        EndpointStep {
+            in_flight: self.in_flight as f32,
+            limit: self.limit() as f32,
+            cooldown: u8::from(self.pause_ending_after(now).is_some()).into(),
+        }
+    }
+
+    /// Books the `seconds` from `now` on, and says whether the endpoint held work back in them.
+    pub(super) fn book(&mut self, now: f64, seconds: f64, traffic: &mut Traffic) -> bool {
+        traffic.request_seconds += f64::from(self.in_flight) * seconds;
+        let waiting =
+            self.ready_queue == Demand::Withheld || self.any(|snapshot| snapshot.waiters > 0);
+        self.has_held_work |= waiting;
+        let limit = self.limit();
+        let full = self.in_flight >= limit
+            || self.any(|snapshot| snapshot.in_flight >= snapshot.current_limit.max(1));
+        let paused = self.pause_ending_after(now).is_some();
+        let account = if paused && (waiting || self.ready_queue == Demand::Queued) {
+            &mut traffic.cooldown_seconds
+        } else if !(waiting || full && self.has_held_work) {
+            return false;
+        } else if !full && self.any(|snapshot| snapshot.paced) {
+            &mut traffic.at_rate_seconds
+        } else if self.in_flight < self.cap
+            && self.any(|snapshot| snapshot.current_limit < snapshot.effective_max)
+        {
+            traffic.binding_limit_seconds += f64::from(limit) * seconds;
+            &mut traffic.at_limit_seconds
+        } else {
+            &mut traffic.at_cap_seconds
+        };
+        *account += seconds;
+        true
+    }
+
+    /// Health checks come before the work, so their limit says nothing about it.
+    fn working(&self) -> impl Iterator<Item = &RequestSnapshot> {
+        let domains = self.domains.iter();
+        domains
+            .filter(|known| known.domain != RequestDomain::Healthcheck)
+            .map(|known| &known.snapshot)
+    }
+
+    fn any(&self, holds: impl Fn(&RequestSnapshot) -> bool) -> bool {
+        self.working().any(holds)
+    }
+
+    fn limit(&self) -> u32 {
+        let sum = self
+            .working()
+            .map(|snapshot| snapshot.current_limit)
+            .reduce(u32::saturating_add);
+        sum.map_or(self.cap, |sum| sum.min(self.cap))
+    }
+}

@@ -1,0 +1,102 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use crate::delivery::Lane;
+use crate::hub::Hub;
+use crate::{Event, RunAggregates, Sinks, Telemetry};
+
+const SAVE_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, Default)]
+pub struct RecorderOptions {
+    /// The dataset's folder, which must exist. Without one, nothing is written.
+    pub folder: Option<PathBuf>,
+    /// Write every event to the folder.
+    pub trace: bool,
+    pub sinks: Sinks,
+}
+
+/// Records one run. Nothing that goes wrong in it can stop the run.
+pub struct Recorder {
+    hub: Arc<Hub>,
+    folder: Option<PathBuf>,
+    /// Dropping the sender stops the thread.
+    saver: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Recorder {
+    /// Time is tokio's, and counts from this call.
+    pub fn start(
+        RecorderOptions {
+            folder,
+            trace,
+            sinks,
+        }: RecorderOptions,
+    ) -> Self {
+        let trace_file = folder
+            .as_ref()
+            .filter(|_| trace)
+            .map(|folder| folder.join(Event::FILE));
+        let traced = trace_file.is_some();
+        let lanes = sinks
+            .0
+            .into_iter()
+            .map(Lane::to_sink)
+            .chain(trace_file.map(Lane::to_file));
+        let run_id = format!("{:016x}", rand::random::<u64>());
+        let hub = Arc::new(Hub::new(&run_id, traced, lanes.collect()));
+        let saver = folder.clone().and_then(|folder| {
+            let (stop, stopped) = mpsc::channel();
+            let hub = hub.clone();
+            let keep_saving = move || loop {
+                // These saves serve a run that is killed. The last one reports its error.
+                save(&folder, &hub.aggregates()).ok();
+                if stopped.recv_timeout(SAVE_EVERY) != Err(RecvTimeoutError::Timeout) {
+                    break;
+                }
+            };
+            let thread = thread::Builder::new().name("warpline-telemetry".into());
+            Some((stop, thread.spawn(keep_saving).ok()?))
+        });
+        Self { hub, folder, saver }
+    }
+
+    pub fn telemetry(&self) -> Telemetry {
+        Telemetry(Some(self.hub.clone()))
+    }
+
+    /// Saves the aggregates. It blocks while sinks catch up, for a few seconds at most.
+    pub fn finish(mut self) -> RunAggregates {
+        if let Some((stop, thread)) = self.saver.take() {
+            drop(stop);
+            thread.join().ok();
+        }
+        self.hub.close();
+        let since = Instant::now();
+        self.hub.lanes.iter().for_each(|lane| lane.start_draining());
+        self.hub
+            .lanes
+            .iter()
+            .for_each(|lane| lane.wait_until_drained(since));
+        let mut aggregates = self.hub.aggregates();
+        let saved = self.folder.as_ref().map(|folder| save(folder, &aggregates));
+        aggregates.save_error = saved.and_then(Result::err).map(|error| error.to_string());
+        aggregates
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        self.hub.lanes.iter().for_each(|lane| lane.start_draining());
+    }
+}
+
+fn save(folder: &Path, aggregates: &RunAggregates) -> io::Result<()> {
+    let partial = folder.join(format!(".{}.partial", RunAggregates::FILE));
+    fs::write(&partial, serde_json::to_vec(aggregates)?)?;
+    fs::rename(partial, folder.join(RunAggregates::FILE))
+}

@@ -1,0 +1,67 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{EndpointId, GroupId};
+
+/// What holds work back as the scheduler goes to sleep. It stands until the next one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct SchedulerHealth {
+    /// Running tasks of columns that call no model.
+    pub running_local: u32,
+    /// Running tasks of columns that call a model.
+    pub running_model: u32,
+    /// Tasks that wait out a delay before they are tried again.
+    pub deferred: u32,
+    /// Every local worker is taken.
+    pub local_cpu_full: bool,
+    /// Rows remain that the window has no room for.
+    pub row_window_full: bool,
+    /// Row groups that are admitted and not yet written.
+    pub row_groups_open: u32,
+    /// Those of them that are finished, and are being written or wait to be.
+    pub row_groups_writing: u32,
+    /// Idle groups may be left out.
+    pub groups: Vec<GroupLoad>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct GroupLoad {
+    pub group: GroupId,
+    pub queued: u32,
+    pub running: u32,
+    /// Why the group's next task cannot start. Where several hold, the first in this enum's order.
+    pub withheld_by: Option<Obstacle>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Obstacle {
+    Cooldown(EndpointId),
+    /// The endpoint already has as many tasks as it can use.
+    EndpointShare(EndpointId),
+    SandboxMemory,
+    LocalCpu,
+    SubmissionSlots,
+    /// The resource has room, but the group is at its share of it.
+    FairShare,
+    /// The resource has room, but the group owes what it borrowed.
+    BorrowDebt,
+}
+
+/// One request domain of one endpoint, after the event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RequestSnapshot {
+    pub static_cap: u32,
+    pub effective_max: u32,
+    pub current_limit: u32,
+    pub in_flight: u32,
+    /// Over all the endpoint's domains.
+    pub endpoint_in_flight: u32,
+    pub waiters: u32,
+    /// What is left of a pause after a refusal or an overload. Gaps from pacing do not count.
+    pub cooldown_remaining_seconds: f64,
+    /// Requests are being spaced out to keep to a rate.
+    pub paced: bool,
+    pub rate_limit_ceiling: Option<u32>,
+    pub consecutive_rate_limits: u32,
+}

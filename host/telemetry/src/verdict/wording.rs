@@ -1,0 +1,272 @@
+//! Puts a verdict's cause and advice into words.
+
+use warpline_core::excerpt;
+
+use super::{LimitedBy, largest};
+use crate::{CapacityValue, ConfiguredCapacity, Constraint, EndpointTotals, RunAggregates};
+
+pub(super) struct Finding<'a> {
+    pub run: &'a RunAggregates,
+    pub configured: Option<&'a ConfiguredCapacity>,
+    pub limited_by: LimitedBy,
+    pub seconds: f64,
+}
+
+pub(super) struct Words {
+    pub cause: String,
+    pub advice: String,
+    pub setting: Option<&'static str>,
+}
+
+impl Words {
+    fn raise(
+        cause: String,
+        setting: &'static str,
+        now: Option<&CapacityValue<u64>>,
+        rest: &str,
+    ) -> Self {
+        let now = now
+            .and_then(|now| now.value)
+            .map(|now| format!(" (now {now})"))
+            .unwrap_or_default();
+        Self {
+            cause,
+            advice: format!("Raise `{setting}`{now} in the run configuration{rest}"),
+            setting: Some(setting),
+        }
+    }
+
+    fn no_setting(cause: String, advice: &str) -> Self {
+        Self {
+            cause,
+            advice: advice.into(),
+            setting: None,
+        }
+    }
+}
+
+impl Finding<'_> {
+    pub(super) fn words(&self, constraint: Constraint) -> Words {
+        let part = self.part(self.seconds);
+        let slots = self
+            .configured
+            .map(|configured| &configured.submission_capacity);
+        match constraint {
+            Constraint::Endpoint => match self.run.tightest_endpoint() {
+                Some(endpoint) if self.limited_by == LimitedBy::ProviderCooldown => {
+                    self.paused(endpoint)
+                }
+                Some(endpoint) => self.full(endpoint),
+                None => self.model_time(),
+            },
+            Constraint::SandboxMemory => Words::raise(
+                format!("plugin tasks waited for sandbox memory for {part}"),
+                "sandbox_memory_mb",
+                None,
+                "",
+            ),
+            Constraint::TaskSlots => Words::raise(
+                format!("every task slot was taken for {part}"),
+                "max_in_flight_tasks",
+                slots,
+                "",
+            ),
+            Constraint::FairShare | Constraint::BorrowDebt => {
+                let rule = if constraint == Constraint::FairShare {
+                    "their fair share"
+                } else {
+                    "borrow debt"
+                };
+                let cause =
+                    format!("ready tasks were held to {rule} for {part}, with capacity free");
+                Words::raise(
+                    cause,
+                    "max_in_flight_tasks",
+                    slots,
+                    ", which widens every share",
+                )
+            }
+            Constraint::RowWindow => Words::raise(
+                format!("the row window was full for {part}, with capacity free"),
+                "max_concurrent_row_groups",
+                self.configured
+                    .map(|configured| &configured.row_group_admission.max_concurrent_row_groups),
+                ", or `buffer_size`",
+            ),
+            Constraint::LocalWork | Constraint::LocalWorkers => self.local(constraint),
+            Constraint::Writing => Words::raise(
+                format!("finished rows waited to be written for {part}"),
+                "buffer_size",
+                self.configured.map(|configured| &configured.buffer_size),
+                " if row groups are small, or put `--artifact-path` on a faster disk",
+            ),
+            Constraint::RetryDelay => Words::no_setting(
+                format!("work waited to be tried again after failures for {part}"),
+                "Look at the failures in the log and at the provider's health",
+            ),
+            Constraint::ModelTime => self.model_time(),
+        }
+    }
+
+    fn full(&self, endpoint: &EndpointTotals) -> Words {
+        let (name, traffic) = (name(endpoint), &endpoint.traffic);
+        let refused = match traffic.refusals {
+            0 => "never refused a call".into(),
+            refusals => format!("refused {refusals} of {} calls", traffic.requests),
+        };
+        let spread = "Ask the provider for more capacity, or move some columns to another model";
+        if traffic.at_rate_seconds > traffic.at_cap_seconds.max(traffic.at_limit_seconds) {
+            let part = self.part(traffic.at_rate_seconds);
+            return Words::no_setting(
+                format!("{name} was paced to its rate limit for {part} and {refused}"),
+                spread,
+            );
+        }
+        if traffic.at_limit_seconds > traffic.at_cap_seconds {
+            let cause = format!(
+                "{name} was held to about {:.0} requests at once, under its cap of {}, for {} and {refused}",
+                traffic.binding_limit_seconds / traffic.at_limit_seconds,
+                endpoint.cap,
+                self.part(traffic.at_limit_seconds),
+            );
+            if traffic.refusals == 0 && traffic.failures == 0 {
+                let advice = "Shorten `startup_ramp_seconds` under `request_admission` in the run configuration".into();
+                return Words {
+                    cause,
+                    advice,
+                    setting: Some("startup_ramp_seconds"),
+                };
+            }
+            return Words::no_setting(cause, spread);
+        }
+        let proviso = if traffic.refusals == 0 {
+            ""
+        } else {
+            ", if the provider allows more"
+        };
+        Words {
+            cause: format!(
+                "{name} sat at its cap of {} for {} and {refused}",
+                endpoint.cap,
+                self.part(traffic.at_cap_seconds)
+            ),
+            advice: format!(
+                "Raise `max_parallel_requests`{}{proviso}",
+                self.aliases_at_cap(endpoint)
+            ),
+            setting: Some("max_parallel_requests"),
+        }
+    }
+
+    fn paused(&self, endpoint: &EndpointTotals) -> Words {
+        let traffic = &endpoint.traffic;
+        let cause = format!(
+            "{} was paused for {}, after {} refused and {} failed calls of {}",
+            name(endpoint),
+            self.part(traffic.cooldown_seconds),
+            traffic.refusals,
+            traffic.failures,
+            traffic.requests,
+        );
+        if traffic.failures > traffic.refusals || endpoint.cap == 1 {
+            return Words::no_setting(
+                cause,
+                "Check the provider's health and quota, or move some columns to another model",
+            );
+        }
+        let advice = format!(
+            "Lower `max_parallel_requests` (now {}) so that fewer calls are refused, or ask the provider for a higher rate limit",
+            endpoint.cap,
+        );
+        Words {
+            cause,
+            advice,
+            setting: Some("max_parallel_requests"),
+        }
+    }
+
+    fn local(&self, constraint: Constraint) -> Words {
+        // A model column's own time is summed over many tasks at once, so a local column that was
+        // busy for much of the time in question is the likelier cause.
+        let busy = self
+            .run
+            .columns
+            .iter()
+            .filter(|column| !column.calls_models && column.own_work >= self.seconds / 4.0);
+        let slowest = largest(busy, |column| column.own_work)
+            .or_else(|| largest(&self.run.columns, |column| column.own_work));
+        let mostly = slowest
+            .map(|column| format!(", mostly in `{}`,", excerpt(&column.name, 60)))
+            .unwrap_or_default();
+        let part = self.part(self.seconds);
+        let cause = match self.limited_by {
+            LimitedBy::Dependency => {
+                format!("the models had room while local work{mostly} ran for {part}")
+            }
+            _ => format!("local work{mostly} took {part}"),
+        };
+        if constraint == Constraint::LocalWorkers {
+            let rest = " if cores are free, or make that column cheaper";
+            let workers = self
+                .configured
+                .and_then(|configured| configured.task_resource_limits.get("local"));
+            return Words::raise(cause, "non_inference_max_parallel_workers", workers, rest);
+        }
+        let advice = "Make that column cheaper, or lower `buffer_size` and raise `max_concurrent_row_groups` so that more workers share it";
+        Words {
+            cause,
+            advice: advice.into(),
+            setting: Some("buffer_size"),
+        }
+    }
+
+    fn model_time(&self) -> Words {
+        let slowest = largest(&self.run.endpoints, |endpoint| {
+            endpoint.traffic.request_seconds
+        });
+        let Some((endpoint, latency)) =
+            slowest.and_then(|endpoint| Some((endpoint, endpoint.traffic.mean_latency()?)))
+        else {
+            return Words::no_setting(
+                "nothing waited, and no model answered".into(),
+                "No capacity setting would help",
+            );
+        };
+        Words::no_setting(
+            format!(
+                "nothing waited for {}, and {} took {latency:.2} s a call",
+                self.part(self.seconds),
+                name(endpoint)
+            ),
+            "No capacity setting would help: use a faster model, or ask for shorter replies",
+        )
+    }
+
+    /// Only the aliases that ask for the least decide the cap.
+    fn aliases_at_cap(&self, endpoint: &EndpointTotals) -> String {
+        let caps = self
+            .configured
+            .map(|configured| &configured.provider_model_static_caps);
+        let cap = caps.and_then(|caps| caps.get(&endpoint.key.to_string())?.value.as_ref());
+        let aliases = cap
+            .into_iter()
+            .flat_map(|cap| &cap.aliases)
+            .filter(|&(_, &raw)| raw <= endpoint.cap);
+        let names: Vec<_> = aliases
+            .map(|(alias, _)| format!("`{}`", excerpt(alias, 60)))
+            .collect();
+        if names.is_empty() {
+            String::new()
+        } else {
+            format!(" for {}", names.join(" and "))
+        }
+    }
+
+    fn part(&self, seconds: f64) -> String {
+        format!("{:.0}% of the run", 100.0 * self.run.share(seconds))
+    }
+}
+
+fn name(endpoint: &EndpointTotals) -> String {
+    excerpt(&endpoint.key.to_string(), 100)
+}
