@@ -1,0 +1,3 @@
+//! Runs the `warpline` binary as its users do. One test binary, since linking is slow.
+
+mod support;
