@@ -161,6 +161,11 @@ pub trait ColumnType: Send + Sync {
     /// The JSON Schema of [`ColumnSpec::config`].
     fn config_schema(&self) -> Value;
 
+    /// Changes whenever the code behind this type does, for a type that is not part of warpline.
+    fn fingerprint(&self) -> Option<String> {
+        None
+    }
+
     /// A problem's path starts at the column's own keys.
     fn build(
         &self,

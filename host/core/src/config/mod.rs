@@ -3,7 +3,9 @@
 mod model;
 mod provider;
 mod run;
+mod sampled;
 
-pub use model::{EncodingFormat, GenerationType, InferenceParameters, ModelConfig, Sampled};
+pub use model::{EncodingFormat, GenerationType, InferenceParameters, ModelConfig};
 pub use provider::{ApiKey, ProviderConfig, ProviderType};
 pub use run::{RenderingEngine, RequestAdmissionSettings, RunConfig};
+pub use sampled::Sampled;

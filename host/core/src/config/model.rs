@@ -1,12 +1,10 @@
 use std::num::{NonZeroU32, NonZeroU64};
 
-use rand::RngExt;
-use rand::seq::IndexedRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Random;
+use super::Sampled;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -76,47 +74,4 @@ pub enum GenerationType {
 pub enum EncodingFormat {
     Float,
     Base64,
-}
-
-/// A number, or a distribution that gives one for each request.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(
-    tag = "distribution_type",
-    content = "params",
-    rename_all = "snake_case"
-)]
-pub enum Sampled {
-    Uniform {
-        low: f64,
-        high: f64,
-    },
-    Manual {
-        values: Vec<f64>,
-        weights: Option<Vec<f64>>,
-    },
-    #[serde(untagged)]
-    Fixed(f64),
-}
-
-impl Sampled {
-    pub fn draw(&self, random: &mut Random) -> Option<f64> {
-        match self {
-            Self::Fixed(value) => Some(*value),
-            Self::Uniform { low, high } => Some(low + (high - low) * random.random::<f64>()),
-            Self::Manual {
-                values,
-                weights: None,
-            } => values.choose(random).copied(),
-            Self::Manual {
-                values,
-                weights: Some(weights),
-            } => {
-                let pairs: Vec<_> = values.iter().zip(weights).collect();
-                pairs
-                    .choose_weighted(random, |pair| *pair.1)
-                    .ok()
-                    .map(|pair| *pair.0)
-            }
-        }
-    }
 }
