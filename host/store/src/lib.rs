@@ -1,1 +1,31 @@
-//! warpline's journal, Parquet files and exports.
+//! A dataset on disk: its Parquet files, its journal of answers, and the rules for resuming it.
+
+mod claim;
+mod dataset;
+mod dropped;
+mod encode;
+mod error;
+mod export;
+mod files;
+mod grid;
+mod groups;
+mod journal;
+mod layout;
+mod merge;
+mod metadata;
+mod replacement;
+mod resume;
+mod spec;
+mod statistics;
+mod table;
+mod view;
+
+pub use dataset::{Dataset, Ending, Summary};
+pub use dropped::{DroppedRow, Loss};
+pub use error::StoreError;
+pub use export::{ExportFormat, export};
+pub use journal::{Journal, Recalled};
+pub use merge::{MergeSpec, Merged, merge};
+pub use metadata::Outcome;
+pub use spec::{DatasetSpec, JobIdentity, Resume, Shard};
+pub use statistics::{ColumnStatistics, Spread};

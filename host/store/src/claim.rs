@@ -1,0 +1,161 @@
+//! Choosing a dataset's folder, and keeping other processes out of it.
+
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::error::{IoContext, Result, StoreError, if_present};
+use crate::metadata::Metadata;
+use crate::{Resume, files, layout, replacement};
+
+/// The sole right to write one dataset.
+#[derive(Debug)]
+pub(crate) struct Claim {
+    pub(crate) name: String,
+    pub(crate) folder: PathBuf,
+    pub(crate) notices: Vec<String>,
+    _lock: Lock,
+}
+
+impl Claim {
+    /// Also gives the dataset that is there, if it is to be resumed.
+    pub(crate) fn take(
+        artifact_path: &Path,
+        name: &str,
+        resume: Resume,
+    ) -> Result<(Self, Option<Metadata>)> {
+        layout::check_name("dataset", name)?;
+        files::create_folder(artifact_path)?;
+        let folder = artifact_path.join(name);
+        let shown = folder.display();
+        let cannot_resume = |cause: &str, fix| {
+            Err(StoreError::new(
+                format!("cannot resume {shown}: {cause}"),
+                fix,
+            ))
+        };
+        let obstacle = match (Self::lock(artifact_path, name)?, resume) {
+            (None, Resume::Never) => "is in use by another process",
+            (None, _) => {
+                return cannot_resume(
+                    "another process is writing it",
+                    "wait for that run to end, or choose another name with `-d`",
+                );
+            }
+            (Some(claim), _) if is_vacant(&claim.folder)? => {
+                if resume == Resume::Always {
+                    return cannot_resume(
+                        "there is no such dataset",
+                        "check `-o` and `-d`, or start it with `-r if_possible`",
+                    );
+                }
+                return Ok((claim, None));
+            }
+            (Some(_), Resume::Never) => "already exists",
+            (Some(claim), _) => match Metadata::find(&claim.folder)? {
+                Some(existing) => return Ok((claim, Some(existing))),
+                None if resume == Resume::Always => {
+                    return cannot_resume(
+                        "warpline did not make it",
+                        "choose another name with `-d`",
+                    );
+                }
+                None => "is not a warpline dataset",
+            },
+        };
+        let mut claim = Self::with_timestamp(artifact_path, name)?;
+        claim.notices.push(format!(
+            "{shown} {obstacle}, so this run writes {}",
+            claim.folder.display()
+        ));
+        Ok((claim, None))
+    }
+
+    fn with_timestamp(artifact_path: &Path, name: &str) -> Result<Self> {
+        let stamped = format!("{name}_{}", chrono::Local::now().format("%m-%d-%Y_%H%M%S"));
+        let mut candidate = stamped.clone();
+        let mut tries = 1u64;
+        loop {
+            if let Some(claim) = Self::lock(artifact_path, &candidate)?
+                && is_vacant(&claim.folder)?
+            {
+                return Ok(claim);
+            }
+            tries += 1;
+            candidate = format!("{stamped}_{tries}");
+        }
+    }
+
+    fn lock(artifact_path: &Path, name: &str) -> Result<Option<Self>> {
+        let mut folder = artifact_path.join(name);
+        if folder.is_symlink() {
+            // A replacement must take the place of the folder, not of the link.
+            folder = fs::canonicalize(&folder).cannot("follow the link", &folder)?;
+        }
+        let Some(lock) = Lock::take(&folder)? else {
+            return Ok(None);
+        };
+        replacement::undo_half_swap(&folder)?;
+        Ok(Some(Self {
+            name: name.into(),
+            folder,
+            notices: Vec::new(),
+            _lock: lock,
+        }))
+    }
+}
+
+/// A run that is killed before it writes `metadata.json` leaves only the folder of partial files.
+fn is_vacant(folder: &Path) -> Result<bool> {
+    if folder.is_file() {
+        return Ok(false);
+    }
+    for entry in files::list(folder)? {
+        if entry?.file_name() != layout::PARTIAL {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// The system releases it when the process dies. It lies beside the folder, which may be swapped.
+#[derive(Debug)]
+struct Lock {
+    path: PathBuf,
+    file: File,
+}
+
+impl Lock {
+    fn take(folder: &Path) -> Result<Option<Self>> {
+        let path = layout::beside(folder, "lock");
+        loop {
+            let file = File::create(&path).cannot("write", folder)?;
+            match file.try_lock() {
+                Ok(()) => {}
+                Err(TryLockError::WouldBlock) => return Ok(None),
+                Err(TryLockError::Error(error)) => {
+                    return Err(StoreError::new(
+                        format!("cannot lock {}: {error}", path.display()),
+                        "choose a file system that has file locks with `-o`",
+                    ));
+                }
+            }
+            // The last holder may have removed the file between our opening and locking it.
+            let locked = file.metadata().cannot("read", &path)?.ino();
+            if if_present(fs::metadata(&path))
+                .cannot("read", &path)?
+                .is_some_and(|named| named.ino() == locked)
+            {
+                return Ok(Some(Self { path, file }));
+            }
+        }
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // A lock file that stays behind is harmless, and closing it unlocks it too.
+        let _ = fs::remove_file(&self.path);
+        let _ = self.file.unlock();
+    }
+}

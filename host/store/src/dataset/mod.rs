@@ -1,0 +1,175 @@
+mod open;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+use warpline_core::{RowRef, RunInfo};
+
+use crate::claim::Claim;
+use crate::error::{Result, StoreError};
+use crate::groups::Groups;
+use crate::journal::Writer;
+use crate::metadata::{Metadata, Status};
+use crate::{DroppedRow, Journal, Outcome, dropped, export, files, layout, replacement};
+
+/// A dataset that this process alone may write, until it is dropped. Every method may block.
+#[derive(Debug)]
+pub struct Dataset {
+    // Declared before the claim, so that the journal is closed before the lock is released.
+    writer: Writer,
+    pub(crate) groups: Groups,
+    metadata: Metadata,
+    claim: Claim,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// Every group is written, though some rows may have been dropped.
+    Complete,
+    /// With the reason, for `metadata.json`.
+    Stopped(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Where this run's files are now.
+    pub folder: PathBuf,
+    /// The dataset that stays as it was, because its replacement is unfinished or has no rows.
+    pub unreplaced: Option<PathBuf>,
+    /// Of this shard, if it is one.
+    pub rows_asked: u64,
+    pub outcome: Outcome,
+}
+
+impl Dataset {
+    /// Not the name that was asked for, if that was taken.
+    pub fn name(&self) -> &str {
+        &self.claim.name
+    }
+
+    /// Where this run writes. For a replacement, that is a hidden folder until it is finished.
+    pub fn folder(&self) -> &Path {
+        &self.groups.folder
+    }
+
+    /// What the user should hear before the run: a new name, what is reused, what was damaged.
+    pub fn notices(&self) -> &[String] {
+        &self.claim.notices
+    }
+
+    pub fn run_info(&self) -> RunInfo {
+        let recipe = &self.metadata.recipe;
+        RunInfo {
+            seed: recipe.seed,
+            date: recipe.date,
+            rows: recipe.rows,
+            folder: self.folder().into(),
+        }
+    }
+
+    pub fn row_numbers(&self) -> Range<u64> {
+        self.groups.grid.numbers.clone()
+    }
+
+    pub fn group_count(&self) -> u64 {
+        self.groups.grid.group_count()
+    }
+
+    /// Groups count from 0, in a shard too.
+    pub fn group_rows(&self, index: u64) -> Range<u64> {
+        self.groups.grid.rows(index)
+    }
+
+    /// Whether an earlier run wrote the group without dropping a row, so that it need not run.
+    pub fn is_kept(&self, index: u64) -> bool {
+        self.groups.is_kept(index)
+    }
+
+    pub fn kept_rows(&self) -> u64 {
+        self.groups.kept().1
+    }
+
+    pub fn journal(&self) -> Journal {
+        self.writer.journal.clone()
+    }
+
+    /// Commits a whole group, from any thread and in any order. Each of its numbers is in `rows`
+    /// or `dropped`, or in both if a later draw replaced a dropped one.
+    pub fn write_group(
+        &self,
+        index: u64,
+        rows: &[RowRef<'_>],
+        dropped: &[DroppedRow<'_>],
+    ) -> Result<()> {
+        let mut rows = rows.to_vec();
+        rows.sort_by_key(|row| row.id());
+        let drops = dropped::to_lines(&self.metadata.recipe.job.columns, &rows, dropped)?;
+
+        let mut numbers: Vec<u64> = drops
+            .iter()
+            .filter(|line| !line.loss.replaced)
+            .map(|line| line.loss.number)
+            .collect();
+        numbers.dedup();
+        numbers.extend(rows.iter().map(|row| row.id().number));
+        numbers.sort();
+        if numbers.is_empty() || !numbers.into_iter().eq(self.group_rows(index)) {
+            return Err(StoreError::bug(format!(
+                "group {index} does not account for each of its rows once"
+            )));
+        }
+
+        let batches = self.groups.tables.iter().map(|table| table.encode(&rows));
+        self.groups
+            .commit(index, &batches.collect::<Result<Vec<_>>>()?, &drops)
+    }
+
+    /// Adds a file of the caller's own to the folder, before [`finish`](Self::finish).
+    pub fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        layout::check_name("file", name)?;
+        files::write_json(self.folder(), name, value)
+    }
+
+    /// Closes the journal and writes `metadata.json`, with the keys of `extra` beside its own. A
+    /// complete replacement then takes the old dataset's place. Call it once, after the last group.
+    pub fn finish(&self, ending: Ending, extra: Map<String, Value>) -> Result<Summary> {
+        let journal_closed = self.writer.close();
+        let folder = self.folder();
+        let mut metadata = self.metadata.clone();
+        (metadata.outcome, metadata.file_paths) = self.groups.sum_up()?;
+        metadata.extra = extra;
+        (metadata.status, metadata.stop_reason) = match (ending, &journal_closed) {
+            (Ending::Stopped(reason), _) => (Status::Stopped, Some(reason)),
+            (Ending::Complete, Err(error)) => (Status::Stopped, Some(error.to_string())),
+            (Ending::Complete, _) if metadata.outcome.groups_written < self.group_count() => {
+                return Err(StoreError::bug("the run ended with groups unwritten"));
+            }
+            (Ending::Complete, _) => (Status::Complete, None),
+        };
+        if self.groups.wrote_any() {
+            export::remove_all(folder, &metadata.dataset_name)?;
+        }
+        metadata.write(folder)?;
+        files::remove_folder(&folder.join(layout::PARTIAL))?;
+        journal_closed?;
+
+        let mut summary = Summary {
+            folder: folder.into(),
+            unreplaced: None,
+            rows_asked: self.groups.grid.row_count(),
+            outcome: metadata.outcome,
+        };
+        if folder != self.claim.folder {
+            if metadata.status == Status::Complete && summary.outcome.rows_written > 0 {
+                replacement::publish(&self.claim.folder)?;
+                summary.folder.clone_from(&self.claim.folder);
+            } else {
+                summary.unreplaced = Some(self.claim.folder.clone());
+            }
+        }
+        Ok(summary)
+    }
+}

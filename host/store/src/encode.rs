@@ -1,0 +1,148 @@
+//! From values to Arrow arrays, and the Arrow and Parquet form of each type.
+
+use std::sync::Arc;
+
+use arrow_array::types::Date32Type;
+use arrow_array::{
+    ArrayRef, BooleanArray, Date32Array, Float64Array, Int64Array, LargeListArray,
+    LargeStringArray, StructArray, TimestampMicrosecondArray,
+};
+use arrow_buffer::OffsetBuffer;
+use arrow_schema::{DataType as Arrow, Field as ArrowField, Fields, TimeUnit};
+use chrono::NaiveDateTime;
+use parquet::basic::{
+    ConvertedType, LogicalType, Repetition, TimeUnit as ParquetUnit, Type as Physical,
+};
+use parquet::errors::ParquetError;
+use parquet::schema::types::{Type, TypePtr};
+use serde_json::Value;
+use warpline_core::{DataType, Field};
+
+const LIST_ITEM: &str = "element";
+
+pub(crate) fn arrow_fields(fields: &[Field]) -> Fields {
+    fields
+        .iter()
+        .map(|field| arrow_field(&field.name, &field.data_type))
+        .collect()
+}
+
+/// Offsets are 64 bits wide, since a group of long texts can pass 2 GiB. The files do not show it.
+fn arrow_field(name: &str, data_type: &DataType) -> ArrowField {
+    let arrow = match data_type {
+        DataType::Bool => Arrow::Boolean,
+        DataType::Int => Arrow::Int64,
+        DataType::Float => Arrow::Float64,
+        DataType::Date => Arrow::Date32,
+        DataType::Timestamp => Arrow::Timestamp(TimeUnit::Microsecond, None),
+        DataType::List(item) => Arrow::LargeList(arrow_field(LIST_ITEM, item).into()),
+        DataType::Object(fields) => Arrow::Struct(arrow_fields(fields)),
+        _ => Arrow::LargeUtf8,
+    };
+    ArrowField::new(name, arrow, true)
+}
+
+pub(crate) fn parquet_fields(fields: &[Field]) -> Result<Vec<TypePtr>, ParquetError> {
+    fields
+        .iter()
+        .map(|field| parquet_field(&field.name, &field.data_type))
+        .collect()
+}
+
+fn parquet_field(name: &str, data_type: &DataType) -> Result<TypePtr, ParquetError> {
+    let leaf = |physical, logical| {
+        Type::primitive_type_builder(name, physical)
+            .with_logical_type(logical)
+            .build()
+    };
+    let group = || Type::group_type_builder(name).with_repetition(Repetition::OPTIONAL);
+    let built = match data_type {
+        DataType::Bool => leaf(Physical::BOOLEAN, None),
+        DataType::Int => leaf(Physical::INT64, None),
+        DataType::Float => leaf(Physical::DOUBLE, None),
+        DataType::Text => leaf(Physical::BYTE_ARRAY, Some(LogicalType::String)),
+        DataType::Date => leaf(Physical::INT32, Some(LogicalType::Date)),
+        DataType::Timestamp => leaf(
+            Physical::INT64,
+            Some(LogicalType::timestamp(false, ParquetUnit::MICROS)),
+        ),
+        DataType::List(item) => {
+            let items = Type::group_type_builder("list")
+                .with_repetition(Repetition::REPEATED)
+                .with_fields(vec![parquet_field(LIST_ITEM, item)?])
+                .build()?;
+            group()
+                .with_logical_type(Some(LogicalType::List))
+                .with_converted_type(ConvertedType::LIST)
+                .with_fields(vec![items.into()])
+                .build()
+        }
+        DataType::Object(fields) => group().with_fields(parquet_fields(fields)?).build(),
+        _ => leaf(Physical::BYTE_ARRAY, Some(LogicalType::Json)),
+    };
+    built.map(Arc::new)
+}
+
+/// The error is a value that is not in its type's form.
+pub(crate) fn encode<'a>(
+    data_type: &DataType,
+    values: &[&'a Value],
+) -> Result<ArrayRef, &'a Value> {
+    Ok(match data_type {
+        DataType::Bool => Arc::new(BooleanArray::from(convert(values, Value::as_bool)?)),
+        DataType::Int => Arc::new(Int64Array::from(convert(values, Value::as_i64)?)),
+        DataType::Float => Arc::new(Float64Array::from(convert(values, Value::as_f64)?)),
+        DataType::Text => Arc::new(LargeStringArray::from(convert(values, Value::as_str)?)),
+        DataType::Date => Arc::new(Date32Array::from(convert(values, |value| {
+            Some(Date32Type::from_naive_date(value.as_str()?.parse().ok()?))
+        })?)),
+        DataType::Timestamp => {
+            Arc::new(TimestampMicrosecondArray::from(convert(values, |value| {
+                let time: NaiveDateTime = value.as_str()?.parse().ok()?;
+                Some(time.and_utc().timestamp_micros())
+            })?))
+        }
+        DataType::List(item) => {
+            let lists = convert(values, Value::as_array)?;
+            let items: Vec<&Value> = lists.iter().flatten().copied().flatten().collect();
+            Arc::new(LargeListArray::new(
+                arrow_field(LIST_ITEM, item).into(),
+                OffsetBuffer::from_lengths(lists.iter().map(|list| list.map_or(0, Vec::len))),
+                encode(item, &items)?,
+                Some(lists.iter().map(Option::is_some).collect()),
+            ))
+        }
+        DataType::Object(fields) => {
+            let objects = convert(values, Value::as_object)?;
+            let children = fields.iter().map(|field| {
+                let members: Vec<&Value> = values.iter().map(|value| &value[&field.name]).collect();
+                encode(&field.data_type, &members)
+            });
+            Arc::new(StructArray::new(
+                arrow_fields(fields),
+                children.collect::<Result<_, _>>()?,
+                Some(objects.iter().map(Option::is_some).collect()),
+            ))
+        }
+        _ => Arc::new(LargeStringArray::from_iter(
+            values
+                .iter()
+                .map(|value| (!value.is_null()).then(|| value.to_string())),
+        )),
+    })
+}
+
+fn convert<'a, T>(
+    values: &[&'a Value],
+    each: impl Fn(&'a Value) -> Option<T>,
+) -> Result<Vec<Option<T>>, &'a Value> {
+    let mut converted = Vec::with_capacity(values.len());
+    for &value in values {
+        let item = each(value);
+        if item.is_none() && !value.is_null() {
+            return Err(value);
+        }
+        converted.push(item);
+    }
+    Ok(converted)
+}

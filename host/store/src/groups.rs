@@ -1,0 +1,240 @@
+//! The row groups of one folder: which are there, adding one, and summing them up.
+//!
+//! A group's file in `parquet-files` is renamed into place last, and so commits the group.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use arrow_array::RecordBatch;
+use parking_lot::Mutex;
+use warpline_core::Destination;
+
+use crate::dropped::{self, Line};
+use crate::error::{Result, StoreError};
+use crate::grid::Grid;
+use crate::metadata::{FilePaths, Recipe};
+use crate::statistics::Statistics;
+use crate::table::{StoredBatch, Table};
+use crate::{Outcome, files, layout};
+
+#[derive(Debug)]
+pub(crate) struct Groups {
+    pub(crate) folder: PathBuf,
+    pub(crate) grid: Grid,
+    pub(crate) tables: Vec<Table>,
+    statistics: Statistics,
+    committed: Mutex<BTreeMap<u64, Committed>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Committed {
+    rows: u32,
+    has_drops: bool,
+    origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Origin {
+    /// From an earlier run, and as good as it can be.
+    Kept,
+    /// From an earlier run, with dropped rows to try again. Not yet in the statistics.
+    Provisional,
+    /// Provisional, and not improved on.
+    Confirmed,
+    Written,
+}
+
+pub(crate) fn on_disk(folder: &Path, grid: &Grid) -> Result<BTreeSet<u64>> {
+    let mut groups = BTreeSet::new();
+    for entry in files::list(&folder.join(layout::BATCHES))? {
+        groups.extend(
+            entry?
+                .file_name()
+                .to_str()
+                .and_then(|name| grid.group_named(name)),
+        );
+    }
+    Ok(groups)
+}
+
+impl Groups {
+    pub(crate) fn new(folder: PathBuf, recipe: &Recipe) -> Result<Self> {
+        Ok(Self {
+            folder,
+            grid: recipe.grid(),
+            tables: Table::all(&recipe.job.columns)?,
+            statistics: Statistics::new(&recipe.job.columns),
+            committed: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn create_folders(&self) -> Result<()> {
+        self.tables
+            .iter()
+            .try_for_each(|table| files::create_folder(&self.folder.join(&table.folder)))
+    }
+
+    /// Copies the groups that `from`, a shorter run of the same job, has in common with this one.
+    pub(crate) fn inherit(&self, from: &Path, its_grid: &Grid) -> Result<()> {
+        let mut common = on_disk(from, its_grid)?;
+        common.retain(|&group| its_grid.rows(group) == self.grid.rows(group));
+        if common.is_empty() {
+            return Ok(());
+        }
+        files::copy_folder(from, &self.folder, layout::IMAGES.as_ref())?;
+        files::copy_in(
+            &from.join(layout::DROPPED_ROWS),
+            &self.folder,
+            layout::DROPPED_ROWS,
+        )?;
+        for group in common {
+            let part = dropped::part_of(group);
+            files::copy_in(&from.join(&part), &self.folder, part)?;
+            for table in self.tables.iter().rev() {
+                let source = from.join(&table.folder).join(its_grid.file_name(group));
+                files::copy_in(&source, &self.folder, self.path_in(table, group))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes stock of what earlier runs wrote. Removes and returns the files that are damaged.
+    pub(crate) fn survey(&mut self) -> Result<Vec<String>> {
+        let mut damaged = Vec::new();
+        for group in on_disk(&self.folder, &self.grid)? {
+            let damaged_before = damaged.len();
+            let mut batches = Vec::new();
+            for table in &self.tables {
+                match table.find(&self.folder, &self.grid.file_name(group))? {
+                    Some(batch) => batches.push(batch),
+                    None => damaged.push(self.path_in(table, group)),
+                }
+            }
+            for path in &damaged[damaged_before..] {
+                files::remove_file(&self.folder.join(path))?;
+            }
+            if batches.len() < self.tables.len() {
+                continue;
+            }
+            let StoredBatch { rows, dropped } = &batches[0];
+            let origin = if *dropped == 0 {
+                self.statistics.add(group, rows)?;
+                Origin::Kept
+            } else {
+                Origin::Provisional
+            };
+            let committed = Committed {
+                rows: rows.num_rows() as u32,
+                has_drops: *dropped > 0,
+                origin,
+            };
+            self.committed.get_mut().insert(group, committed);
+        }
+        Ok(damaged)
+    }
+
+    pub(crate) fn is_kept(&self, group: u64) -> bool {
+        self.committed
+            .lock()
+            .get(&group)
+            .is_some_and(|found| found.origin == Origin::Kept)
+    }
+
+    /// How many groups are kept, and their rows.
+    pub(crate) fn kept(&self) -> (u64, u64) {
+        let committed = self.committed.lock();
+        let kept = committed
+            .values()
+            .filter(|found| found.origin == Origin::Kept);
+        kept.fold((0, 0), |(groups, rows), found| {
+            (groups + 1, rows + u64::from(found.rows))
+        })
+    }
+
+    pub(crate) fn wrote_any(&self) -> bool {
+        self.committed
+            .lock()
+            .values()
+            .any(|found| found.origin == Origin::Written)
+    }
+
+    /// `batches` has one for each table. A group never gives way to one with fewer rows, which a
+    /// lost journal and a failing provider could otherwise bring about.
+    pub(crate) fn commit(&self, group: u64, batches: &[RecordBatch], drops: &[Line]) -> Result<()> {
+        let rows = batches[0].num_rows() as u32;
+        let earlier = self.committed.lock().get(&group).copied();
+        match earlier.map(|earlier| (earlier.origin, earlier.rows > rows)) {
+            None | Some((Origin::Provisional, false)) => {}
+            Some((Origin::Kept, _) | (Origin::Provisional, true)) => return Ok(()),
+            Some(_) => return Err(StoreError::bug(format!("group {group} was written twice"))),
+        }
+        if !drops.is_empty() {
+            dropped::write_part(&self.folder, group, drops)?;
+        }
+        for (table, batch) in self.tables.iter().zip(batches).rev() {
+            files::write(
+                &self.folder,
+                self.path_in(table, group),
+                &table.to_parquet(batch, drops.len())?,
+            )?;
+        }
+        self.statistics.add(group, &batches[0])?;
+        let committed = Committed {
+            rows,
+            has_drops: !drops.is_empty(),
+            origin: Origin::Written,
+        };
+        self.committed.lock().insert(group, committed);
+        Ok(())
+    }
+
+    /// Also writes `dropped_rows.jsonl`.
+    pub(crate) fn sum_up(&self) -> Result<(Outcome, FilePaths)> {
+        let mut committed = self.committed.lock();
+        let mut outcome = Outcome::default();
+        for (&group, found) in committed.iter_mut() {
+            if found.origin == Origin::Provisional {
+                self.statistics.add(
+                    group,
+                    &self.tables[0].read(&self.folder, &self.grid.file_name(group))?,
+                )?;
+                found.origin = Origin::Confirmed;
+            }
+            let places = self.grid.rows(group);
+            outcome.groups_written += 1;
+            outcome.rows_written += u64::from(found.rows);
+            outcome.rows_lost += (places.end - places.start).saturating_sub(found.rows.into());
+        }
+        outcome.column_statistics = self.statistics.report();
+        let with_drops = committed.iter().filter(|(_, found)| found.has_drops);
+        dropped::join(
+            &self.folder,
+            &self.grid,
+            with_drops.map(|(&group, _)| group),
+            &mut outcome,
+        )?;
+
+        let paths_of = |table| {
+            committed
+                .keys()
+                .map(|&group| self.path_in(table, group))
+                .collect()
+        };
+        let processors = self
+            .tables
+            .iter()
+            .filter_map(|table| match &table.destination {
+                Destination::Processor(name) => Some((name.clone(), paths_of(table))),
+                _ => None,
+            });
+        let paths = FilePaths {
+            processors: processors.collect(),
+            batches: paths_of(&self.tables[0]),
+        };
+        Ok((outcome, paths))
+    }
+
+    fn path_in(&self, table: &Table, group: u64) -> String {
+        format!("{}/{}", table.folder, self.grid.file_name(group))
+    }
+}

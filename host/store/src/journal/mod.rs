@@ -1,0 +1,114 @@
+//! Every answer from outside, stored as it arrives so that no run pays for it again.
+
+mod database;
+mod repair;
+mod writer;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+
+use parking_lot::Mutex;
+use tokio::sync::SetOnce;
+use warpline_core::{CallKey, RowId};
+
+pub(crate) use self::database::Mode;
+use self::database::{Answer, Database, Entry, SqliteContext};
+pub(crate) use self::repair::{Census, combine, examine};
+pub(crate) use self::writer::Writer;
+use crate::error::{Result, StoreError};
+
+/// A handle on a dataset's journal. Its file appears with the first entry.
+#[derive(Clone, Debug)]
+pub struct Journal(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    path: PathBuf,
+    has_earlier_runs: bool,
+    /// `None` tells the writer to stop.
+    queue: mpsc::Sender<Option<Entry>>,
+    database: Mutex<Option<Database>>,
+    first_error: SetOnce<StoreError>,
+}
+
+impl Journal {
+    /// Never blocks. The answer is on disk some 20 ms later.
+    pub fn record(&self, key: CallKey, answer: Vec<u8>) {
+        self.send(Some(Entry::Answer(key, answer)));
+    }
+
+    /// Makes later runs start this cell at `next_attempt`, so that they ask anew.
+    pub fn record_failure(&self, row: RowId, column: Arc<str>, next_attempt: u32) {
+        self.send(Some(Entry::Failure {
+            row,
+            column,
+            next_attempt,
+        }));
+    }
+
+    /// What earlier runs recorded for these row numbers. It blocks, except on a dataset's first run.
+    pub fn recall(&self, numbers: Range<u64>) -> Result<Recalled> {
+        let mut recalled = Recalled::default();
+        if self.0.has_earlier_runs
+            && let Some(database) = &*self.0.database.lock()
+        {
+            database
+                .recall(numbers, &mut recalled)
+                .journal("read", &self.0.path)?;
+            recalled.journal = Some(self.clone());
+        }
+        Ok(recalled)
+    }
+
+    /// Resolves as soon as the journal cannot be written or read. The run should then stop asking.
+    pub async fn failed(&self) -> StoreError {
+        self.0.first_error.wait().await.clone()
+    }
+
+    fn send(&self, entry: Option<Entry>) {
+        // The writer is gone only once the dataset is finished.
+        let _ = self.0.queue.send(entry);
+    }
+
+    fn report(&self, error: StoreError) {
+        let _ = self.0.first_error.set(error);
+    }
+}
+
+/// The journal's entries for some rows.
+#[derive(Debug, Default)]
+pub struct Recalled {
+    answers: HashMap<CallKey, Answer>,
+    first_attempts: HashMap<RowId, Vec<(Arc<str>, u32)>>,
+    journal: Option<Journal>,
+}
+
+impl Recalled {
+    /// A large answer, such as an image, is read from disk only now.
+    pub fn answer(&self, key: &CallKey) -> Option<Cow<'_, [u8]>> {
+        match self.answers.get(key)? {
+            Answer::Loaded(bytes) => Some(bytes.into()),
+            Answer::OnDisk { id } => {
+                let journal = self.journal.as_ref()?;
+                let loaded = journal.0.database.lock().as_ref()?.load(*id);
+                let loaded = loaded.journal("read", &journal.0.path);
+                loaded
+                    .map_err(|error| journal.report(error))
+                    .ok()
+                    .map(Into::into)
+            }
+        }
+    }
+
+    pub fn first_attempt(&self, row: RowId, column: &str) -> u32 {
+        let failures = self.first_attempts.get(&row).into_iter().flatten();
+        failures
+            .filter(|(failed, _)| **failed == *column)
+            .map(|&(_, attempt)| attempt)
+            .max()
+            .unwrap_or(0)
+    }
+}

@@ -1,0 +1,108 @@
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::SetOnce;
+
+use super::database::{Database, Entry, Mode, SqliteContext};
+use super::{Journal, Shared};
+use crate::error::{IoContext, Result, StoreError};
+
+/// How long an entry waits for others to share its commit.
+const GATHERING: Duration = Duration::from_millis(20);
+
+/// The journal's one writing thread. Dropping it commits what is queued.
+#[derive(Debug)]
+pub(crate) struct Writer {
+    pub(crate) journal: Journal,
+    thread: Mutex<Option<JoinHandle<Result<()>>>>,
+}
+
+impl Writer {
+    pub(crate) fn start(path: PathBuf, mode: Mode, earlier: Option<Database>) -> Result<Self> {
+        let (queue, entries) = mpsc::channel();
+        let journal = Journal(Arc::new(Shared {
+            path,
+            has_earlier_runs: earlier.is_some(),
+            queue,
+            database: earlier.into(),
+            first_error: SetOnce::new(),
+        }));
+        let thread = thread::Builder::new().name("journal".into()).spawn({
+            let journal = journal.clone();
+            move || write_until_closed(&journal, mode, &entries)
+        });
+        Ok(Self {
+            thread: Some(thread.cannot("start writing", &journal.0.path)?).into(),
+            journal,
+        })
+    }
+
+    pub(crate) fn close(&self) -> Result<()> {
+        let Some(thread) = self.thread.lock().take() else {
+            return Ok(());
+        };
+        self.journal.send(None);
+        thread.thread().unpark();
+        thread
+            .join()
+            .map_err(|_| StoreError::bug("the journal's thread panicked"))?
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        // `Dataset::finish` is where an error is reported.
+        let _ = self.close();
+    }
+}
+
+fn write_until_closed(
+    journal: &Journal,
+    mode: Mode,
+    entries: &mpsc::Receiver<Option<Entry>>,
+) -> Result<()> {
+    let Shared { path, database, .. } = &*journal.0;
+    // Entries stay here when a commit fails, in case the next one finds room on the disk.
+    let mut unwritten = Vec::new();
+    loop {
+        let mut closing = true;
+        if let Ok(Some(first)) = entries.recv() {
+            unwritten.push(first);
+            thread::park_timeout(GATHERING);
+            closing = entries
+                .try_iter()
+                .any(|entry| entry.map(|entry| unwritten.push(entry)).is_none());
+        }
+        let mut database = database.lock();
+        let committed = commit(&mut database, journal, mode, &mut unwritten);
+        if closing {
+            let closed = database.take().map_or(Ok(()), Database::close);
+            return committed.and(closed.journal("write", path));
+        }
+        if let Err(error) = committed {
+            journal.report(error);
+        }
+    }
+}
+
+fn commit(
+    database: &mut Option<Database>,
+    journal: &Journal,
+    mode: Mode,
+    entries: &mut Vec<Entry>,
+) -> Result<()> {
+    if entries.is_empty() {
+        return Ok(());
+    }
+    let path = &journal.0.path;
+    let database = match database {
+        Some(database) => database,
+        None => database.insert(Database::open(path, mode).journal("write", path)?),
+    };
+    database.append(entries).journal("write", path)?;
+    entries.clear();
+    Ok(())
+}

@@ -1,0 +1,59 @@
+//! The names inside and beside a dataset's folder.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Result, StoreError};
+
+pub(crate) const METADATA: &str = "metadata.json";
+pub(crate) const BUILDER_CONFIG: &str = "builder_config.json";
+pub(crate) const BATCHES: &str = "parquet-files";
+pub(crate) const DROPPED_COLUMNS: &str = "dropped-columns-parquet-files";
+pub(crate) const PROCESSORS: &str = "processors-files";
+pub(crate) const PARTIAL: &str = "tmp-partial-parquet-files";
+pub(crate) const IMAGES: &str = "images";
+pub(crate) const DROPPED_ROWS: &str = "dropped_rows.jsonl";
+pub(crate) const JOURNAL: &str = "journal.sqlite";
+pub(crate) const JOURNAL_WAL: &str = "journal.sqlite-wal";
+pub(crate) const JOURNAL_ROLLBACK: &str = "journal.sqlite-journal";
+pub(crate) const DAMAGED_JOURNAL: &str = "journal.damaged.sqlite";
+
+/// The hidden neighbour `.NAME.SUFFIX` of `folder`.
+pub(crate) fn beside(folder: &Path, suffix: &str) -> PathBuf {
+    let mut name = OsString::from(".");
+    name.extend([
+        folder.file_name().unwrap_or_default(),
+        ".".as_ref(),
+        suffix.as_ref(),
+    ]);
+    folder.with_file_name(name)
+}
+
+/// A dataset's or a processor's name becomes one folder, and must stay that.
+pub(crate) fn check_name(kind: &str, name: &str) -> Result<()> {
+    // Leaves room for a timestamp and a suffix in the usual 255 bytes.
+    const MOST_BYTES: usize = 200;
+    let fault = if name.trim().is_empty() {
+        "it is empty".into()
+    } else if name.len() > MOST_BYTES {
+        format!("it is longer than {MOST_BYTES} bytes")
+    } else if let Some(c) = name
+        .chars()
+        .find(|&c| c.is_control() || r#"<>:"/\|?*"#.contains(c))
+    {
+        format!("it contains {c:?}")
+    } else if name.starts_with('.') {
+        "it starts with a dot".into()
+    } else if DROPPED_ROWS.strip_suffix(".jsonl") == Some(name) {
+        format!("its export would replace {DROPPED_ROWS}")
+    } else {
+        return Ok(());
+    };
+    Err(StoreError::new(
+        format!(
+            "`{}` cannot name a {kind}: {fault}",
+            warpline_core::excerpt(name, 60)
+        ),
+        "choose a plain folder name",
+    ))
+}

@@ -1,0 +1,254 @@
+//! Joining shards into the dataset that one run would have made.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use arrow_array::RecordBatch;
+use arrow_select::concat::concat_batches;
+use serde_json::{Map, Value};
+
+use crate::claim::Claim;
+use crate::dropped::{Line, Reader};
+use crate::error::{IoContext, Result, StoreError};
+use crate::groups::Groups;
+use crate::metadata::{Metadata, Recipe, Status};
+use crate::{Dataset, Ending, Resume, Summary, files, journal, layout, replacement, resume};
+
+#[derive(Clone, Debug)]
+pub struct MergeSpec {
+    /// In any order.
+    pub shards: Vec<PathBuf>,
+    pub artifact_path: PathBuf,
+    pub name: String,
+    /// Take the place of a dataset of that name, once the new one is whole.
+    pub replace: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Merged {
+    pub summary: Summary,
+    pub notices: Vec<String>,
+}
+
+struct Source<'a> {
+    folder: &'a Path,
+    metadata: Metadata,
+}
+
+/// The result has the shards' journals too, so it can be edited and extended like any dataset.
+pub fn merge(spec: &MergeSpec) -> Result<Merged> {
+    let sources = gather(&spec.shards)?;
+    let first = &sources[0];
+    let path = first.folder.join(layout::BUILDER_CONFIG);
+    let builder_config: Value = fs::read(&path)
+        .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
+        .cannot("read", &path)?;
+
+    let resume = if spec.replace {
+        Resume::IfPossible
+    } else {
+        Resume::Never
+    };
+    let (claim, replaced) = Claim::take(&spec.artifact_path, &spec.name, resume)?;
+    if let Some(replaced) = &replaced {
+        if replaced.recipe.shard.is_some() {
+            return Err(StoreError::new(
+                format!("{} is itself a shard", claim.folder.display()),
+                "choose another name with `-d`",
+            ));
+        }
+        replacement::pending(&claim.folder, replaced)?;
+    }
+    let recipe = Recipe {
+        shard: None,
+        ..first.metadata.recipe.clone()
+    };
+    let dataset = Dataset::empty(claim, recipe, replaced.as_ref(), &builder_config)?;
+
+    let mut notices = dataset.notices().to_vec();
+    let mut unfinished = Unfinished::default();
+    for source in &sources {
+        files::copy_folder(source.folder, dataset.folder(), layout::IMAGES.as_ref())?;
+        copy_rows(source, &dataset.groups, &mut unfinished)?;
+    }
+    let journals = sources
+        .iter()
+        .map(|source| source.folder.join(layout::JOURNAL));
+    notices.extend(journal::combine(
+        journals,
+        &dataset.folder().join(layout::JOURNAL),
+    )?);
+
+    let runs = sources
+        .into_iter()
+        .map(|source| Value::Object(source.metadata.extra));
+    let summary = dataset.finish(
+        Ending::Complete,
+        Map::from_iter([("shards".into(), runs.collect())]),
+    )?;
+    Ok(Merged { summary, notices })
+}
+
+/// All the shards of one job, finished and in order. Never empty.
+fn gather(folders: &[PathBuf]) -> Result<Vec<Source<'_>>> {
+    let mut sources = BTreeMap::<u32, Source<'_>>::new();
+    let mut count = 1;
+    for folder in folders {
+        let metadata = Metadata::read(folder)?;
+        let refuse = |cause: String, fix| {
+            Err(StoreError::new(
+                format!("cannot merge {}: {cause}", folder.display()),
+                fix,
+            ))
+        };
+        let Some(shard) = metadata.recipe.shard else {
+            return refuse(
+                "it is not a shard".into(),
+                "give only datasets that `create --shard` made",
+            );
+        };
+        if let Some(other) = sources.values().next() {
+            // Batch files are cut anew, so their size in the shards does not matter.
+            let recipe = Recipe {
+                buffer_size: other.metadata.recipe.buffer_size,
+                ..metadata.recipe.clone()
+            };
+            let mut changes = resume::changes(&other.metadata.recipe, &recipe);
+            if shard.count() != count {
+                changes.push(format!(
+                    "the number of shards changed from {count} to {}",
+                    shard.count()
+                ));
+            }
+            if !changes.is_empty() {
+                return refuse(
+                    format!(
+                        "compared with {}, {}",
+                        other.folder.display(),
+                        changes.join(", ")
+                    ),
+                    "all shards need the same job, `-n`, `--seed` and `--date`",
+                );
+            }
+        }
+        if let Some(twin) = sources.get(&shard.index()) {
+            return refuse(
+                format!("{} is shard {shard} too", twin.folder.display()),
+                "give each shard once",
+            );
+        }
+        let is_being_replaced = Metadata::find(&replacement::folder_for(folder))?
+            .is_some_and(|next| next.revision > metadata.revision);
+        if metadata.status != Status::Complete || is_being_replaced {
+            return refuse(
+                format!("shard {shard} is not finished"),
+                "wait for it, or resume it with `-r if_possible`",
+            );
+        }
+        count = shard.count();
+        sources.insert(shard.index(), Source { folder, metadata });
+    }
+
+    const MOST_LISTED: usize = 20;
+    let missing = (0..count).filter(|index| !sources.contains_key(index));
+    let listed: Vec<String> = missing
+        .take(MOST_LISTED)
+        .map(|index| format!("{index}/{count}"))
+        .collect();
+    if listed.is_empty() {
+        return Ok(sources.into_values().collect());
+    }
+    let absent = count as usize - sources.len();
+    let more = if absent > MOST_LISTED { ", …" } else { "" };
+    Err(StoreError::new(
+        format!(
+            "cannot merge without {absent} of the {count} shards: {}{more}",
+            listed.join(", ")
+        ),
+        "give the folder of every shard",
+    ))
+}
+
+/// The group of the merged dataset that is being filled.
+#[derive(Default)]
+struct Unfinished {
+    group: u64,
+    /// Each with a batch for every table.
+    pieces: Vec<Vec<RecordBatch>>,
+    drops: Vec<Line>,
+}
+
+fn copy_rows(source: &Source<'_>, target: &Groups, unfinished: &mut Unfinished) -> Result<()> {
+    let grid = source.metadata.recipe.grid();
+    let drops_path = source.folder.join(layout::DROPPED_ROWS);
+    let mut reader = Reader::open(drops_path.clone())?;
+    for group in 0..grid.group_count() {
+        let batches = target
+            .tables
+            .iter()
+            .map(|table| table.read(source.folder, &grid.file_name(group)));
+        let batches = batches.collect::<Result<Vec<_>>>()?;
+        let mut drops = reader.take_group(&grid, group)?;
+        drops.sort_by_key(|line| (line.loss.number, line.loss.draw));
+        let mut places = grid.rows(group);
+        let rows = rows_in(&places, &drops);
+        if batches.iter().any(|batch| batch.num_rows() != rows) {
+            return Err(StoreError::new(
+                format!(
+                    "{} does not match {}",
+                    drops_path.display(),
+                    grid.file_name(group)
+                ),
+                "run that shard again with `-r always`",
+            ));
+        }
+
+        let mut offset = 0;
+        while !places.is_empty() {
+            let group_end = target.grid.rows(unfinished.group).end;
+            let piece = places.start..places.end.min(group_end);
+            let later = drops.split_off(drops.partition_point(|line| line.loss.number < piece.end));
+            let rows = rows_in(&piece, &drops);
+            unfinished.pieces.push(
+                batches
+                    .iter()
+                    .map(|batch| batch.slice(offset, rows))
+                    .collect(),
+            );
+            unfinished.drops.append(&mut drops);
+            (drops, offset, places.start) = (later, offset + rows, piece.end);
+            if piece.end == group_end {
+                unfinished.commit(target)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// How many of `places` hold a row, given their `drops` in order.
+fn rows_in(places: &Range<u64>, drops: &[Line]) -> usize {
+    let by_place = drops.chunk_by(|a, b| a.loss.number == b.loss.number);
+    (places.end - places.start) as usize - by_place.filter(|draws| !draws[0].loss.replaced).count()
+}
+
+impl Unfinished {
+    fn commit(&mut self, target: &Groups) -> Result<()> {
+        let batches = target.tables.iter().enumerate().map(|(index, table)| {
+            concat_batches(&table.schema, self.pieces.iter().map(|piece| &piece[index]))
+                .map_err(|error| StoreError::bug(error.to_string()))
+        });
+        target.commit(
+            self.group,
+            &batches.collect::<Result<Vec<_>>>()?,
+            &self.drops,
+        )?;
+        *self = Self {
+            group: self.group + 1,
+            ..Self::default()
+        };
+        Ok(())
+    }
+}

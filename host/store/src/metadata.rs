@@ -1,0 +1,171 @@
+//! `metadata.json`: Data Designer's keys, and what resuming and merging need.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::num::NonZeroU32;
+use std::path::Path;
+
+use chrono::NaiveDate;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use warpline_core::Reason;
+
+use crate::error::{IoContext, Result, StoreError, if_present};
+use crate::grid::Grid;
+use crate::{ColumnStatistics, JobIdentity, Loss, Shard, files, layout};
+
+/// Of the folder's layout, `metadata.json`, the batch files and `dropped_rows.jsonl`.
+pub(crate) const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Metadata {
+    format_version: u32,
+    pub(crate) dataset_name: String,
+    pub(crate) status: Status,
+    pub(crate) stop_reason: Option<String>,
+    /// Rises each time that the dataset is replaced.
+    pub(crate) revision: u64,
+    target_num_records: u64,
+    original_target_num_records: u64,
+    total_num_batches: u64,
+    #[serde(flatten)]
+    pub(crate) outcome: Outcome,
+    config_hash_algo: String,
+    config_hash_version: u32,
+    #[serde(flatten)]
+    pub(crate) recipe: Recipe,
+    pub(crate) file_paths: FilePaths,
+    #[serde(flatten)]
+    pub(crate) extra: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Status {
+    /// Or killed.
+    Running,
+    Stopped,
+    Complete,
+}
+
+/// All that decides which rows go into which file, apart from answers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Recipe {
+    pub(crate) seed: u64,
+    pub(crate) date: NaiveDate,
+    #[serde(rename = "job_num_records")]
+    pub(crate) rows: u64,
+    pub(crate) shard: Option<Shard>,
+    pub(crate) buffer_size: NonZeroU32,
+    #[serde(flatten)]
+    pub(crate) job: JobIdentity,
+}
+
+impl Recipe {
+    pub(crate) fn grid(&self) -> Grid {
+        let numbers = self
+            .shard
+            .map_or(0..self.rows, |shard| shard.row_numbers(self.rows));
+        Grid::new(numbers, self.buffer_size)
+    }
+}
+
+/// What a dataset holds, over all the runs that wrote it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    #[serde(rename = "actual_num_records")]
+    pub rows_written: u64,
+    #[serde(rename = "num_completed_batches")]
+    pub groups_written: u64,
+    /// Dropped rows whose place stayed empty.
+    #[serde(rename = "num_lost_records")]
+    pub rows_lost: u64,
+    /// Every dropped draw by its reason, replaced or not.
+    pub drop_reasons: BTreeMap<Reason, u64>,
+    /// The first thousand of them. `dropped_rows.jsonl` has all.
+    #[serde(rename = "dropped_rows")]
+    pub losses: Vec<Loss>,
+    pub column_statistics: Vec<ColumnStatistics>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct FilePaths {
+    #[serde(rename = "parquet-files")]
+    pub(crate) batches: Vec<String>,
+    #[serde(
+        rename = "processor-files",
+        default,
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
+    pub(crate) processors: BTreeMap<String, Vec<String>>,
+}
+
+impl Metadata {
+    /// For a dataset without rows yet, which will take the place of `replaced` if that is given.
+    pub(crate) fn new(name: &str, recipe: Recipe, replaced: Option<&Self>) -> Self {
+        let grid = recipe.grid();
+        Self {
+            format_version: FORMAT_VERSION,
+            dataset_name: name.into(),
+            status: Status::Running,
+            stop_reason: None,
+            revision: replaced.map_or(1, |old| old.revision.saturating_add(1)),
+            target_num_records: grid.row_count(),
+            original_target_num_records: replaced
+                .map_or(grid.row_count(), |old| old.original_target_num_records),
+            total_num_batches: grid.group_count(),
+            outcome: Outcome::default(),
+            config_hash_algo: "sha256".into(),
+            config_hash_version: 1,
+            recipe,
+            file_paths: FilePaths::default(),
+            extra: Map::new(),
+        }
+    }
+
+    /// `None` if warpline did not make the folder.
+    pub(crate) fn find(folder: &Path) -> Result<Option<Self>> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format_version: Option<u64>,
+        }
+
+        let path = folder.join(layout::METADATA);
+        let Some(bytes) = if_present(fs::read(&path)).cannot("read", &path)? else {
+            return Ok(None);
+        };
+        let damaged = |error| {
+            StoreError::new(
+                format!("{} is damaged: {error}", path.display()),
+                "restore it, or start a new dataset with `-r never`",
+            )
+        };
+        match serde_json::from_slice::<Versioned>(&bytes)
+            .map_err(damaged)?
+            .format_version
+        {
+            None => Ok(None),
+            Some(found) if found > FORMAT_VERSION.into() => {
+                Err(StoreError::newer_format(&path, found, FORMAT_VERSION))
+            }
+            Some(_) => serde_json::from_slice(&bytes).map_err(damaged),
+        }
+    }
+
+    pub(crate) fn read(folder: &Path) -> Result<Self> {
+        Self::find(folder)?.ok_or_else(|| {
+            StoreError::new(
+                format!("{} is not a warpline dataset", folder.display()),
+                format!(
+                    "give the folder that holds the dataset's {}",
+                    layout::METADATA
+                ),
+            )
+        })
+    }
+
+    pub(crate) fn write(&self, folder: &Path) -> Result<()> {
+        files::write_json(folder, layout::METADATA, self)
+    }
+}

@@ -1,0 +1,195 @@
+//! Column statistics in bounded memory, which do not depend on the order in which groups arrive.
+
+mod distinct;
+mod moments;
+
+use std::collections::BTreeMap;
+
+use arrow_array::RecordBatch;
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use warpline_core::{DataType, Destination, Field, StoredColumn};
+use xxhash_rust::xxh3::xxh3_64;
+
+use self::distinct::Distinct;
+pub use self::moments::Spread;
+use self::moments::{InGroupOrder, Moments};
+use crate::error::{Result, StoreError};
+use crate::view::{Values, View};
+
+/// Values are counted one by one while there are at most this many, each at most this long.
+const MOST_COUNTED_VALUES: usize = 32;
+const MOST_COUNTED_BYTES: usize = 100;
+
+/// Of a column, or of a field of its objects.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ColumnStatistics {
+    pub column_name: String,
+    pub column_type: String,
+    pub simple_dtype: String,
+    pub num_records: u64,
+    pub num_null: u64,
+    /// Of the values that are not null.
+    pub num_unique: u64,
+    pub num_unique_is_estimate: bool,
+    /// Of numbers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distribution: Option<Spread>,
+    /// Of texts in characters, and of lists in items.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub length: Option<Spread>,
+    /// The commonest first. Empty unless the values are few and short.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub value_counts: IndexMap<String, u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<ColumnStatistics>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Statistics {
+    /// A lock each, so that threads with different groups seldom meet.
+    columns: Vec<(StoredColumn, Mutex<Tally>)>,
+}
+
+impl Statistics {
+    pub(crate) fn new(columns: &[StoredColumn]) -> Self {
+        let shown = columns
+            .iter()
+            .filter(|column| column.destination == Destination::Dataset);
+        Self {
+            columns: shown
+                .map(|column| (column.clone(), Tally::new(&column.field.data_type).into()))
+                .collect(),
+        }
+    }
+
+    pub(crate) fn add(&self, group: u64, batch: &RecordBatch) -> Result<()> {
+        for ((column, tally), array) in self.columns.iter().zip(batch.columns()) {
+            let Field { name, data_type } = &column.field;
+            tally
+                .lock()
+                .add(group, &View::new(data_type, array), batch.num_rows())
+                .map_err(|error| StoreError::bug(format!("cannot read `{name}` back: {error}")))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn report(&self) -> Vec<ColumnStatistics> {
+        let columns = self.columns.iter();
+        columns
+            .map(|(column, tally)| tally.lock().report(&column.field, &column.column_type))
+            .collect()
+    }
+}
+
+#[derive(Debug)]
+struct Tally {
+    records: u64,
+    nulls: u64,
+    distinct: Distinct,
+    moments: InGroupOrder,
+    /// By hash. `None` once the values are too many or too long.
+    counts: Option<BTreeMap<u64, (String, u64)>>,
+    fields: Vec<Tally>,
+}
+
+fn fields_of(data_type: &DataType) -> &[Field] {
+    match data_type {
+        DataType::Object(fields) => fields,
+        _ => &[],
+    }
+}
+
+impl Tally {
+    fn new(data_type: &DataType) -> Self {
+        let nested = matches!(data_type, DataType::List(_) | DataType::Object(_));
+        Self {
+            records: 0,
+            nulls: 0,
+            distinct: Distinct::default(),
+            moments: InGroupOrder::default(),
+            counts: (!nested).then(BTreeMap::new),
+            fields: fields_of(data_type)
+                .iter()
+                .map(|field| Self::new(&field.data_type))
+                .collect(),
+        }
+    }
+
+    fn add(&mut self, group: u64, view: &View<'_>, rows: usize) -> serde_json::Result<()> {
+        let mut scratch = Vec::new();
+        let mut measures = Vec::with_capacity(rows);
+        self.records += rows as u64;
+        for row in 0..rows {
+            if view.is_null(row) {
+                self.nulls += 1;
+                continue;
+            }
+            let hash = match &view.values {
+                Values::Int(values) | Values::Timestamp(values) => {
+                    xxh3_64(&values[row].to_le_bytes())
+                }
+                Values::Date(days) => xxh3_64(&days[row].to_le_bytes()),
+                // Adding zero makes -0.0 and 0.0 one value.
+                Values::Float(values) => xxh3_64(&(values[row] + 0.0).to_le_bytes()),
+                _ => xxh3_64(view.plain(row, &mut scratch)?),
+            };
+            self.distinct.add(hash);
+            if let Some(counts) = &mut self.counts {
+                if let Some((_, count)) = counts.get_mut(&hash) {
+                    *count += 1;
+                } else {
+                    let label = match view.plain(row, &mut scratch)? {
+                        b"-0.0" if matches!(view.values, Values::Float(_)) => b"0.0",
+                        label => label,
+                    };
+                    if counts.len() < MOST_COUNTED_VALUES && label.len() <= MOST_COUNTED_BYTES {
+                        counts.insert(hash, (String::from_utf8_lossy(label).into(), 1));
+                    } else {
+                        self.counts = None;
+                    }
+                }
+            }
+            measures.extend(match &view.values {
+                Values::Int(values) => Some(values[row] as f64),
+                Values::Float(values) => Some(values[row]),
+                Values::Text(texts) => Some(texts.value(row).chars().count() as f64),
+                Values::List { offsets, .. } => Some((offsets[row + 1] - offsets[row]) as f64),
+                _ => None,
+            });
+        }
+        self.moments.add(group, Moments::of(&measures));
+        let mut fields = self.fields.iter_mut().zip(view.fields());
+        fields.try_for_each(|(tally, (_, view))| tally.add(group, view, rows))
+    }
+
+    fn report(&self, field: &Field, column_type: &str) -> ColumnStatistics {
+        let spread = self.moments.spread();
+        let numeric = matches!(field.data_type, DataType::Int | DataType::Float);
+        let mut value_counts: IndexMap<_, _> = self
+            .counts
+            .iter()
+            .flat_map(BTreeMap::values)
+            .cloned()
+            .collect();
+        value_counts.sort_by(|a, a_count, b, b_count| (b_count, a).cmp(&(a_count, b)));
+        let fields = self.fields.iter().zip(fields_of(&field.data_type));
+        ColumnStatistics {
+            column_name: field.name.clone(),
+            column_type: column_type.into(),
+            simple_dtype: field.data_type.to_string(),
+            num_records: self.records,
+            num_null: self.nulls,
+            num_unique: self.distinct.count().min(self.records - self.nulls),
+            num_unique_is_estimate: self.distinct.is_estimate(),
+            distribution: spread.filter(|_| numeric),
+            length: spread.filter(|_| !numeric),
+            value_counts,
+            fields: fields
+                .map(|(tally, field)| tally.report(field, column_type))
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+mod exports;
+mod files;
+mod journal;
+mod merge;
+mod resume;
+mod statistics;
+mod support;

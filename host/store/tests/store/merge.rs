@@ -1,0 +1,181 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tempfile::{TempDir, tempdir};
+use warpline_store::{Dataset, DatasetSpec, MergeSpec, Shard, merge};
+
+use crate::support::*;
+
+fn seeded(root: &TempDir, rows: u64) -> DatasetSpec {
+    DatasetSpec {
+        seed: Some(5),
+        date: "2026-01-31".parse().ok(),
+        ..spec(root, rows)
+    }
+}
+
+fn shard(root: &TempDir, rows: u64, index: u32, count: u32) -> DatasetSpec {
+    DatasetSpec {
+        name: format!("shard-{index}-of-{count}"),
+        shard: Shard::new(index, count),
+        ..seeded(root, rows)
+    }
+}
+
+fn merging(root: &TempDir, shards: &[&PathBuf]) -> MergeSpec {
+    MergeSpec {
+        shards: shards.iter().copied().cloned().collect(),
+        artifact_path: root.path().into(),
+        name: "dataset".into(),
+        replace: false,
+    }
+}
+
+fn run_with_images(spec: DatasetSpec) -> PathBuf {
+    let dataset = Dataset::open(spec).unwrap();
+    let images = dataset.folder().join("images/cover");
+    fs::create_dir_all(&images).unwrap();
+    for number in dataset.row_numbers() {
+        fs::write(images.join(format!("{number}.png")), number.to_string()).unwrap();
+        dataset.journal().record(key(number), vec![number as u8]);
+    }
+    complete(
+        dataset,
+        &Faults {
+            lost: &[0, 6, 7, 8, 9, 10, 11, 22],
+            redrawn: &[3, 15],
+        },
+    )
+    .folder
+}
+
+#[test]
+fn merged_shards_are_the_files_of_one_run() {
+    let comparable = |folder: &Path| {
+        let (mut files, mut metadata) = (contents(folder), metadata(folder));
+        files.retain(|path, _| path != "journal.sqlite" && path != "metadata.json");
+        metadata.as_object_mut().unwrap().remove("shards");
+        (files, metadata)
+    };
+    let alone = tempdir().unwrap();
+    let expected = comparable(&run_with_images(seeded(&alone, 23)));
+    for count in [1, 2, 3, 7, 23] {
+        let root = tempdir().unwrap();
+        let shards: Vec<_> = (0..count)
+            .rev()
+            .map(|index| run_with_images(shard(&root, 23, index, count)))
+            .collect();
+        let merged = merge(&merging(&root, &Vec::from_iter(&shards))).unwrap();
+        assert!(
+            comparable(&merged.summary.folder) == expected,
+            "{count} shards"
+        );
+
+        let extended = Dataset::open(spec(&root, 30)).unwrap();
+        let recalled = extended.journal().recall(0..30).unwrap();
+        assert!((0..23).all(|number| recalled.answer(&key(number)).is_some()));
+    }
+}
+
+#[test]
+fn shards_must_belong_together_be_finished_and_all_be_there() {
+    let root = tempdir().unwrap();
+    let [first, second] = [0, 1].map(|index| run(shard(&root, 9, index, 3)).folder);
+    let last = |name: &str| DatasetSpec {
+        name: name.into(),
+        ..shard(&root, 9, 2, 3)
+    };
+    let refusal = |shards: &[&PathBuf]| merge(&merging(&root, shards)).unwrap_err().to_string();
+    assert_says(&refusal(&[&second]), "without 2 of the 3 shards: 0/3, 2/3");
+    for (third, cause) in [
+        (first.clone(), "is shard 0/3 too"),
+        (root.path().join("nowhere"), "is not a warpline dataset"),
+        (
+            run(DatasetSpec {
+                shard: None,
+                ..last("whole")
+            })
+            .folder,
+            "it is not a shard",
+        ),
+        (
+            run(DatasetSpec {
+                seed: Some(6),
+                ..last("seed")
+            })
+            .folder,
+            "the seed changed from 5 to 6",
+        ),
+        (
+            run(DatasetSpec {
+                date: "2026-02-01".parse().ok(),
+                ..last("date")
+            })
+            .folder,
+            "`--date` changed",
+        ),
+        (
+            run(DatasetSpec {
+                rows: 10,
+                ..last("rows")
+            })
+            .folder,
+            "`-n` changed",
+        ),
+        (run(edited(last("edited"))).folder, "`answer` changed"),
+        (
+            run(shard(&root, 9, 2, 4)).folder,
+            "number of shards changed from 3 to 4",
+        ),
+        (
+            stop(Dataset::open(last("stopped")).unwrap()).folder,
+            "shard 2/3 is not finished",
+        ),
+    ] {
+        assert_says(&refusal(&[&first, &second, &third]), cause);
+    }
+    assert!(!root.path().join("dataset").exists());
+}
+
+#[test]
+fn a_merge_that_fails_half_way_leaves_the_dataset_that_it_would_replace() {
+    let root = tempdir().unwrap();
+    let folder = run(seeded(&root, 3)).folder;
+    let [first, second] = [0, 1].map(|index| run(shard(&root, 12, index, 2)).folder);
+    let spec = MergeSpec {
+        replace: true,
+        ..merging(&root, &[&first, &second])
+    };
+    fs::write(second.join("parquet-files/batch_00001.parquet"), "").unwrap();
+    assert_says(
+        &merge(&spec).unwrap_err().to_string(),
+        "batch_00001.parquet is missing or damaged",
+    );
+    assert_eq!(ids(&folder), [0, 1, 2]);
+
+    run(shard(&root, 12, 1, 2));
+    assert_eq!(merge(&spec).unwrap().summary.folder, folder);
+    assert_eq!(ids(&folder), Vec::from_iter(0..12));
+}
+
+#[test]
+fn a_shard_needs_a_seed_and_a_row() {
+    let root = tempdir().unwrap();
+    assert_says(
+        &refusal(DatasetSpec {
+            seed: None,
+            ..shard(&root, 9, 0, 3)
+        }),
+        "the same `--seed`",
+    );
+    assert_says(
+        &refusal(shard(&root, 2, 0, 3)),
+        "2 rows cannot fill 3 shards",
+    );
+    for text in ["3/3", "1", "-1/2", "0/0", "a/b"] {
+        assert_says(
+            &text.parse::<Shard>().unwrap_err().to_string(),
+            "index from 0",
+        );
+    }
+}
