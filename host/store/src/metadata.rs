@@ -35,7 +35,8 @@ pub(crate) struct Metadata {
     #[serde(flatten)]
     pub(crate) recipe: Recipe,
     pub(crate) file_paths: FilePaths,
-    #[serde(flatten)]
+    /// What the last run said of itself.
+    #[serde(rename = "run")]
     pub(crate) extra: Map<String, Value>,
 }
 

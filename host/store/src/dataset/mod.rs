@@ -133,7 +133,7 @@ impl Dataset {
         files::write_json(self.folder(), name, value)
     }
 
-    /// Closes the journal and writes `metadata.json`, with the keys of `extra` beside its own. A
+    /// Closes the journal and writes `metadata.json`, with `extra` under its key `run`. A
     /// complete replacement then takes the old dataset's place. Call it once, after the last group.
     pub fn finish(&self, ending: Ending, extra: Map<String, Value>) -> Result<Summary> {
         let journal_closed = self.writer.close();

@@ -54,7 +54,7 @@ fn merged_shards_are_the_files_of_one_run() {
     let comparable = |folder: &Path| {
         let (mut files, mut metadata) = (contents(folder), metadata(folder));
         files.retain(|path, _| path != "journal.sqlite" && path != "metadata.json");
-        metadata.as_object_mut().unwrap().remove("shards");
+        metadata.as_object_mut().unwrap().remove("run");
         (files, metadata)
     };
     let alone = tempdir().unwrap();
