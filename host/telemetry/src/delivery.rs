@@ -141,7 +141,8 @@ impl Lane {
         let mut batch = Vec::new();
         loop {
             let mut queue = self.queue.lock();
-            if queue.phase == Phase::Open && queue.waiting.len() < WAKE_AT {
+            let first = queue.offered > 0 && queue.offered == queue.waiting.len() as u64;
+            if queue.phase == Phase::Open && queue.waiting.len() < WAKE_AT && !first {
                 self.changed.wait_for(&mut queue, WAKE_EVERY);
             }
             if queue.phase == Phase::Closed
@@ -185,7 +186,8 @@ impl Lane {
             return;
         }
         queue.waiting.push(event);
-        if queue.waiting.len() == WAKE_AT {
+        // The first event goes at once, so that a sink can tie the run's clock to its own.
+        if queue.waiting.len() == WAKE_AT || queue.offered == 1 {
             self.changed.notify_all();
         }
     }

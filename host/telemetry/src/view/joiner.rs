@@ -1,18 +1,22 @@
 //! The join itself, on integers alone, since it also runs on every run's hot path. It holds only
 //! what is unfinished.
 
-use rustc_hash::FxHashMap;
+use std::collections::HashMap;
+
+use rustc_hash::FxBuildHasher;
 use warpline_core::RequestDomain;
 
 use super::{RequestTimeline, TaskTimeline, Waits};
 use crate::{EndpointId, RequestEventKind, SchedulerEventKind, TaskTag};
 
+type IdMap<K, V> = HashMap<K, V, FxBuildHasher>;
+
 #[derive(Default)]
 pub(crate) struct Joiner {
-    row_groups_admitted: FxHashMap<u64, f64>,
-    tasks: FxHashMap<u64, OpenTask>,
-    attempts: FxHashMap<u64, OpenAttempt>,
-    pauses: FxHashMap<(EndpointId, RequestDomain), PauseClock>,
+    row_groups_admitted: IdMap<u64, f64>,
+    tasks: IdMap<u64, OpenTask>,
+    attempts: IdMap<u64, OpenAttempt>,
+    pauses: IdMap<(EndpointId, RequestDomain), PauseClock>,
 }
 
 /// What the join needs of a request event.
