@@ -1,0 +1,27 @@
+use serde_json::Value;
+use warpline_core::{DataType, Failure, Reason, excerpt};
+
+/// Reads rendered text as an expression's `dtype`. An integer is truncated from a fraction.
+pub fn cast(text: impl AsRef<str> + Into<String>, data_type: &DataType) -> Result<Value, Failure> {
+    let written = text.as_ref().trim();
+    let number = || written.parse().ok().filter(|n: &f64| n.is_finite());
+    let value = match data_type {
+        DataType::Text => return Ok(Value::String(text.into())),
+        DataType::Float => number().map(Value::from),
+        DataType::Int => (written.parse().ok())
+            .or_else(|| i64::try_from(number()? as i128).ok())
+            .map(Value::from),
+        DataType::Bool => Some(Value::Bool(number().map_or_else(
+            || written.eq_ignore_ascii_case("true"),
+            |number| number.trunc() != 0.0,
+        ))),
+        other => other.conform(written.into()).ok(),
+    };
+    value.ok_or_else(|| {
+        let shown = excerpt(written, 60);
+        Failure::new(
+            Reason::Type,
+            format!("`{shown}` cannot be read as {data_type}"),
+        )
+    })
+}

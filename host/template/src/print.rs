@@ -1,0 +1,84 @@
+//! Python's `str` and `repr`.
+
+use std::borrow::Cow;
+use std::fmt::{self, Write};
+
+use minijinja::value::ValueKind;
+use minijinja::{Error, State, Value};
+
+use crate::limits;
+
+pub(crate) struct Float(pub(crate) f64);
+
+impl fmt::Display for Float {
+    /// Rust switches to an exponent at the same sizes as Python, but writes it without sign or padding.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(float) = *self;
+        if float.is_nan() {
+            return f.write_str("nan");
+        }
+        if float == 0.0 || float.is_infinite() || (1e-4..1e16).contains(&float.abs()) {
+            return write!(f, "{float:?}");
+        }
+        let written = format!("{float:e}");
+        let (digits, exponent) = written.split_once('e').ok_or(fmt::Error)?;
+        let exponent: i32 = exponent.parse().map_err(|_| fmt::Error)?;
+        write!(f, "{digits}e{exponent:+03}")
+    }
+}
+
+pub(crate) fn to_text<'a>(state: &State, value: &'a Value) -> Result<Cow<'a, str>, Error> {
+    if let Some(text) = value.as_str() {
+        return Ok(text.into());
+    }
+    if value.is_undefined() {
+        // Whether that is an error depends on the environment, and only minijinja can name the value.
+        minijinja::filters::string(state, value)?;
+    }
+    let mut text = String::new();
+    write_text(&mut text, state, value)?;
+    Ok(text.into())
+}
+
+pub(crate) fn write_text(out: &mut impl Write, state: &State, value: &Value) -> Result<(), Error> {
+    match value.as_str() {
+        Some(text) => Ok(out.write_str(text)?),
+        None if value.is_undefined() => Ok(()),
+        None => write_repr(out, state, value, 0),
+    }
+}
+
+fn write_repr(
+    out: &mut impl Write,
+    state: &State,
+    value: &Value,
+    depth: usize,
+) -> Result<(), Error> {
+    let depth = limits::descend(state, depth)?;
+    let (open, close) = match value.kind() {
+        ValueKind::Map => ("{", "}"),
+        ValueKind::Seq if value.is_tuple() && value.len() == Some(1) => ("(", ",)"),
+        ValueKind::Seq if value.is_tuple() => ("(", ")"),
+        ValueKind::Seq | ValueKind::Iterable => ("[", "]"),
+        ValueKind::Number if !value.is_integer() => {
+            return Ok(write!(out, "{}", Float(value.clone().try_into()?))?);
+        }
+        _ => {
+            limits::reserve(state, value.as_str().map_or(0, str::len))?;
+            return Ok(write!(out, "{value:?}")?);
+        }
+    };
+    out.write_str(open)?;
+    for (index, item) in value.try_iter()?.checked().enumerate() {
+        let item = item?;
+        if index > 0 {
+            out.write_str(", ")?;
+        }
+        write_repr(out, state, &item, depth)?;
+        if value.kind() == ValueKind::Map {
+            out.write_str(": ")?;
+            write_repr(out, state, &value.get_item(&item)?, depth)?;
+        }
+    }
+    Ok(out.write_str(close)?)
+}

@@ -1,0 +1,57 @@
+use serde_json::json;
+
+use crate::{refusal, render};
+
+#[test]
+fn runaway_templates_fail_and_name_the_limit() {
+    let repeat = |step| {
+        format!(
+            "{{% set ns = namespace(x=[n]) %}}{{% for _ in range(100000) %}}{{% set ns.x = {step} %}}{{% endfor %}}"
+        )
+    };
+    for (source, limit) in [
+        (
+            "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}".into(),
+            "steps",
+        ),
+        ("{{ [n] * 99999999 }}".into(), "steps"),
+        ("{{ ([n] * 99999999) | join }}".into(), "steps"),
+        ("{{ ([n] * 99999999) | tojson }}".into(), "steps"),
+        ("{{ 'x'.zfill(99999999999) }}".into(), "steps"),
+        ("{{ '%999999999999d' % n }}".into(), "steps"),
+        ("{{ '{:999999999999}'.format(n) }}".into(), "steps"),
+        ("{{ '{0:{1}}'.format(n, 999999999999) }}".into(), ""),
+        ("{{ ('{0}' * 9999).format('x' * 999999) }}".into(), "steps"),
+        ("{{ 'x' * 20000000 }}".into(), "16 MiB"),
+        (
+            "{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}".into(),
+            "recursion limit",
+        ),
+        (repeat("ns.x ~ ns.x"), "steps"),
+        (repeat("[ns.x]"), "nested more than"),
+        (repeat("ns.x[0:]"), "steps"),
+        (repeat("ns"), "nested more than"),
+    ] {
+        let source: String = source;
+        let failure = render(&source, &json!({"n": 1})).unwrap_err();
+        assert!(failure.message.contains(limit), "{source}: {failure}");
+    }
+}
+
+#[test]
+fn long_chains_render_up_to_the_limit_and_are_refused_past_it() {
+    let sum = |terms: usize| format!("{{{{ n{} }}}}", "+1".repeat(terms));
+    let branches = |count: usize| {
+        format!(
+            "{{% if not n %}}{}{{% else %}}z{{% endif %}}",
+            "{% elif not n %}".repeat(count)
+        )
+    };
+    let row = json!({"n": 1});
+    assert_eq!(render(&sum(490), &row).unwrap(), "491");
+    assert_eq!(render(&branches(250), &row).unwrap(), "z");
+    assert!(refusal(&sum(100_000)).contains("500 names and operators"));
+    assert!(refusal(&branches(251)).contains("250 `elif`"));
+    let brackets = format!("{{{{ {}n{} }}}}", "(".repeat(200), ")".repeat(200));
+    assert!(refusal(&brackets).contains("recursion limit"));
+}
