@@ -1,0 +1,201 @@
+//! The queue and the controller together: which change brings which lanes back into turn.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::SchedulerResourceKey::{Endpoint, Local, SandboxMemory, Submission};
+use crate::queue::Place;
+use crate::{
+    Denial, DenialReason, FairTaskQueue, GroupId, Lane, PolicyKind, QueueSelection, QueueView,
+    ReleaseResult, SchedulableTask, SchedulerResourceKey, TaskAdmissionController,
+    TaskAdmissionLease,
+};
+
+#[derive(Clone, Debug)]
+pub struct TaskAdmissionConfig {
+    pub policy: PolicyKind,
+    pub submission: u64,
+    pub local: u64,
+    pub sandbox_memory: u64,
+    /// By endpoint: how many tasks may hold a share of it.
+    pub endpoint_shares: Vec<u64>,
+    pub group_weights: Vec<u32>,
+    pub lanes: Vec<Lane>,
+}
+
+impl TaskAdmissionConfig {
+    pub(crate) fn resource_count(&self) -> usize {
+        SchedulerResourceKey::FIXED + self.endpoint_shares.len()
+    }
+
+    pub(crate) fn limits(&self) -> impl Iterator<Item = (SchedulerResourceKey, u64)> {
+        let limit = |share| {
+            if self.policy == PolicyKind::ProviderAware {
+                share
+            } else {
+                u64::MAX
+            }
+        };
+        let endpoints = self
+            .endpoint_shares
+            .iter()
+            .enumerate()
+            .map(move |(index, &share)| (Endpoint(index), limit(share)));
+        [
+            (Submission, self.submission),
+            (Local, self.local),
+            (SandboxMemory, self.sandbox_memory),
+        ]
+        .into_iter()
+        .chain(endpoints)
+    }
+}
+
+/// Stage 1's state. Its driver repeats [`select`](Self::select) and [`admit`](Self::admit) until
+/// `select` is blocked, and again after any other call.
+pub struct TaskAdmission<W> {
+    queue: FairTaskQueue<W>,
+    controller: TaskAdmissionController,
+    cooldown_ends: BTreeSet<(Duration, SchedulerResourceKey)>,
+}
+
+#[derive(Debug)]
+pub enum AdmissionStep<W> {
+    Admitted(SchedulableTask<W>, TaskAdmissionLease),
+    /// The lane is set aside until whatever denied it changes.
+    Denied(Denial),
+    /// The queue changed after the selection. The lease was given back.
+    Stale,
+}
+
+/// No queued task may start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Blocked {
+    /// When a cooldown ends, which needs no other event.
+    pub until: Option<Duration>,
+}
+
+impl<W> TaskAdmission<W> {
+    pub fn new(config: &TaskAdmissionConfig) -> Self {
+        Self {
+            queue: FairTaskQueue::new(config),
+            controller: TaskAdmissionController::new(config),
+            cooldown_ends: BTreeSet::new(),
+        }
+    }
+
+    pub fn queue(&self) -> &QueueView {
+        self.queue.view()
+    }
+
+    pub fn controller(&self) -> &TaskAdmissionController {
+        &self.controller
+    }
+
+    pub fn enqueue(&mut self, task: SchedulableTask<W>) -> bool {
+        self.queue.enqueue(task)
+    }
+
+    pub fn select(&mut self, now: Duration) -> Result<QueueSelection, Blocked> {
+        while let Some(&(_, endpoint)) = self
+            .cooldown_ends
+            .first()
+            .filter(|(until, _)| *until <= now)
+        {
+            self.cooldown_ends.pop_first();
+            self.queue.order_mut().open_shelf(endpoint);
+        }
+        // Every task needs a slot, so without one no lane is worth asking.
+        let selection = self
+            .queue
+            .select_next()
+            .filter(|_| self.controller.view().has_room(Submission, 1));
+        selection.ok_or_else(|| Blocked {
+            until: self.cooldown_ends.first().map(|(until, _)| *until),
+        })
+    }
+
+    pub fn peek(&self, selection: QueueSelection) -> Option<&SchedulableTask<W>> {
+        self.queue.peek(selection)
+    }
+
+    pub fn admit(&mut self, selection: QueueSelection, now: Duration) -> AdmissionStep<W> {
+        let lease = match self
+            .controller
+            .try_acquire(selection.lane, self.queue.view(), now)
+        {
+            Ok(lease) => lease,
+            Err(denial) => {
+                self.set_aside(selection, denial);
+                return AdmissionStep::Denied(denial);
+            }
+        };
+        let Some(task) = self.queue.commit(selection) else {
+            let _ours = self.release(lease);
+            return AdmissionStep::Stale;
+        };
+        if self.queue.view().queued_in_lane(task.lane) == 0 {
+            // One contender fewer, so the others' shares may have grown.
+            self.queue.order_mut().restore_held();
+        }
+        AdmissionStep::Admitted(task, lease)
+    }
+
+    pub fn release(&mut self, lease: TaskAdmissionLease) -> ReleaseResult {
+        let lane = lease.lane();
+        let result = self.controller.release(lease);
+        if matches!(result, ReleaseResult::Released) {
+            let (lane, order) = (self.controller.lane(lane), self.queue.order_mut());
+            lane.request
+                .amounts()
+                .for_each(|(resource, _)| order.open_shelf(resource));
+            order.restore_group(lane.group);
+            if lane.request.needs(SandboxMemory) {
+                order.restore_held();
+            }
+        }
+        result
+    }
+
+    /// Says whether the group has unfinished work, ready or not. Only such groups have a share.
+    pub fn set_live(&mut self, group: GroupId, live: bool) {
+        if self.controller.ledger.set_live(group, live) && !live {
+            self.queue.order_mut().restore_held();
+        }
+    }
+
+    /// Stage 2's pressure, as plain data.
+    pub fn set_cooling(&mut self, endpoint: usize, until: Option<Duration>) {
+        self.controller
+            .ledger
+            .set_cooling(Endpoint(endpoint), until);
+        self.queue.order_mut().open_shelf(Endpoint(endpoint));
+    }
+
+    pub fn raise_limit(&mut self, resource: SchedulerResourceKey, limit: u64) {
+        self.controller.ledger.raise_limit(resource, limit);
+        self.queue.order_mut().open_shelf(resource);
+        self.queue.order_mut().restore_held();
+    }
+
+    /// Denies every later task, and hands back those that were queued.
+    pub fn shut_down(&mut self) -> Vec<SchedulableTask<W>> {
+        self.controller.shut_down();
+        self.queue.drain()
+    }
+
+    fn set_aside(&mut self, selection: QueueSelection, denial: Denial) {
+        self.cooldown_ends
+            .extend(denial.until.map(|until| (until, denial.resource)));
+        let place = match (denial.reason, denial.resource) {
+            // Lanes need different amounts of memory, so one's denial says nothing of the next.
+            (DenialReason::NoCapacity, SandboxMemory)
+            | (DenialReason::GroupCap | DenialReason::Shutdown, _) => Place::Held,
+            (DenialReason::NoCapacity | DenialReason::PolicyDenial, resource) => {
+                Place::Shelf(resource)
+            }
+            (DenialReason::BorrowDebt, _) => Place::Yielding,
+        };
+        self.queue.order_mut().set_aside(selection.lane, place);
+    }
+}
