@@ -14,7 +14,7 @@ use crate::error::{Result, StoreError};
 use crate::grid::Grid;
 use crate::metadata::{FilePaths, Recipe};
 use crate::statistics::Statistics;
-use crate::table::{StoredBatch, Table};
+use crate::table::{Gaps, StoredBatch, Table};
 use crate::{Outcome, files, layout};
 
 #[derive(Debug)]
@@ -28,8 +28,8 @@ pub(crate) struct Groups {
 
 #[derive(Clone, Copy, Debug)]
 struct Committed {
-    rows: u32,
-    has_drops: bool,
+    rows: u64,
+    gaps: Gaps,
     origin: Origin,
 }
 
@@ -37,7 +37,7 @@ struct Committed {
 enum Origin {
     /// From an earlier run, and as good as it can be.
     Kept,
-    /// From an earlier run, with dropped rows to try again. Not yet in the statistics.
+    /// From an earlier run, with rows to try again. Not yet in the statistics.
     Provisional,
     /// Provisional, and not improved on.
     Confirmed,
@@ -55,6 +55,22 @@ pub(crate) fn on_disk(folder: &Path, grid: &Grid) -> Result<BTreeSet<u64>> {
         );
     }
     Ok(groups)
+}
+
+pub(crate) fn rows_on_disk(folder: &Path, recipe: &Recipe) -> Result<u64> {
+    let (table, grid) = (Table::main(&recipe.job.columns)?, recipe.grid());
+    let rows = on_disk(folder, &grid)?.into_iter().map(|group| {
+        let batch = table.find(folder, &grid.file_name(group))?;
+        Ok(batch.map_or(0, |batch| batch.rows.num_rows() as u64))
+    });
+    rows.sum()
+}
+
+impl Committed {
+    /// A whole group beats a partial one, and then more rows beat fewer.
+    fn worth(self) -> (bool, u64) {
+        (self.gaps.unfinished_rows == 0, self.rows)
+    }
 }
 
 impl Groups {
@@ -116,16 +132,16 @@ impl Groups {
             if batches.len() < self.tables.len() {
                 continue;
             }
-            let StoredBatch { rows, dropped } = &batches[0];
-            let origin = if *dropped == 0 {
+            let StoredBatch { rows, gaps } = &batches[0];
+            let origin = if *gaps == Gaps::default() {
                 self.statistics.add(group, rows)?;
                 Origin::Kept
             } else {
                 Origin::Provisional
             };
             let committed = Committed {
-                rows: rows.num_rows() as u32,
-                has_drops: *dropped > 0,
+                rows: rows.num_rows() as u64,
+                gaps: *gaps,
                 origin,
             };
             self.committed.get_mut().insert(group, committed);
@@ -147,7 +163,7 @@ impl Groups {
             .values()
             .filter(|found| found.origin == Origin::Kept);
         kept.fold((0, 0), |(groups, rows), found| {
-            (groups + 1, rows + u64::from(found.rows))
+            (groups + 1, rows + found.rows)
         })
     }
 
@@ -158,12 +174,26 @@ impl Groups {
             .any(|found| found.origin == Origin::Written)
     }
 
-    /// `batches` has one for each table. A group never gives way to one with fewer rows, which a
-    /// lost journal and a failing provider could otherwise bring about.
-    pub(crate) fn commit(&self, group: u64, batches: &[RecordBatch], drops: &[Line]) -> Result<()> {
-        let rows = batches[0].num_rows() as u32;
+    /// `batches` has one for each table. A group never gives way to a lesser one, which an early
+    /// stop, or a lost journal and a failing provider, could otherwise bring about.
+    pub(crate) fn commit(
+        &self,
+        group: u64,
+        batches: &[RecordBatch],
+        drops: &[Line],
+        unfinished_rows: u64,
+    ) -> Result<()> {
+        let gaps = Gaps {
+            dropped_draws: drops.len() as u64,
+            unfinished_rows,
+        };
+        let committed = Committed {
+            rows: batches[0].num_rows() as u64,
+            gaps,
+            origin: Origin::Written,
+        };
         let earlier = self.committed.lock().get(&group).copied();
-        match earlier.map(|earlier| (earlier.origin, earlier.rows > rows)) {
+        match earlier.map(|earlier| (earlier.origin, earlier.worth() > committed.worth())) {
             None | Some((Origin::Provisional, false)) => {}
             Some((Origin::Kept, _) | (Origin::Provisional, true)) => return Ok(()),
             Some(_) => return Err(StoreError::bug(format!("group {group} was written twice"))),
@@ -175,15 +205,11 @@ impl Groups {
             files::write(
                 &self.folder,
                 self.path_in(table, group),
-                &table.to_parquet(batch, drops.len())?,
+                &table.to_parquet(batch, gaps)?,
             )?;
         }
         self.statistics.add(group, &batches[0])?;
-        let committed = Committed {
-            rows,
-            has_drops: !drops.is_empty(),
-            origin: Origin::Written,
-        };
+
         self.committed.lock().insert(group, committed);
         Ok(())
     }
@@ -201,12 +227,17 @@ impl Groups {
                 found.origin = Origin::Confirmed;
             }
             let places = self.grid.rows(group);
-            outcome.groups_written += 1;
-            outcome.rows_written += u64::from(found.rows);
-            outcome.rows_lost += (places.end - places.start).saturating_sub(found.rows.into());
+            let unfinished = found.gaps.unfinished_rows;
+            outcome.groups_written += u64::from(unfinished == 0);
+            outcome.rows_written += found.rows;
+            outcome.rows_lost += (places.end - places.start)
+                .saturating_sub(found.rows)
+                .saturating_sub(unfinished);
         }
         outcome.column_statistics = self.statistics.report();
-        let with_drops = committed.iter().filter(|(_, found)| found.has_drops);
+        let with_drops = committed
+            .iter()
+            .filter(|(_, found)| found.gaps.dropped_draws > 0);
         dropped::join(
             &self.folder,
             &self.grid,

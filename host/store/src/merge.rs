@@ -244,6 +244,7 @@ impl Unfinished {
             self.group,
             &batches.collect::<Result<Vec<_>>>()?,
             &self.drops,
+            0,
         )?;
         *self = Self {
             group: self.group + 1,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::error::{Result, StoreError};
 use crate::journal::Census;
-use crate::metadata::{Metadata, Recipe};
+use crate::metadata::{Metadata, Recipe, Status};
 use crate::{DatasetSpec, JobIdentity, Resume, groups};
 
 pub(crate) enum Course {
@@ -67,15 +67,17 @@ pub(crate) fn choose(
     }
     // A run that was asked for far too many rows can be cut down to those that it reached.
     let least_rows = match (spec.resume, had.shard) {
-        (Resume::IfPossible, None) => groups::on_disk(folder, &had.grid())?
-            .last()
-            .map_or(0, |&last| had.grid().rows(last).end),
+        (Resume::IfPossible, None)
+            if wanted.rows < had.rows && current.status != Status::Complete =>
+        {
+            groups::rows_on_disk(folder, had)?
+        }
         _ => had.rows,
     };
     if wanted.rows < least_rows {
         return refuse(
             format!(
-                "it has {least_rows} rows, and `-n {}` would lose some",
+                "it is for {least_rows} rows or more, and `-n {}` would lose some",
                 wanted.rows
             ),
             &format!("ask for at least {least_rows}, or choose another name with `-d`"),

@@ -33,16 +33,24 @@ const SEAL_KEY: &str = "warpline";
 struct Seal {
     format_version: u32,
     rows: usize,
-    dropped_rows: usize,
+    #[serde(flatten)]
+    gaps: Gaps,
     /// Of the file's first `data_bytes`.
     xxh3: u64,
     data_bytes: usize,
 }
 
+/// What a group's file does not hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Gaps {
+    pub(crate) dropped_draws: u64,
+    /// The run stopped before it got to them.
+    pub(crate) unfinished_rows: u64,
+}
+
 pub(crate) struct StoredBatch {
     pub(crate) rows: RecordBatch,
-    /// How many draws its group dropped.
-    pub(crate) dropped: usize,
+    pub(crate) gaps: Gaps,
 }
 
 #[derive(Debug)]
@@ -149,7 +157,7 @@ impl Table {
         ArrowWriter::try_new_with_options(out, self.schema.clone(), options)
     }
 
-    pub(crate) fn to_parquet(&self, rows: &RecordBatch, dropped_rows: usize) -> Result<Vec<u8>> {
+    pub(crate) fn to_parquet(&self, rows: &RecordBatch, gaps: Gaps) -> Result<Vec<u8>> {
         let write = || -> Result<_, Box<dyn std::error::Error>> {
             let mut writer = self.writer(Vec::new())?;
             writer.write(rows)?;
@@ -158,7 +166,7 @@ impl Table {
             let seal = Seal {
                 format_version: FORMAT_VERSION,
                 rows: rows.num_rows(),
-                dropped_rows,
+                gaps,
                 xxh3: xxh3_64(writer.inner()),
                 data_bytes: writer.inner().len(),
             };
@@ -213,7 +221,7 @@ impl Table {
         };
         (rows.num_rows() == seal.rows).then_some(StoredBatch {
             rows,
-            dropped: seal.dropped_rows,
+            gaps: seal.gaps,
         })
     }
 }

@@ -104,6 +104,30 @@ impl Dataset {
         rows: &[RowRef<'_>],
         dropped: &[DroppedRow<'_>],
     ) -> Result<()> {
+        let places = self.group_rows(index);
+        self.write(index, rows, dropped, places.end - places.start)
+    }
+
+    /// Shows what a stopping run had finished of a group. A resumed run makes the group again.
+    pub fn write_partial_group(
+        &self,
+        index: u64,
+        rows: &[RowRef<'_>],
+        dropped: &[DroppedRow<'_>],
+    ) -> Result<()> {
+        if rows.is_empty() && dropped.is_empty() {
+            return Ok(());
+        }
+        self.write(index, rows, dropped, 1)
+    }
+
+    fn write(
+        &self,
+        index: u64,
+        rows: &[RowRef<'_>],
+        dropped: &[DroppedRow<'_>],
+        least_settled: u64,
+    ) -> Result<()> {
         let mut rows = rows.to_vec();
         rows.sort_by_key(|row| row.id());
         let drops = dropped::to_lines(&self.metadata.recipe.job.columns, &rows, dropped)?;
@@ -116,15 +140,24 @@ impl Dataset {
         numbers.dedup();
         numbers.extend(rows.iter().map(|row| row.id().number));
         numbers.sort();
-        if numbers.is_empty() || !numbers.into_iter().eq(self.group_rows(index)) {
+        let (places, settled) = (self.group_rows(index), numbers.len() as u64);
+        if settled < least_settled.max(1)
+            || !numbers.is_sorted_by(|a, b| a < b)
+            || !numbers.iter().all(|number| places.contains(number))
+        {
             return Err(StoreError::bug(format!(
                 "group {index} does not account for each of its rows once"
             )));
         }
 
         let batches = self.groups.tables.iter().map(|table| table.encode(&rows));
-        self.groups
-            .commit(index, &batches.collect::<Result<Vec<_>>>()?, &drops)
+        let unfinished = places.end - places.start - settled;
+        self.groups.commit(
+            index,
+            &batches.collect::<Result<Vec<_>>>()?,
+            &drops,
+            unfinished,
+        )
     }
 
     /// Adds a file of the caller's own to the folder, before [`finish`](Self::finish).

@@ -2,7 +2,7 @@ use std::fs;
 
 use serde_json::json;
 use tempfile::tempdir;
-use warpline_store::{Dataset, DatasetSpec, ExportFormat, Resume, Shard, export};
+use warpline_store::{Dataset, DatasetSpec, ExportFormat, Resume, Shard, Summary, export};
 
 use crate::support::*;
 
@@ -252,7 +252,8 @@ fn a_run_that_asked_for_too_many_rows_can_be_cut_down() {
     let root = tempdir().unwrap();
     let endless = Dataset::open(spec(&root, 1 << 50)).unwrap();
     write_group(&endless, 0, &Faults::default());
-    stop(endless);
+    drop(endless);
+    assert_says(&refusal(spec(&root, 3)), "4 rows or more");
     assert_eq!(ids(&run(spec(&root, 6)).folder), Vec::from_iter(0..6));
 }
 
@@ -293,4 +294,31 @@ fn a_kill_at_any_step_of_the_swap_is_made_good() {
         );
         assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
     }
+}
+
+#[test]
+fn a_partial_group_shows_its_rows_until_a_better_one_comes() {
+    let root = tempdir().unwrap();
+    let stop_at = |unfinished| {
+        let dataset = Dataset::open(spec(&root, 4)).unwrap();
+        assert!(!dataset.is_kept(0));
+        write_until(
+            &dataset,
+            0,
+            &Faults {
+                lost: &[1],
+                redrawn: &[],
+            },
+            unfinished,
+        );
+        let Summary {
+            folder, outcome, ..
+        } = stop(dataset);
+        (ids(&folder), outcome.rows_lost, outcome.groups_written)
+    };
+    assert_eq!(stop_at(1), (vec![0], 0, 0));
+    assert_eq!(stop_at(3), (vec![0, 2], 1, 0));
+    assert_eq!(stop_at(2), (vec![0, 2], 1, 0));
+    assert_eq!(stop_at(4), (vec![0, 2, 3], 1, 1));
+    assert_eq!(stop_at(3), (vec![0, 2, 3], 1, 1));
 }

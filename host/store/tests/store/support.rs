@@ -68,6 +68,11 @@ pub(crate) struct Faults<'a> {
 }
 
 pub(crate) fn write_group(dataset: &Dataset, group: u64, faults: &Faults<'_>) {
+    write_until(dataset, group, faults, u64::MAX);
+}
+
+/// Rows from `unfinished` on are left out.
+pub(crate) fn write_until(dataset: &Dataset, group: u64, faults: &Faults<'_>, unfinished: u64) {
     let redrawn = dataset
         .group_rows(group)
         .filter(|number| faults.redrawn.contains(number));
@@ -75,7 +80,7 @@ pub(crate) fn write_group(dataset: &Dataset, group: u64, faults: &Faults<'_>) {
         .group_rows(group)
         .map(RowId::first_draw)
         .chain(redrawn.map(|number| RowId { number, draw: 1 }));
-    let table = RowTable::new(ids.collect(), 5);
+    let table = RowTable::new(ids.filter(|id| id.number < unfinished).collect(), 5);
     let failure = Failure::new(Reason::InvalidReply, "prose");
     let (mut rows, mut dropped) = (Vec::new(), Vec::new());
     for (slot, &RowId { number, draw }) in table.ids().iter().enumerate().rev() {
@@ -110,7 +115,11 @@ pub(crate) fn write_group(dataset: &Dataset, group: u64, faults: &Faults<'_>) {
             rows.push(table.row(slot));
         }
     }
-    dataset.write_group(group, &rows, &dropped).unwrap();
+    if unfinished < dataset.group_rows(group).end {
+        dataset.write_partial_group(group, &rows, &dropped).unwrap();
+    } else {
+        dataset.write_group(group, &rows, &dropped).unwrap();
+    }
 }
 
 pub(crate) fn complete(dataset: Dataset, faults: &Faults<'_>) -> Summary {
