@@ -1,0 +1,140 @@
+use warpline_telemetry::*;
+
+use crate::script::{Column, pass, recorder, snapshot};
+
+fn hold(columns: &[(&Column, Obstacle)]) {
+    let load = |&(column, obstacle): &(&Column, _)| GroupLoad {
+        group: column.group,
+        queued: 9,
+        running: 4,
+        withheld_by: Some(obstacle),
+    };
+    let groups = columns.iter().map(load).collect();
+    columns[0].0.telemetry.health(&SchedulerHealth {
+        running_model: 4,
+        row_window_full: true,
+        groups,
+        ..SchedulerHealth::default()
+    });
+}
+
+fn report(column: &Column, snapshot: RequestSnapshot) {
+    column
+        .request(RequestEventKind::RequestLeaseAcquired)
+        .snapshot(snapshot)
+        .emit();
+}
+
+#[tokio::test(start_paused = true)]
+async fn work_that_waits_in_the_ready_queue_is_put_down_to_its_endpoint() {
+    for (state, cause) in [
+        (snapshot(4), "sat at its cap of 4 for 100%"),
+        (
+            RequestSnapshot {
+                current_limit: 2,
+                ..snapshot(2)
+            },
+            "was held to about 2 requests at once",
+        ),
+        (
+            RequestSnapshot {
+                paced: true,
+                ..snapshot(1)
+            },
+            "was paced to its rate limit for 100%",
+        ),
+        (
+            RequestSnapshot {
+                cooldown_remaining_seconds: 7.0,
+                ..snapshot(0)
+            },
+            "was paused for 70%",
+        ),
+    ] {
+        let recorder = recorder(Sinks::default());
+        let column = Column::new(&recorder, "answer");
+        report(&column, state);
+        hold(&[(&column, Obstacle::EndpointShare(column.endpoint))]);
+        pass(10.0).await;
+        let verdict = recorder.finish().verdict(None);
+        assert!(
+            verdict
+                .cause
+                .starts_with(&format!("local/answer-model {cause}")),
+            "{verdict}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_pause_of_an_endpoint_that_caught_up_is_not_the_cause() {
+    let recorder = recorder(Sinks::default());
+    let (slow, paused) = (
+        Column::new(&recorder, "slow"),
+        Column::new(&recorder, "paused"),
+    );
+    report(&slow, snapshot(4));
+    report(
+        &paused,
+        RequestSnapshot {
+            cooldown_remaining_seconds: 8.0,
+            ..snapshot(0)
+        },
+    );
+    let slow_is_full = (&slow, Obstacle::EndpointShare(slow.endpoint));
+    hold(&[slow_is_full, (&paused, Obstacle::Cooldown(paused.endpoint))]);
+    pass(8.0).await;
+    hold(&[slow_is_full]);
+    pass(2.0).await;
+    let verdict = recorder.finish().verdict(None);
+    assert_eq!(verdict.shares[&LimitedBy::RequestAdmission], 1.0);
+    assert!(verdict.cause.starts_with("local/slow-model"), "{verdict}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_run_keeps_a_short_timeline_that_loses_no_time() {
+    let recorder = recorder(Sinks::default());
+    let column = Column::new(&recorder, "answer");
+    for minute in 0..20_000 {
+        report(&column, snapshot(minute % 2 * 4));
+        pass(60.0).await;
+    }
+    let aggregates = recorder.finish();
+    let steps = &aggregates.timeline.steps;
+    let in_flight: f32 = steps.iter().map(|step| step.endpoints[0].in_flight).sum();
+    assert!((200..=400).contains(&steps.len()));
+    assert!((in_flight / 2_400_000.0 - 1.0).abs() < 1e-4, "{in_flight}");
+    assert_eq!(aggregates.endpoints[0].traffic.request_seconds, 2_400_000.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn numbers_that_a_provider_sends_cannot_overflow_the_totals() {
+    let recorder = recorder(Sinks::default());
+    let column = Column::new(&recorder, "answer");
+    let usage = Some(warpline_core::model::Usage {
+        input_tokens: u64::MAX,
+        output_tokens: u64::MAX,
+    });
+    for pause in [f64::NAN, f64::INFINITY, -1.0] {
+        let state = RequestSnapshot {
+            cooldown_remaining_seconds: pause,
+            waiters: 1,
+            ..snapshot(4)
+        };
+        column
+            .request(RequestEventKind::ModelRequestCompleted)
+            .usage(usage)
+            .snapshot(state)
+            .emit();
+        pass(1.0).await;
+    }
+    let traffic = &recorder.finish().endpoints[0].traffic;
+    assert_eq!(
+        (
+            traffic.input_tokens,
+            traffic.cooldown_seconds,
+            traffic.at_cap_seconds
+        ),
+        (u64::MAX, 1.0, 2.0)
+    );
+}
