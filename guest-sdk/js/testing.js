@@ -1,0 +1,145 @@
+/** Runs a plugin natively, against scripted answers. */
+
+import { Failure } from "./index.js";
+import { describeColumn, generateJson, host, toJson } from "./runtime.js";
+
+/** @import { ChatRequest, Grants, HttpRequest, Plugin } from "./types.d.ts" */
+
+/**
+ * Each call takes the next answer of its kind. Any answer may be a `Failure`.
+ *
+ * @typedef {object} Script
+ * @property {unknown[]} [chat] Text or JSON data.
+ * @property {(number[][] | Failure)[]} [embed]
+ * @property {({ status?: number, headers?: [string, string][], body?: string } | Failure)[]} [http]
+ * @property {Record<string, string>} [files] Granted files, by path.
+ * @property {Record<string, string>} [environment] Granted variables.
+ * @property {number} [number]
+ * @property {bigint} [seed]
+ * @property {string} [date]
+ */
+
+/**
+ * What the plugin wrote, and the calls that it made, in order.
+ *
+ * @typedef {object} Outcome
+ * @property {unknown} value
+ * @property {Record<string, unknown>} sideColumns
+ * @property {ChatRequest[]} chats
+ * @property {string[][]} embedded
+ * @property {HttpRequest[]} requests
+ */
+
+/**
+ * Generates one row, and lets its `Failure` through. Await one run before starting the next.
+ *
+ * @template Config, Input
+ * @param {Plugin<Config, Input>} plugin
+ * @param {Config} config
+ * @param {Record<string, unknown>} row Its values, by column name.
+ * @param {Script} [script]
+ * @returns {Promise<Outcome>}
+ */
+export async function run(plugin, config, row, script = {}) {
+  const { number = 0, seed = 0n, date = "2026-01-01" } = script;
+  host.grants = () => scriptedGrants(script);
+  const column = plugin.describe(config);
+  // A description that the host could not be given should fail here too.
+  describeColumn(column);
+  const input = Object.entries(column.inputs ?? {}).map(([key, source]) => {
+    if (!Object.hasOwn(row, source)) {
+      throw new Error(`the row has no column \`${source}\``);
+    }
+    return [key, JSON.parse(toJson(row[source]))];
+  });
+
+  /** @type {Outcome} */
+  const outcome = { value: null, sideColumns: {}, chats: [], embedded: [], requests: [] };
+  const text = await generateJson(/** @type {Plugin} */ (plugin), config, {
+    input: Object.fromEntries(input),
+    number,
+    seed,
+    date,
+    chat(request) {
+      mustDeclare("model alias", request.alias, column.modelAliases);
+      const answer = next("chat", script.chat, outcome.chats.push(request));
+      return () => {
+        const reply = answer();
+        return { text: typeof reply === "string" ? reply.trim() : toJson(reply) };
+      };
+    },
+    embed(alias, texts) {
+      mustDeclare("model alias", alias, column.modelAliases);
+      return next("embed", script.embed, outcome.embedded.push(texts));
+    },
+    http(request) {
+      const answer = next("http", script.http, outcome.requests.push(request));
+      return () => {
+        const { status = 200, headers = [], body = "" } = answer();
+        return { status, headers, body: new TextEncoder().encode(body) };
+      };
+    },
+    setSideColumn(name, jsonText) {
+      mustDeclare("side column", name, Object.keys(column.sideColumns ?? {}));
+      outcome.sideColumns[name] = JSON.parse(jsonText);
+    },
+  });
+  return { ...outcome, value: JSON.parse(text) };
+}
+
+/**
+ * @template T
+ * @param {string} kind
+ * @param {(T | Failure)[] | undefined} answers
+ * @param {number} calls How many of this kind were made, with this one.
+ * @returns {() => T}
+ */
+function next(kind, answers, calls) {
+  const answer = answers?.[calls - 1];
+  if (answer === undefined) {
+    throw new Error(`the script has no \`${kind}\` answer left`);
+  }
+  return () => {
+    if (answer instanceof Failure) {
+      throw answer;
+    }
+    return answer;
+  };
+}
+
+/**
+ * @param {string} kind
+ * @param {string} name
+ * @param {string[]} [declared]
+ */
+function mustDeclare(kind, name, declared = []) {
+  if (!declared.includes(name)) {
+    throw new Error(`\`describe\` does not declare the ${kind} \`${name}\``);
+  }
+}
+
+/**
+ * @param {Script} script
+ * @returns {Grants}
+ */
+function scriptedGrants({ files = {}, environment = {} }) {
+  /** @param {string} path */
+  const refuse = (path) => new Failure(`\`${path}\` is not granted`, { code: "not_granted" });
+  return {
+    readFile(path) {
+      if (!Object.hasOwn(files, path)) {
+        throw refuse(path);
+      }
+      return new TextEncoder().encode(files[path]);
+    },
+    listFolder(path) {
+      const folder = path.replace(/\/?$/, "/");
+      const inside = Object.keys(files).filter((file) => file.startsWith(folder));
+      if (inside.length === 0) {
+        throw refuse(path);
+      }
+      return [...new Set(inside.map((file) => file.slice(folder.length).split("/")[0]))].sort();
+    },
+    environmentVariable: (name) => environment[name],
+  };
+}

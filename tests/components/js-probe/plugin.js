@@ -1,0 +1,87 @@
+/** Uses each part of the JavaScript SDK. python-probe does the same, and one test runs both. */
+
+import { ConfigError, Failure, MetadataError, grants } from "#warpline";
+
+/** @param {number} number */
+function explode(number) {
+  throw new RangeError(`no luck with ${number}`);
+}
+
+/** @type {Record<string, import("#warpline").Metadata>} */
+const METADATA = {
+  local: { kind: "local", name: "disk", weight: 2 },
+  model: { kind: "model", aliases: ["writer"] },
+  custom: { kind: "custom-model", namespace: "probe", name: "ranker", version: "v2" },
+};
+
+/** @type {import("#warpline").Plugin<{ metadata?: string, url?: string }, Record<string, string>>} */
+export default {
+  columnType: "probe",
+
+  describe({ metadata }) {
+    if (metadata === "refused") {
+      throw new ConfigError("this configuration is refused");
+    }
+    return {
+      output: {},
+      inputs: { action: "action" },
+      sideColumns: { number: { type: "integer" } },
+      modelAliases: ["writer", "vectors"],
+      by: "batch",
+    };
+  },
+
+  schedulingMetadata({ metadata = "none" }) {
+    if (metadata === "fallback") {
+      throw new MetadataError("unsure", "cannot tell", {
+        diagnostics: ["a clue"],
+        fallback: { kind: "local" },
+      });
+    }
+    return METADATA[metadata];
+  },
+
+  async generate(row, { url = "" }) {
+    row.setSideColumn("number", row.number);
+    switch (row.input.action) {
+      case "random":
+        return Math.random();
+      case "json": {
+        const schema = { type: "object", properties: { n: { const: 7 } }, required: ["n"] };
+        return (await row.chat("writer", "Count.", { schema, temperature: 1, topP: 1 })).json();
+      }
+      case "many": {
+        // More calls, over a batch, than an instance may hold handles for.
+        const calls = Array.from({ length: 20 }, (_, n) => row.chat("writer", `${n}`));
+        return (await Promise.all(calls)).length;
+      }
+      case "embed":
+        return (await row.embed("vectors", ["a", "b"])).length;
+      case "http": {
+        const response = await row.http("POST", url, { headers: { accept: "*/*" }, body: '"é"' });
+        return [response.status, new Map(response.headers).get("content-type"), response.json()];
+      }
+      case "grants":
+        return [
+          new TextDecoder().decode(grants.readFile("/words/a.txt")),
+          grants.listFolder("/words"),
+          grants.environmentVariable("PROBE_WORD"),
+        ];
+      case "undeclared":
+        return row.chat("other", "Hello").catch((failure) => failure.code);
+      case "log":
+        console.warn("noted", row.number);
+        break;
+      case "fail":
+        throw new Failure("not this row");
+      case "retry":
+        throw new Failure("not this time", { retryable: true });
+      case "throw":
+        explode(row.number);
+        break;
+      case "misuse":
+        await row.chat("writer", row.input.absent);
+    }
+    return null;
+  },
+};
