@@ -1,0 +1,3 @@
+providers:
+  - name: local
+    provider_type: mock
