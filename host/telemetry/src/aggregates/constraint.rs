@@ -49,7 +49,11 @@ pub(super) fn binding(
     let running = health.running_local > 0 || health.running_model > 0;
     let window_holds_writes =
         health.row_window_full && health.row_groups_writing > health.row_groups_open / 2;
-    let between_calls = health.running_model > 0 && !endpoints.busy;
+    let share_full = health
+        .groups
+        .iter()
+        .any(|load| matches!(load.withheld_by, Some(Obstacle::EndpointShare(_))));
+    let between_calls = health.running_model > 0 && (share_full || !endpoints.busy);
     [
         (endpoints.holding_work, Constraint::Endpoint),
         (withheld(Obstacle::SandboxMemory), Constraint::SandboxMemory),

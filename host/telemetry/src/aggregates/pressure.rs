@@ -66,18 +66,20 @@ impl Pressure {
     /// Books the `seconds` from `now` on, and says whether the endpoint held work back in them.
     pub(super) fn book(&mut self, now: f64, seconds: f64, traffic: &mut Traffic) -> bool {
         traffic.request_seconds += f64::from(self.in_flight) * seconds;
-        let waiting =
-            self.ready_queue == Demand::Withheld || self.any(|snapshot| snapshot.waiters > 0);
-        self.has_held_work |= waiting;
         let limit = self.limit();
         let full = self.in_flight >= limit
             || self.any(|snapshot| snapshot.in_flight >= snapshot.current_limit.max(1));
+        let paced = self.any(|snapshot| snapshot.paced);
+        // Tasks can fill an endpoint's share while they compute, which is not the endpoint's doing.
+        let waiting = self.any(|snapshot| snapshot.waiters > 0)
+            || self.ready_queue == Demand::Withheld && (full || paced);
+        self.has_held_work |= waiting;
         let paused = self.pause_ending_after(now).is_some();
-        let account = if paused && (waiting || self.ready_queue == Demand::Queued) {
+        let account = if paused && (waiting || self.ready_queue != Demand::None) {
             &mut traffic.cooldown_seconds
         } else if !(waiting || full && self.has_held_work) {
             return false;
-        } else if !full && self.any(|snapshot| snapshot.paced) {
+        } else if !full && paced {
             &mut traffic.at_rate_seconds
         } else if self.in_flight < self.cap
             && self.any(|snapshot| snapshot.current_limit < snapshot.effective_max)
