@@ -72,17 +72,13 @@ impl Claim {
     }
 
     fn with_timestamp(artifact_path: &Path, name: &str) -> Result<Self> {
-        let stamped = format!("{name}_{}", chrono::Local::now().format("%m-%d-%Y_%H%M%S"));
-        let mut candidate = stamped.clone();
-        let mut tries = 1u64;
+        let mut next_name = stamped_names(name);
         loop {
-            if let Some(claim) = Self::lock(artifact_path, &candidate)?
+            if let Some(claim) = Self::lock(artifact_path, &next_name())?
                 && is_vacant(&claim.folder)?
             {
                 return Ok(claim);
             }
-            tries += 1;
-            candidate = format!("{stamped}_{tries}");
         }
     }
 
@@ -105,8 +101,24 @@ impl Claim {
     }
 }
 
+/// `NAME_MM-DD-YYYY_HHMMSS`, and then the same with `_2`, `_3` and so on.
+pub(crate) fn stamped_names(name: &str) -> impl FnMut() -> String + use<> {
+    const ROOM_FOR_STAMP: usize = 30;
+    let name = &name[..name.floor_char_boundary(layout::MOST_NAME_BYTES - ROOM_FOR_STAMP)];
+    let stamped = format!("{name}_{}", chrono::Local::now().format("%m-%d-%Y_%H%M%S"));
+    let mut tries = 0u64;
+    move || {
+        tries += 1;
+        if tries == 1 {
+            stamped.clone()
+        } else {
+            format!("{stamped}_{tries}")
+        }
+    }
+}
+
 /// A run that is killed before it writes `metadata.json` leaves only the folder of partial files.
-fn is_vacant(folder: &Path) -> Result<bool> {
+pub(crate) fn is_vacant(folder: &Path) -> Result<bool> {
     if folder.is_file() {
         return Ok(false);
     }

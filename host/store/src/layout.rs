@@ -18,6 +18,9 @@ pub(crate) const JOURNAL_WAL: &str = "journal.sqlite-wal";
 pub(crate) const JOURNAL_ROLLBACK: &str = "journal.sqlite-journal";
 pub(crate) const DAMAGED_JOURNAL: &str = "journal.damaged.sqlite";
 
+/// Leaves room for a suffix in the usual 255 bytes.
+pub(crate) const MOST_NAME_BYTES: usize = 200;
+
 /// The hidden neighbour `.NAME.SUFFIX` of `folder`.
 pub(crate) fn beside(folder: &Path, suffix: &str) -> PathBuf {
     let mut name = OsString::from(".");
@@ -31,12 +34,10 @@ pub(crate) fn beside(folder: &Path, suffix: &str) -> PathBuf {
 
 /// A dataset's or a processor's name becomes one folder, and must stay that.
 pub(crate) fn check_name(kind: &str, name: &str) -> Result<()> {
-    // Leaves room for a timestamp and a suffix in the usual 255 bytes.
-    const MOST_BYTES: usize = 200;
     let fault = if name.trim().is_empty() {
         "it is empty".into()
-    } else if name.len() > MOST_BYTES {
-        format!("it is longer than {MOST_BYTES} bytes")
+    } else if name.len() > MOST_NAME_BYTES {
+        format!("it is longer than {MOST_NAME_BYTES} bytes")
     } else if let Some(c) = name
         .chars()
         .find(|&c| c.is_control() || r#"<>:"/\|?*"#.contains(c))

@@ -22,7 +22,7 @@ pub struct MergeSpec {
     pub shards: Vec<PathBuf>,
     pub artifact_path: PathBuf,
     pub name: String,
-    /// Take the place of a dataset of that name, once the new one is whole.
+    /// Take the place of a dataset of that name and seed, once the new one is whole.
     pub replace: bool,
 }
 
@@ -54,9 +54,12 @@ pub fn merge(spec: &MergeSpec) -> Result<Merged> {
     };
     let (claim, replaced) = Claim::take(&spec.artifact_path, &spec.name, resume)?;
     if let Some(replaced) = &replaced {
-        if replaced.recipe.shard.is_some() {
+        if replaced.recipe.shard.is_some() || replaced.recipe.seed != first.metadata.recipe.seed {
             return Err(StoreError::new(
-                format!("{} is itself a shard", claim.folder.display()),
+                format!(
+                    "cannot replace {}: it is a shard, or has another seed",
+                    claim.folder.display()
+                ),
                 "choose another name with `-d`",
             ));
         }

@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 use std::path::Path;
 
 use chrono::NaiveDate;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use warpline_core::Reason;
@@ -127,31 +128,7 @@ impl Metadata {
 
     /// `None` if warpline did not make the folder.
     pub(crate) fn find(folder: &Path) -> Result<Option<Self>> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format_version: Option<u64>,
-        }
-
-        let path = folder.join(layout::METADATA);
-        let Some(bytes) = if_present(fs::read(&path)).cannot("read", &path)? else {
-            return Ok(None);
-        };
-        let damaged = |error| {
-            StoreError::new(
-                format!("{} is damaged: {error}", path.display()),
-                "restore it, or start a new dataset with `-r never`",
-            )
-        };
-        match serde_json::from_slice::<Versioned>(&bytes)
-            .map_err(damaged)?
-            .format_version
-        {
-            None => Ok(None),
-            Some(found) if found > FORMAT_VERSION.into() => {
-                Err(StoreError::newer_format(&path, found, FORMAT_VERSION))
-            }
-            Some(_) => serde_json::from_slice(&bytes).map_err(damaged),
-        }
+        read_versioned(&folder.join(layout::METADATA))
     }
 
     pub(crate) fn read(folder: &Path) -> Result<Self> {
@@ -168,5 +145,33 @@ impl Metadata {
 
     pub(crate) fn write(&self, folder: &Path) -> Result<()> {
         files::write_json(folder, layout::METADATA, self)
+    }
+}
+
+/// `None` if there is no such file, or if it has no version and so is not warpline's.
+pub(crate) fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format_version: Option<u64>,
+    }
+
+    let Some(bytes) = if_present(fs::read(path)).cannot("read", path)? else {
+        return Ok(None);
+    };
+    let damaged = |error| {
+        StoreError::new(
+            format!("{} is damaged: {error}", path.display()),
+            "restore it, or start a new dataset with `-r never`",
+        )
+    };
+    match serde_json::from_slice::<Versioned>(&bytes)
+        .map_err(damaged)?
+        .format_version
+    {
+        None => Ok(None),
+        Some(found) if found > FORMAT_VERSION.into() => {
+            Err(StoreError::newer_format(path, found, FORMAT_VERSION))
+        }
+        Some(_) => serde_json::from_slice(&bytes).map_err(damaged),
     }
 }

@@ -131,3 +131,30 @@ impl From<Shard> for String {
         shard.to_string()
     }
 }
+
+/// The largest integer that every reader of JSON keeps exact.
+const MOST_EXACT: u64 = (1 << f64::MANTISSA_DIGITS) - 1;
+
+pub(crate) fn draw_seed() -> u64 {
+    rand::random_range(0..=MOST_EXACT)
+}
+
+pub(crate) fn today() -> NaiveDate {
+    chrono::Utc::now().date_naive()
+}
+
+pub(crate) fn check_rows(rows: u64, shards: u32) -> Result<(), StoreError> {
+    if !(1..=MOST_EXACT).contains(&rows) {
+        return Err(StoreError::new(
+            format!("a dataset cannot have {rows} rows"),
+            format!("give `-n` a number from 1 to {MOST_EXACT}"),
+        ));
+    }
+    if u64::from(shards) > rows {
+        return Err(StoreError::new(
+            format!("{rows} rows cannot fill {shards} shards"),
+            "use fewer shards",
+        ));
+    }
+    Ok(())
+}

@@ -7,20 +7,18 @@ use crate::groups::Groups;
 use crate::journal::{self, Mode, Writer};
 use crate::metadata::{Metadata, Recipe, Status};
 use crate::resume::{self, Course};
-use crate::{DatasetSpec, export, files, layout, replacement};
-
-/// The largest integer that every reader of JSON keeps exact. It bounds row counts and drawn seeds.
-const MOST_EXACT: u64 = (1 << f64::MANTISSA_DIGITS) - 1;
+use crate::spec::{check_rows, draw_seed, today};
+use crate::{DatasetSpec, Shard, export, files, layout, replacement};
 
 impl Dataset {
     /// Finds the dataset's folder, locks it, and takes up what is there as `spec.resume` allows.
     pub fn open(spec: DatasetSpec) -> Result<Self> {
-        check_rows(&spec)?;
+        check_rows(spec.rows, spec.shard.map_or(1, Shard::count))?;
         let (claim, current) = Claim::take(&spec.artifact_path, &spec.name, spec.resume)?;
         let earlier = current.as_ref().map(|current| &current.recipe);
         let seed = match (spec.seed.or(earlier.map(|recipe| recipe.seed)), spec.shard) {
             (Some(seed), _) => seed,
-            (None, None) => rand::random_range(0..=MOST_EXACT),
+            (None, None) => draw_seed(),
             (None, Some(_)) => {
                 return Err(StoreError::new(
                     "a shard needs a seed",
@@ -33,7 +31,7 @@ impl Dataset {
             date: spec
                 .date
                 .or(earlier.map(|recipe| recipe.date))
-                .unwrap_or_else(|| chrono::Utc::now().date_naive()),
+                .unwrap_or_else(today),
             rows: spec.rows,
             shard: spec.shard,
             buffer_size: spec.buffer_size,
@@ -153,21 +151,6 @@ impl Dataset {
             metadata,
             claim,
         })
-    }
-}
-
-fn check_rows(spec: &DatasetSpec) -> Result<()> {
-    let rows = spec.rows;
-    match spec.shard {
-        _ if !(1..=MOST_EXACT).contains(&rows) => Err(StoreError::new(
-            format!("a dataset cannot have {rows} rows"),
-            format!("give `-n` a number from 1 to {MOST_EXACT}"),
-        )),
-        Some(shard) if u64::from(shard.count()) > rows => Err(StoreError::new(
-            format!("{rows} rows cannot fill {} shards", shard.count()),
-            "use fewer shards",
-        )),
-        _ => Ok(()),
     }
 }
 

@@ -100,6 +100,10 @@ impl Entry {
         )
     }
 
+    pub(super) fn row(&self) -> RowId {
+        self.columns().row
+    }
+
     /// SQLite checks its pages' structure, but not their content.
     pub(super) fn checksum(&self) -> i64 {
         let Columns {

@@ -16,7 +16,7 @@ use warpline_core::{CallKey, RowId};
 
 pub(crate) use self::database::Mode;
 use self::database::{Answer, Database, Entry, SqliteContext};
-pub(crate) use self::repair::{Census, combine, examine};
+pub(crate) use self::repair::{Census, combine, examine, hand_over};
 pub(crate) use self::writer::Writer;
 use crate::error::{Result, StoreError};
 

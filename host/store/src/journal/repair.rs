@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rusqlite::ErrorCode;
@@ -49,7 +50,10 @@ pub(crate) fn examine(path: &Path, mode: Mode) -> Result<(Option<Database>, Cens
     files::create_folder(&workshop)?;
     let rebuilt = workshop.join(layout::JOURNAL);
     let mut database = Database::open(&rebuilt, mode).journal("write", &rebuilt)?;
-    copy_readable(path, &mut database, &rebuilt, &mut census)?;
+    copy_readable(path, &mut database, &rebuilt, |entry| {
+        census.count(entry);
+        true
+    })?;
     database.close().journal("write", &rebuilt)?;
     files::remove_file(&path.with_file_name(layout::JOURNAL_WAL))?;
     files::remove_file(&path.with_file_name(layout::JOURNAL_ROLLBACK))?;
@@ -72,7 +76,7 @@ pub(crate) fn combine(sources: impl Iterator<Item = PathBuf>, path: &Path) -> Re
     if sources.peek().is_some() {
         let mut database = Database::open(path, Mode::Local).journal("write", path)?;
         for source in sources {
-            if !copy_readable(&source, &mut database, path, &mut Census::default())? {
+            if !copy_readable(&source, &mut database, path, |_| true)? {
                 notices.push(format!(
                     "{} is damaged, so only its readable answers were copied; no row is affected",
                     source.display()
@@ -82,6 +86,19 @@ pub(crate) fn combine(sources: impl Iterator<Item = PathBuf>, path: &Path) -> Re
         database.close().journal("write", path)?;
     }
     Ok(notices)
+}
+
+/// Adds one shard's entries for some row numbers to another's journal.
+pub(crate) fn hand_over(source: &Path, target: &Path, numbers: Range<u64>) -> Result<()> {
+    if !source.exists() {
+        return Ok(());
+    }
+    let mut database = Database::open(target, Mode::Network).journal("write", target)?;
+    // Damage is reported when its own shard resumes.
+    copy_readable(source, &mut database, target, |entry| {
+        numbers.contains(&entry.row().number)
+    })?;
+    database.close().journal("write", target)
 }
 
 /// SQLite drops a half-written frame without a word.
@@ -132,7 +149,7 @@ fn copy_readable(
     source: &Path,
     target: &mut Database,
     target_path: &Path,
-    census: &mut Census,
+    mut wanted: impl FnMut(&Entry) -> bool,
 ) -> Result<bool> {
     const BYTES_PER_COMMIT: usize = 4 << 20;
     // This pragma makes SQLite read a file that is shorter than its header says.
@@ -141,7 +158,9 @@ fn copy_readable(
     };
     let (mut entries, mut bytes) = (Vec::new(), 0);
     let whole = scan(&database, source, |entry| {
-        census.count(&entry);
+        if !wanted(&entry) {
+            return Ok(());
+        }
         bytes += size_of::<Entry>();
         if let Entry::Answer(_, answer) = &entry {
             bytes += answer.len();

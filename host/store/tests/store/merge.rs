@@ -2,7 +2,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use tempfile::{TempDir, tempdir};
-use warpline_store::{Dataset, DatasetSpec, MergeSpec, Shard, merge};
+use warpline_store::{Dataset, DatasetSpec, MergeSpec, Shard, ShardSet, ShardSetSpec, merge};
 
 use crate::support::*;
 
@@ -177,5 +177,92 @@ fn a_shard_needs_a_seed_and_a_row() {
             &text.parse::<Shard>().unwrap_err().to_string(),
             "index from 0",
         );
+    }
+}
+
+fn shard_set(root: &TempDir, rows: u64) -> ShardSetSpec {
+    ShardSetSpec {
+        artifact_path: root.path().into(),
+        name: "dataset".into(),
+        resume: true,
+        rows,
+        count: 3.try_into().unwrap(),
+        seed: None,
+        date: None,
+    }
+}
+
+#[test]
+fn more_rows_move_answers_to_the_shards_that_now_need_them() {
+    let root = tempdir().unwrap();
+    let open = |rows, index| {
+        let set = ShardSet::prepare(&shard_set(&root, rows)).unwrap();
+        let name = format!("{}{index}", ShardSet::PREFIX);
+        DatasetSpec {
+            artifact_path: set.folder,
+            name,
+            seed: Some(set.seed),
+            date: Some(set.date),
+            ..shard(&root, rows, index, 3)
+        }
+    };
+    (0..3).for_each(|index| drop(run_with_images(open(12, index))));
+    for index in 0..3 {
+        let dataset = Dataset::open(open(27, index)).unwrap();
+        let recalled = dataset.journal().recall(dataset.row_numbers()).unwrap();
+        assert!(
+            dataset
+                .row_numbers()
+                .all(|number| recalled.answer(&key(number)).is_some() == (number < 12))
+        );
+    }
+}
+
+#[test]
+fn a_set_of_shards_is_taken_up_only_as_it_was_made() {
+    let root = tempdir().unwrap();
+    let base = || ShardSetSpec {
+        seed: Some(1),
+        ..shard_set(&root, 12)
+    };
+    assert!(ShardSet::prepare(&base()).unwrap().is_new);
+    assert!(
+        ShardSet::prepare(&ShardSetSpec {
+            resume: false,
+            ..base()
+        })
+        .unwrap()
+        .name
+        .starts_with("dataset_")
+    );
+    run(DatasetSpec {
+        name: "alone".into(),
+        ..spec(&root, 1)
+    });
+    for (spec, cause) in [
+        (
+            ShardSetSpec {
+                seed: Some(2),
+                ..base()
+            },
+            "needs `--seed 1`",
+        ),
+        (
+            ShardSetSpec {
+                count: 4.try_into().unwrap(),
+                ..base()
+            },
+            "needs `--shards 3`",
+        ),
+        (ShardSetSpec { rows: 11, ..base() }, "needs `-n 12` or more"),
+        (
+            ShardSetSpec {
+                name: "alone".into(),
+                ..base()
+            },
+            "its shards are not in",
+        ),
+    ] {
+        assert_says(&ShardSet::prepare(&spec).unwrap_err().to_string(), cause);
     }
 }
