@@ -1,1 +1,18 @@
-//! Reads warpline's job, provider and run-configuration files.
+//! Reads warpline's job, provider and run-configuration files, and checks them into a [`Plan`] with a
+//! fixed output schema.
+
+mod column;
+mod document;
+mod error;
+mod home;
+mod job;
+mod models;
+mod plan;
+mod processor;
+mod run_config;
+mod schema;
+
+pub use error::JobError;
+pub use job::{Job, JobFiles};
+pub use plan::{LoadPlugin, Plan, PlanNode};
+pub use schema::job_schema;

@@ -1,10 +1,12 @@
 //! The settings that users give for models, providers and runs.
 
+mod lenient;
 mod model;
 mod provider;
 mod run;
 mod sampled;
 
+pub(crate) use lenient::Lenient;
 pub use model::{EncodingFormat, GenerationType, InferenceParameters, ModelConfig};
 pub use provider::{ApiKey, ProviderConfig, ProviderType};
 pub use run::{RenderingEngine, RequestAdmissionSettings, RunConfig};

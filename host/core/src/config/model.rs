@@ -37,6 +37,10 @@ pub struct InferenceParameters {
 }
 
 impl InferenceParameters {
+    pub fn cap(&self) -> u32 {
+        self.max_parallel_requests.map_or(4, NonZeroU32::get)
+    }
+
     pub fn generation_type(&self) -> GenerationType {
         let embeds = self.encoding_format.is_some() || self.dimensions.is_some();
         self.generation_type.unwrap_or(if embeds {

@@ -37,6 +37,10 @@ pub enum ProviderType {
 pub struct ApiKey(String);
 
 impl ApiKey {
+    pub fn is_variable(&self, name: &str) -> bool {
+        self.0.trim() == name.trim()
+    }
+
     /// The secret. A name like `OPENAI_API_KEY` must be set; other text, such as `EMPTY`, is the key itself.
     pub fn resolve(&self) -> Result<String, crate::Problem> {
         let written = self.0.trim();

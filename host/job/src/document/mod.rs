@@ -1,0 +1,175 @@
+//! A user's YAML or JSON file, which can say where in it a problem lies.
+
+mod fetch;
+mod scalar;
+mod yaml;
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use serde_json::Value;
+use url::Url;
+use warpline_core::{Problem, Step, excerpt};
+
+use crate::error::{Faults, JobError};
+use yaml::{Place, Position};
+
+/// Lists whose items have names: the list's key, what an item is called, and the key of its name.
+const NAMED_LISTS: [(&str, &str, &str); 6] = [
+    ("columns", "column", "name"),
+    ("model_configs", "model", "alias"),
+    ("plugins", "plugin", "path"),
+    ("processors", "processor", "name"),
+    ("providers", "provider", "name"),
+    ("tool_configs", "tool", "tool_alias"),
+];
+
+/// It has no `Debug`, since it may hold API keys.
+pub(crate) struct Document {
+    name: String,
+    value: Value,
+    /// `None` for a value that no text gave.
+    place: Option<Place>,
+}
+
+impl Document {
+    pub(crate) fn of_value(name: &str, value: Value) -> Self {
+        Self {
+            name: name.into(),
+            value,
+            place: None,
+        }
+    }
+
+    pub(crate) fn read(path: &Path) -> Result<Self, JobError> {
+        let name = path.display().to_string();
+        let text = fetch::read(path).map_err(|problem| JobError::new(&name, problem))?;
+        Self::parse(name, &text)
+    }
+
+    pub(crate) fn download(url: Url) -> Result<Self, JobError> {
+        // The user, password and query may hold secrets.
+        let name = format!("{}{}", url.origin().ascii_serialization(), url.path());
+        let text = fetch::download(url).map_err(|problem| JobError::new(&name, problem))?;
+        Self::parse(name, &text)
+    }
+
+    pub(crate) fn parse(name: String, text: &str) -> Result<Self, JobError> {
+        match yaml::parse(text) {
+            Ok(Some(root)) => Ok(Self {
+                name,
+                value: root.value,
+                place: Some(root.place),
+            }),
+            Ok(None) => Ok(Self {
+                name,
+                value: Value::Null,
+                place: None,
+            }),
+            Err((position, problem)) => {
+                Err(JobError::new(place_text(&name, Some(position)), problem))
+            }
+        }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn value(&self) -> &Value {
+        &self.value
+    }
+
+    /// The part under `key`, as a document of its own.
+    pub(crate) fn into_part(mut self, key: &str) -> Self {
+        let index = part(&self.value, &key.into()).map(|(index, _)| index);
+        Self {
+            value: self.value.get_mut(key).map(Value::take).unwrap_or_default(),
+            place: self
+                .place
+                .zip(index)
+                .map(|(mut place, index)| place.parts.swap_remove(index)),
+            name: self.name,
+        }
+    }
+
+    /// Reads each item of the list under `key`. Faulty items, and those that repeat a name, go to `faults`.
+    pub(crate) fn items<T>(
+        &self,
+        key: &str,
+        faults: &mut Faults,
+        mut read: impl FnMut(&Value) -> Result<T, Problem>,
+    ) -> Vec<T> {
+        let mut names = HashSet::new();
+        let mut items = Vec::new();
+        for (index, item) in self.value[key].as_array().into_iter().flatten().enumerate() {
+            let result = match name_of(key, item) {
+                Some((kind, name_key, name)) if !names.insert(name) => {
+                    let problem =
+                        Problem::new(format!("an earlier {kind} has the same `{name_key}`"));
+                    Err(problem.fix("change or remove one of them").at(name_key))
+                }
+                _ => read(item),
+            };
+            items.extend(
+                faults.keep(result.map_err(|problem| self.locate(problem.at(index).at(key)))),
+            );
+            if faults.is_full() {
+                break;
+            }
+        }
+        items
+    }
+
+    /// Places a problem at the deepest part of its path that the document has.
+    pub(crate) fn locate(&self, mut problem: Problem) -> JobError {
+        let position = self.position(&problem.path);
+        let mut subject = Vec::new();
+        if let [Step::Key(list), Step::Index(index), ..] = problem.path.as_slice()
+            && let Some((kind, _, name)) = name_of(list, &self.value[list][index])
+        {
+            subject.push(format!("{kind} `{}`", excerpt(name, 80)));
+            problem.path.drain(..2);
+        }
+        if !problem.path.is_empty() {
+            subject.push(excerpt(&problem.path_text(), 120));
+        }
+        if !subject.is_empty() {
+            problem.cause = format!("{}: {}", subject.join(", "), problem.cause);
+        }
+        JobError::new(place_text(&self.name, position), problem)
+    }
+
+    fn position(&self, path: &[Step]) -> Option<Position> {
+        let (mut value, mut place) = (&self.value, self.place.as_ref()?);
+        for step in path {
+            let Some((index, inner)) = part(value, step) else {
+                break;
+            };
+            (value, place) = (inner, &place.parts[index]);
+        }
+        Some(place.position)
+    }
+}
+
+fn part<'a>(value: &'a Value, step: &Step) -> Option<(usize, &'a Value)> {
+    match step {
+        Step::Index(index) => Some((*index, value.get(index)?)),
+        Step::Key(key) => Some((
+            value.as_object()?.keys().position(|other| other == key)?,
+            &value[key],
+        )),
+    }
+}
+
+fn name_of<'a>(list: &str, item: &'a Value) -> Option<(&'static str, &'static str, &'a str)> {
+    let (_, kind, name_key) = NAMED_LISTS.into_iter().find(|(key, ..)| *key == list)?;
+    Some((kind, name_key, item[name_key].as_str()?))
+}
+
+fn place_text(name: &str, position: Option<Position>) -> String {
+    match position {
+        Some(Position { line, column }) => format!("{name}:{line}:{column}"),
+        None => name.to_owned(),
+    }
+}

@@ -1,0 +1,250 @@
+//! A job's files, read and checked as far as they can be without building any column.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use url::Url;
+use warpline_core::config::RunConfig;
+use warpline_core::{ColumnSpec, JobContext, Problem, decode};
+
+use crate::column::{self, Column};
+use crate::document::Document;
+use crate::error::{Faults, JobError};
+use crate::home::Home;
+use crate::models::{Models, Providers};
+use crate::processor::Processor;
+use crate::run_config;
+
+pub(crate) const WRAPPER: &str = "data_designer";
+const MOST_COLUMNS: usize = 10_000;
+
+/// Where a job's files are.
+#[derive(Clone, Debug, Default)]
+pub struct JobFiles {
+    /// A path, or an HTTP or HTTPS address.
+    pub job: PathBuf,
+    pub run_config: Option<PathBuf>,
+    /// Read in place of the home folder's `model_providers.yaml`.
+    pub providers: Option<PathBuf>,
+}
+
+/// A job with its models, providers and run configuration. [`Job::plan`] builds its columns.
+pub struct Job {
+    pub(crate) document: Arc<Document>,
+    pub(crate) folder: PathBuf,
+    pub(crate) columns: Vec<Column>,
+    pub(crate) specs: Vec<ColumnSpec>,
+    pub(crate) processors: Vec<Processor>,
+    pub(crate) models: Models,
+    pub(crate) providers: Arc<Providers>,
+    pub(crate) mcp_providers: Document,
+    pub(crate) run_config: RunConfig,
+    pub(crate) warnings: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Export {
+    #[serde(rename = "data_designer")]
+    _job: IgnoredAny,
+    #[serde(default, rename = "library_version")]
+    _version: IgnoredAny,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Sections {
+    columns: Vec<IgnoredAny>,
+    model_configs: Option<Vec<IgnoredAny>>,
+    tool_configs: Option<Vec<IgnoredAny>>,
+    profilers: Option<Vec<IgnoredAny>>,
+    #[serde(rename = "seed_config")]
+    _seed: Option<IgnoredAny>,
+    #[serde(rename = "constraints")]
+    _constraints: Option<Vec<IgnoredAny>>,
+    #[serde(rename = "processors")]
+    _processors: Option<Vec<IgnoredAny>>,
+    #[serde(rename = "plugins")]
+    _plugins: Option<Vec<IgnoredAny>>,
+}
+
+impl Job {
+    /// Reads the files, and those of `$DATA_DESIGNER_HOME` that the job needs. It blocks, and a URL
+    /// must be loaded outside an async runtime.
+    pub fn load(files: &JobFiles) -> Result<Self, JobError> {
+        let home = Home::from_environment();
+        let url = files.job.to_str().and_then(|text| Url::parse(text).ok());
+        let (job, folder) = match url.filter(|url| matches!(url.scheme(), "http" | "https")) {
+            Some(url) => (Document::download(url), None),
+            None => (read_job_file(&files.job), files.job.parent()),
+        };
+        let folder = folder
+            .filter(|folder| !folder.as_os_str().is_empty())
+            .unwrap_or(Path::new("."));
+        let providers = files
+            .providers
+            .as_deref()
+            .map_or_else(|| home.providers(), Document::read);
+        let no_settings = || Ok(Document::of_value("run configuration", Value::Null));
+        let run_config = files
+            .run_config
+            .as_deref()
+            .map_or_else(no_settings, Document::read);
+        Self::assemble(job, providers, run_config, &home, folder)
+    }
+
+    /// A job that reads no settings file. `providers` is a list or `{providers: [...]}`, and null
+    /// means the defaults, as it does for `run_config`. Paths start at the working directory.
+    pub fn from_values(job: Value, providers: Value, run_config: Value) -> Result<Self, JobError> {
+        let home = Home::none();
+        let providers = match providers {
+            Value::Null => home.providers(),
+            Value::Array(list) => Ok(Document::of_value("providers", json!({"providers": list}))),
+            file => Ok(Document::of_value("providers", file)),
+        };
+        let run_config = Document::of_value("run configuration", run_config);
+        Self::assemble(
+            Ok(Document::of_value("job", job)),
+            providers,
+            Ok(run_config),
+            &home,
+            Path::new("."),
+        )
+    }
+
+    pub fn run_config(&self) -> &RunConfig {
+        &self.run_config
+    }
+
+    pub fn run_config_mut(&mut self) -> &mut RunConfig {
+        &mut self.run_config
+    }
+
+    fn assemble(
+        job: Result<Document, JobError>,
+        providers: Result<Document, JobError>,
+        run_config: Result<Document, JobError>,
+        home: &Home,
+        folder: &Path,
+    ) -> Result<Self, JobError> {
+        let mut faults = Faults::default();
+        let mut warnings = Vec::new();
+        let job = faults.keep(job.and_then(unwrap_job));
+        let providers = faults.keep(providers.and_then(Providers::of_file));
+        let run_config =
+            faults.keep(run_config.and_then(|file| run_config::read(&file, &mut warnings)));
+        let Some((document, sections)) = job else {
+            return Err(faults.take());
+        };
+
+        let has = |section: &Option<Vec<IgnoredAny>>| {
+            section.as_ref().is_some_and(|list| !list.is_empty())
+        };
+        let (columns, specs) = document
+            .items("columns", &mut faults, column::read)
+            .into_iter()
+            .unzip();
+        let processors = document.items("processors", &mut faults, Processor::read);
+        let models = faults.keep(if has(&sections.model_configs) {
+            Models::listed_in(document.clone())
+        } else {
+            home.models().and_then(Models::of_file)
+        });
+        let mcp_providers = faults.keep(if has(&sections.tool_configs) {
+            home.mcp_providers()
+        } else {
+            Home::none().mcp_providers()
+        });
+        if has(&sections.profilers) {
+            warnings.push("`profilers` is not supported, so no model writes a report on the judges' scores; the dataset is the same without it".into());
+        }
+        let (Some(providers), Some(run_config), Some(models), Some(mcp_providers)) =
+            (providers, run_config, models, mcp_providers)
+        else {
+            return Err(faults.take());
+        };
+        faults.check()?;
+        Ok(Self {
+            document,
+            folder: folder.into(),
+            columns,
+            specs,
+            processors,
+            models,
+            providers: providers.into(),
+            mcp_providers,
+            run_config,
+            warnings,
+        })
+    }
+
+    pub(crate) fn section(&self, key: &str) -> &Value {
+        &self.document.value()[key]
+    }
+
+    pub(crate) fn context(&self) -> JobContext<'_> {
+        JobContext {
+            columns: &self.specs,
+            models: &self.models.configs,
+            run_config: &self.run_config,
+            folder: &self.folder,
+        }
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job")
+            .field("file", &self.document.name())
+            .finish_non_exhaustive()
+    }
+}
+
+fn read_job_file(path: &Path) -> Result<Document, JobError> {
+    if path
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("py"))
+    {
+        let problem = Problem::new("warpline does not run Python job files")
+            .fix("export the job with `load_config_builder().write_config(\"job.yaml\")` in that file, and give job.yaml");
+        return Err(JobError::new(path.display(), problem));
+    }
+    Document::read(path)
+}
+
+fn unwrap_job(mut document: Document) -> Result<(Arc<Document>, Sections), JobError> {
+    if document.value().get(WRAPPER).is_some() {
+        decode::<Export>(document.value()).map_err(|mut problem| {
+            if !problem.path.is_empty() {
+                problem.fix = Some(format!("indent it under `{WRAPPER}`, beside `columns`"));
+            }
+            document.locate(problem)
+        })?;
+        document = document.into_part(WRAPPER);
+    }
+    let sections = read_sections(document.value()).map_err(|problem| document.locate(problem))?;
+    Ok((document.into(), sections))
+}
+
+fn read_sections(job: &Value) -> Result<Sections, Problem> {
+    if !job.is_object() {
+        return Err(Problem::new("this is not a job")
+            .fix("a job is a YAML or JSON mapping with a `columns` list"));
+    }
+    let sections: Sections = decode(job)?;
+    match sections.columns.len() {
+        0 => Err(Problem::new("the job has no column")
+            .fix("add one")
+            .at("columns")),
+        1..=MOST_COLUMNS => Ok(sections),
+        _ => Err(
+            Problem::new(format!("the job has more than {MOST_COLUMNS} columns"))
+                .fix("split it")
+                .at("columns"),
+        ),
+    }
+}

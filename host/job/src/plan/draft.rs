@@ -1,0 +1,257 @@
+//! Builds each generator of a job alone, before they are linked.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use warpline_core::config::ApiKey;
+use warpline_core::{ColumnSpec, ColumnType, Generator, Input, Problem, Step};
+use warpline_generators::{Tools, column_types};
+use warpline_samplers::Samplers;
+use warpline_seeds::Seed;
+
+use super::skip::SkipRule;
+use super::transform::Transform;
+use super::{LoadPlugin, Origin};
+use crate::column::{Column, misspelt_common_key};
+use crate::error::Faults;
+use crate::processor::Processor;
+use crate::{Job, JobError};
+
+pub(super) const SEED_TYPE: &str = "seed-dataset";
+const SAMPLER_TYPE: &str = "sampler";
+
+pub(super) struct Draft {
+    pub(super) origin: Origin,
+    pub(super) name: String,
+    pub(super) column_type: String,
+    pub(super) generator: Arc<dyn Generator>,
+    pub(super) skip: Option<SkipRule>,
+    /// Of what the job file only points to: a plugin's code, or the seed's content.
+    pub(super) content_fingerprint: Option<String>,
+}
+
+impl Draft {
+    pub(super) fn inputs(&self) -> impl Iterator<Item = Input> {
+        let own = self.generator.description().inputs.iter().cloned();
+        own.chain(self.skip.iter().flat_map(SkipRule::inputs))
+    }
+}
+
+/// The seed, the columns in the file's order, then the transforms. What cannot be built is left out.
+pub(super) fn build_all(
+    job: &Job,
+    extra: &[Arc<dyn ColumnType>],
+    load_plugin: LoadPlugin<'_>,
+    faults: &mut Faults,
+    warnings: &mut Vec<String>,
+) -> Vec<Draft> {
+    let types = Types::gather(job, extra, load_plugin, faults);
+    let mut drafts = Vec::new();
+    let mut add = |origin: Origin, built: Result<Option<Draft>, Problem>, faults: &mut Faults| {
+        drafts.extend(
+            faults
+                .keep(built.map_err(|problem| origin.locate(&job.document, problem)))
+                .flatten(),
+        );
+    };
+    add(Origin::Seed, open_seed(job, warnings), faults);
+    for (index, (column, spec)) in job.columns.iter().zip(&job.specs).enumerate() {
+        if !faults.is_full() {
+            add(
+                Origin::Column(index),
+                types.build(index, column, spec, job),
+                faults,
+            );
+        }
+    }
+    for (index, processor) in job.processors.iter().enumerate() {
+        if let Processor::SchemaTransform(processor) = processor {
+            let draft = Transform::new(&processor.template).map(|transform| Draft {
+                origin: Origin::Processor(index),
+                name: format!("processor {}", processor.name),
+                column_type: "schema_transform".into(),
+                generator: Arc::new(transform),
+                skip: None,
+                content_fingerprint: None,
+            });
+            add(Origin::Processor(index), draft.map(Some), faults);
+        }
+    }
+    drafts
+}
+
+fn open_seed(job: &Job, warnings: &mut Vec<String>) -> Result<Option<Draft>, Problem> {
+    let config = job.section("seed_config");
+    if config.is_null() {
+        return Ok(None);
+    }
+    let seed = Seed::open(config, &job.folder)?;
+    warnings.extend_from_slice(seed.warnings());
+    Ok(Some(Draft {
+        origin: Origin::Seed,
+        name: SEED_TYPE.into(),
+        column_type: SEED_TYPE.into(),
+        content_fingerprint: Some(seed.fingerprint().to_string()),
+        generator: Arc::new(seed),
+        skip: None,
+    }))
+}
+
+struct Types {
+    known: Vec<Arc<dyn ColumnType>>,
+    /// Some could not be set up, so a column's type may exist though it is not known.
+    incomplete: bool,
+}
+
+impl Types {
+    fn gather(
+        job: &Job,
+        extra: &[Arc<dyn ColumnType>],
+        load_plugin: LoadPlugin<'_>,
+        faults: &mut Faults,
+    ) -> Self {
+        let samplers = Samplers::new(&job.specs, job.section("constraints"));
+        let samplers =
+            faults.keep(samplers.map_err(|problem| job.document.locate(problem.at("constraints"))));
+        let tools = faults.keep(tools(job));
+        let mut incomplete = samplers.is_none() || tools.is_none();
+        let mut known: Vec<Arc<dyn ColumnType>> = Vec::new();
+        known.extend(samplers.map(|samplers| Arc::new(samplers) as _));
+        known.extend(tools.into_iter().flat_map(column_types));
+        known.extend_from_slice(extra);
+        job.document.items("plugins", faults, |entry| {
+            let loaded = check_no_key_is_granted(entry, job)
+                .and_then(|()| load_plugin(entry, &job.context()));
+            let plugin = loaded.inspect_err(|_| incomplete = true)?;
+            let name = plugin.name();
+            if name == SEED_TYPE || known.iter().any(|other| other.name() == name) {
+                return Err(Problem::new(format!(
+                    "it adds the column type `{name}`, which exists already"
+                ))
+                .fix("list the plugin once, or give its column type another name"));
+            }
+            known.push(plugin);
+            Ok(())
+        });
+        Self { known, incomplete }
+    }
+
+    fn build(
+        &self,
+        index: usize,
+        column: &Column,
+        spec: &ColumnSpec,
+        job: &Job,
+    ) -> Result<Option<Draft>, Problem> {
+        let Some(column_type) = self
+            .known
+            .iter()
+            .find(|known| known.name() == spec.column_type)
+        else {
+            return if self.incomplete {
+                Ok(None)
+            } else {
+                Err(self.unknown(&spec.column_type).at("column_type"))
+            };
+        };
+        let generator = column_type
+            .build(spec, &job.context())
+            .map_err(suggest_common_key)?;
+        let description = generator.description();
+        for alias in &description.model_aliases {
+            job.context().model(alias, None)?;
+        }
+        let Some(output) = description.outputs.first() else {
+            return Err(Problem::new("its type writes no column").at("column_type"));
+        };
+        let skip = match &column.skip {
+            Some(_) if spec.column_type == SAMPLER_TYPE => {
+                let problem = Problem::new("a sampler cannot be skipped");
+                return Err(problem
+                    .fix("use `conditional_params`, or skip the columns that read it")
+                    .at("skip"));
+            }
+            Some(skip) => Some(SkipRule::new(skip, &output.field().data_type)?),
+            None => None,
+        };
+        Ok(Some(Draft {
+            origin: Origin::Column(index),
+            name: spec.name.clone(),
+            column_type: spec.column_type.clone(),
+            generator,
+            skip,
+            content_fingerprint: column_type.fingerprint(),
+        }))
+    }
+
+    fn unknown(&self, name: &str) -> Problem {
+        match name {
+            "custom" => Problem::new("`custom` columns call a Python function, which a job file does not hold")
+                .fix("make the function a plugin with `warpline plugin new`, and list it under `plugins`"),
+            SEED_TYPE => Problem::new("a seed's columns are added by themselves")
+                .fix("remove this column, and give `seed_config`"),
+            _ => {
+                let mut problem = Problem::unknown(
+                    "column type",
+                    name,
+                    self.known.iter().map(|known| known.name()),
+                );
+                problem.fix = problem.fix.map(|fix| {
+                    format!("{fix} (a plugin's type needs the plugin listed under `plugins`)")
+                });
+                problem
+            }
+        }
+    }
+}
+
+fn check_no_key_is_granted(plugin: &Value, job: &Job) -> Result<(), Problem> {
+    let of_models = job
+        .providers
+        .configs
+        .iter()
+        .filter_map(|provider| provider.api_key.clone());
+    let tool_servers = job.mcp_providers.value()["providers"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    let of_tools = tool_servers.filter_map(|server| server["api_key"].as_str().map(ApiKey::from));
+    let keys: Vec<ApiKey> = of_models.chain(of_tools).collect();
+    let is_key = |name: &Value| {
+        name.as_str()
+            .is_some_and(|name| keys.iter().any(|key| key.is_variable(name)))
+    };
+    match plugin["grants"]["env"]
+        .as_array()
+        .and_then(|names| names.iter().position(is_key))
+    {
+        Some(index) => Err(Problem::new(
+            "this variable holds a provider's API key, which no plugin may see",
+        )
+        .fix("remove it; a plugin calls models by their aliases")
+        .at(index)
+        .at("env")
+        .at("grants")),
+        None => Ok(()),
+    }
+}
+
+fn tools(job: &Job) -> Result<Tools, JobError> {
+    let servers = Some(job.mcp_providers.value()).filter(|servers| !Value::is_null(servers));
+    Tools::new(job.section("tool_configs"), servers).map_err(|problem| {
+        if problem.path.first() == Some(&"providers".into()) {
+            job.mcp_providers.locate(problem)
+        } else {
+            job.document.locate(problem.at("tool_configs"))
+        }
+    })
+}
+
+fn suggest_common_key(problem: Problem) -> Problem {
+    match problem.path.as_slice() {
+        [Step::Key(key)] if problem.cause.starts_with("unknown key") => {
+            misspelt_common_key(key).unwrap_or(problem)
+        }
+        _ => problem,
+    }
+}

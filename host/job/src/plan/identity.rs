@@ -1,0 +1,177 @@
+//! The job as it is stored beside a dataset, and the hashes by which runs are told to be alike.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use url::Url;
+use warpline_core::config::{InferenceParameters, ModelConfig};
+use warpline_core::{Destination, StoredColumn};
+
+use super::draft::Draft;
+use super::{Origin, PlanNode};
+use crate::Job;
+use crate::job::WRAPPER;
+
+/// They change how fast a value comes, never what it is.
+const PACE_KEYS: [&str; 5] = [
+    "max_parallel_requests",
+    "timeout",
+    "timeout_sec",
+    "max_retries",
+    "retry_backoff",
+];
+const SECRET_KEYS: [&str; 6] = [
+    "api_key",
+    "api-key",
+    "x-api-key",
+    "authorization",
+    "token",
+    "password",
+];
+
+/// The job's sections, with the models that it may have taken from the home folder, and no secret.
+pub(super) struct Identity(Value);
+
+impl Identity {
+    pub(super) fn new(job: &Job, models_in_use: &[ModelConfig]) -> Self {
+        let mut sections = job.document.value().clone();
+        if sections["model_configs"]
+            .as_array()
+            .is_none_or(Vec::is_empty)
+        {
+            sections["model_configs"] = json!(models_in_use);
+        }
+        if let Some(source) = sections.pointer_mut("/seed_config/source") {
+            forget_secrets(source);
+        }
+        for (list, holder) in [
+            ("model_configs", "/inference_parameters/extra_body"),
+            ("columns", "/validator_params"),
+        ] {
+            let items = sections[list].as_array_mut().into_iter().flatten();
+            items
+                .filter_map(|item| item.pointer_mut(holder))
+                .for_each(forget_secrets);
+        }
+        Self(sections)
+    }
+
+    /// Covers the node's configuration and models, and through `upstream` all that it reads.
+    pub(super) fn node_fingerprint(
+        &self,
+        draft: &Draft,
+        models: &[ModelConfig],
+        upstream: &[&str],
+    ) -> String {
+        let entries_with = |list: &str, key: &str, wanted: &Value| -> Vec<Value> {
+            let entries = self.0[list].as_array().into_iter().flatten();
+            entries
+                .filter(|entry| entry[key] == *wanted)
+                .map(essence)
+                .collect()
+        };
+        let configuration = match draft.origin {
+            Origin::Seed => {
+                let mut seed = essence(&self.0["seed_config"]);
+                seed["source"] = essence(&seed["source"]);
+                seed
+            }
+            Origin::Processor(index) => essence(&self.0["processors"][index]),
+            Origin::Column(index) => {
+                let mut column = self.0["columns"][index].clone();
+                column["drop"] = Value::Null;
+                column["validator_params"] = essence(&column["validator_params"]);
+                json!([
+                    essence(&column),
+                    entries_with("constraints", "target_column", &column["name"]),
+                    entries_with("tool_configs", "tool_alias", &column["tool_alias"]),
+                ])
+            }
+        };
+        let aliases = &draft.generator.description().model_aliases;
+        let models: Vec<_> = models
+            .iter()
+            .filter(|model| aliases.contains(&model.alias))
+            .map(without_pace)
+            .collect();
+        // The seed's content has a fingerprint of its own, so that a changed file gets its own message.
+        let code = draft
+            .content_fingerprint
+            .as_ref()
+            .filter(|_| draft.origin != Origin::Seed);
+        sha256(&json!([configuration, models, code, upstream]))
+    }
+
+    pub(super) fn config_hash(nodes: &[PlanNode], columns: &[StoredColumn]) -> String {
+        let kept = columns
+            .iter()
+            .filter(|column| column.destination == Destination::Dataset);
+        let written: Vec<_> = kept.map(|column| &column.field.name).collect();
+        let fingerprints: Vec<_> = nodes.iter().map(|node| &node.fingerprint).collect();
+        format!("sha256:{}", sha256(&json!([fingerprints, written])))
+    }
+
+    pub(super) fn into_builder_config(self) -> Value {
+        json!({WRAPPER: self.0, "library_version": concat!("warpline ", env!("CARGO_PKG_VERSION"))})
+    }
+}
+
+/// An entry's own keys, sorted, less those that are null or only set the pace. Deeper keys keep their
+/// order, which decides a schema's fields and which condition wins.
+fn essence(entry: &Value) -> Value {
+    let Some(keys) = entry.as_object() else {
+        return entry.clone();
+    };
+    let kept = keys
+        .iter()
+        .filter(|(key, value)| !value.is_null() && !PACE_KEYS.contains(&key.as_str()));
+    json!(kept.collect::<BTreeMap<_, _>>())
+}
+
+fn without_pace(model: &ModelConfig) -> Value {
+    let parameters = InferenceParameters {
+        generation_type: Some(model.inference_parameters.generation_type()),
+        max_parallel_requests: None,
+        requests_per_minute: None,
+        tokens_per_minute: None,
+        timeout: None,
+        ..model.inference_parameters.clone()
+    };
+    let mut parameters = json!(parameters);
+    forget_secrets(&mut parameters["extra_body"]);
+    json!([
+        model.alias,
+        model.model,
+        model.provider,
+        essence(&parameters)
+    ])
+}
+
+/// Empties the keys that hold credentials, and takes credentials out of addresses.
+fn forget_secrets(holder: &mut Value) {
+    let is_secret = |key: &str| {
+        SECRET_KEYS
+            .iter()
+            .any(|secret| key.eq_ignore_ascii_case(secret))
+    };
+    for (key, value) in holder.as_object_mut().into_iter().flatten() {
+        if is_secret(key) {
+            *value = Value::Null;
+        } else if key.starts_with("endpoint")
+            && let Some(url) = value.as_str().and_then(|text| Url::parse(text).ok())
+            && (url.query().is_some() || url.authority().contains('@'))
+        {
+            *value = format!("{}{}", url.origin().ascii_serialization(), url.path()).into();
+        } else if key.contains("headers") {
+            forget_secrets(value);
+        }
+    }
+}
+
+fn sha256(value: &Value) -> String {
+    Sha256::digest(value.to_string())
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}

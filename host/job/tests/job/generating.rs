@@ -1,0 +1,152 @@
+//! The generators that the plan itself adds, and where columns go.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+use warpline_core::{Batch, ColumnScope, Destination, Offline, RowId, RowTable};
+use warpline_job::{Job, Plan};
+
+use crate::{ask, expression, no_plugin, pick, plan, with, writer};
+
+/// Every column of 20 rows, by name. No model answers.
+fn generate(plan: &Plan) -> Vec<Value> {
+    const ROWS: u32 = 20;
+    let table = Arc::new(RowTable::new(
+        (0..ROWS.into()).map(RowId::first_draw).collect(),
+        plan.columns.len(),
+    ));
+    for node in &plan.nodes {
+        let scope = ColumnScope::new(&node.name, Arc::default(), node.inputs.clone());
+        let batch = Batch::new(
+            scope.into(),
+            table.clone(),
+            (0..ROWS).collect(),
+            Arc::new(Offline),
+        );
+        for (slot, result) in futures::executor::block_on(node.generator.generate(batch))
+            .into_iter()
+            .enumerate()
+        {
+            table.fill(slot, node.first_column, result.unwrap());
+        }
+    }
+    let row = |slot| {
+        let cells = plan.columns.iter().enumerate();
+        let cells = cells.map(|(index, column)| {
+            (
+                column.field.name.clone(),
+                table.row(slot).get(index).unwrap().clone(),
+            )
+        });
+        Value::Object(cells.collect::<Map<_, _>>())
+    };
+    (0..ROWS as usize).map(row).collect()
+}
+
+#[test]
+fn a_skip_spreads_to_readers_unless_they_opt_out() {
+    let job = json!({"columns": [
+        pick("n", json!([1, 2])),
+        with(expression("a", "{{ n * 10 }}"), json!({"dtype": "int", "skip": {"when": "{{ n == 1 }}", "value": "0"}})),
+        expression("follows", "a is {{ a }}"),
+        with(expression("own_value", "{{ follows }}"), json!({"skip": {"when": "{{ n > 5 }}", "value": 7}})),
+        with(expression("opts_out", "a is {{ a }}"), json!({"propagate_skip": false})),
+        with(expression("only_asks", "kept"), json!({"skip": {"when": "{{ a > 99 }}"}})),
+    ]});
+    let rows = generate(&plan(job).unwrap());
+    let skipped = json!({"n": 1, "a": 0, "follows": null, "own_value": "7", "opts_out": "a is 0", "only_asks": "kept"});
+    let made = json!({"n": 2, "a": 20, "follows": "a is 20", "own_value": "a is 20", "opts_out": "a is 20", "only_asks": "kept"});
+    assert!(rows.contains(&skipped) && rows.contains(&made), "{rows:?}");
+    assert!(rows.iter().all(|row| *row == skipped || *row == made));
+}
+
+#[test]
+fn a_skipped_model_column_makes_no_call_and_has_null_side_columns() {
+    let skipped =
+        json!({"with_trace": "all_messages", "skip": {"when": "{{ n.no.such }}", "value": "none"}});
+    let job = json!({"model_configs": [writer(json!({}))], "columns": [pick("n", json!([1])), with(ask("a", "Hi"), skipped)]});
+    assert_eq!(
+        generate(&plan(job).unwrap())[0],
+        json!({"n": 1, "a": "none", "a__trace": null})
+    );
+}
+
+#[test]
+fn a_transform_renders_text_at_any_depth_and_keeps_other_literals() {
+    let template = json!({
+        "n": "{{ n }}",
+        "messages": [{"role": "user", "content": "Say \"{{ big }}\""}, {"role": "tool", "weight": 0.5}],
+        "version": 2,
+    });
+    let plan = plan(json!({
+        "columns": [pick("n", json!([1])), with(expression("big", "{{ n > 0 }}"), json!({"dtype": "bool"}))],
+        "processors": [{"name": "chat", "processor_type": "schema_transform", "template": template}],
+    }))
+    .unwrap();
+    let row = generate(&plan).remove(0);
+    assert_eq!(row["n"], "1");
+    assert_eq!(
+        row["messages"],
+        json!([{"role": "user", "content": "Say \"true\""}, {"role": "tool", "weight": 0.5}])
+    );
+    let written = plan
+        .columns
+        .iter()
+        .filter(|column| column.destination == Destination::Processor("chat".into()));
+    let types: Vec<_> = written
+        .clone()
+        .map(|column| column.field.data_type.to_string())
+        .collect();
+    assert_eq!(types, ["string", "list[object]", "int"]);
+    for column in written {
+        let value = &row[&column.field.name];
+        assert_eq!(
+            column.field.data_type.conform(value.clone()).as_ref(),
+            Ok(value)
+        );
+    }
+}
+
+#[test]
+fn columns_keep_the_files_order_and_dropping_spares_side_columns() {
+    let job = json!({
+        "model_configs": [writer(json!({}))],
+        "columns": [
+            with(ask("a", "{{ tmp_b }}"), json!({"with_trace": "last_message", "drop": true})),
+            expression("tmp_b", "{{ c }}"),
+            expression("c", "x"),
+        ],
+        "processors": [{"name": "tidy", "processor_type": "drop_columns", "column_names": ["tmp_*"]}],
+    });
+    for (preserve, dropped) in [
+        (true, Destination::DroppedColumns),
+        (false, Destination::Nowhere),
+    ] {
+        let job = Job::from_values(
+            job.clone(),
+            json!([]),
+            json!({"preserve_dropped_columns": preserve}),
+        );
+        let plan = job.unwrap().plan(&[], &no_plugin).unwrap();
+        let columns: Vec<_> = plan
+            .columns
+            .iter()
+            .map(|column| (column.field.name.as_str(), &column.destination))
+            .collect();
+        assert_eq!(
+            columns,
+            [
+                ("a", &dropped),
+                ("a__trace", &Destination::Dataset),
+                ("tmp_b", &dropped),
+                ("c", &Destination::Dataset)
+            ]
+        );
+        let nodes: Vec<_> = plan
+            .nodes
+            .iter()
+            .map(|node| (node.name.as_str(), node.depends_on.as_slice()))
+            .collect();
+        assert_eq!(nodes, [("c", &[][..]), ("tmp_b", &[0]), ("a", &[1])]);
+    }
+}
