@@ -1,0 +1,53 @@
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::{Map, Value};
+
+/// What a configured column reads, writes and calls.
+#[derive(Clone, Debug, Default)]
+pub struct Column {
+    pub(crate) by_batch: bool,
+    pub(crate) inputs: Map<String, Value>,
+    pub(crate) side_columns: Map<String, Value>,
+    pub(crate) model_aliases: Vec<String>,
+}
+
+impl Column {
+    /// Each row gets an instance of its own. Right for a column that calls a model.
+    pub fn by_cell() -> Self {
+        Self::default()
+    }
+
+    /// The rows that are ready share an instance. Right for quick local work.
+    pub fn by_batch() -> Self {
+        Self {
+            by_batch: true,
+            ..Self::default()
+        }
+    }
+
+    /// Fills `field` of [`Plugin::Input`](crate::Plugin::Input) from the job's `column`.
+    #[must_use]
+    pub fn input(mut self, field: &str, column: &str) -> Self {
+        self.inputs.insert(field.into(), column.into());
+        self
+    }
+
+    /// Declares a side column of type `T`, which is stored as `COLUMN__name`.
+    #[must_use]
+    pub fn side_column<T: JsonSchema>(mut self, name: &str) -> Self {
+        self.side_columns.insert(name.into(), written_schema::<T>());
+        self
+    }
+
+    /// Declares a model alias. The host refuses calls to any other.
+    #[must_use]
+    pub fn model(mut self, alias: &str) -> Self {
+        self.model_aliases.push(alias.into());
+        self
+    }
+}
+
+pub(crate) fn written_schema<T: JsonSchema>() -> Value {
+    let generator = SchemaSettings::default().for_serialize().into_generator();
+    generator.into_root_schema_for::<T>().to_value()
+}
