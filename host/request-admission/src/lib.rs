@@ -1,1 +1,30 @@
-//! Stage 2 of warpline's scheduler: may this call go out?.
+//! Stage 2 of warpline's scheduler: may this call go out?
+//!
+//! Each endpoint is a state machine that takes the time as an argument. The
+//! [`AdaptiveRequestAdmissionController`] runs them on tokio's clock.
+
+mod bucket;
+mod config;
+mod controller;
+mod driver;
+mod endpoint;
+mod item;
+mod lease;
+mod limit;
+mod policy;
+mod pressure;
+mod queue;
+mod rates;
+mod resolver;
+
+pub use config::RequestAlgorithm;
+pub use controller::AdaptiveRequestAdmissionController;
+pub use item::{
+    Allowance, RateReport, RequestAdmissionItem, RequestDenial, RequestOutcome, TokenEstimate,
+};
+pub use lease::RequestAdmissionLease;
+pub use pressure::{
+    DomainMaxima, EndpointMaxima, EndpointPressure, ProviderModelPressureSnapshot,
+    RequestPressureSnapshot, RequestPressureSnapshotProvider,
+};
+pub use resolver::{AliasCap, Endpoint, RequestResourceResolver, ResolvedAlias};

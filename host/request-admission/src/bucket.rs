@@ -1,0 +1,43 @@
+use tokio::time::Instant;
+
+use crate::config::seconds;
+
+/// Timers fire late, so even pacing lets this many seconds' worth go at once.
+const TIMER_SLACK: f64 = 0.02;
+
+/// A token bucket that can be overdrawn, so that nothing is too large for it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Bucket {
+    pub per_second: f64,
+    pub capacity: f64,
+    pub level: f64,
+    pub as_of: Instant,
+}
+
+impl Bucket {
+    /// Spaces single requests evenly. The first may go at once.
+    pub(crate) fn even(per_second: f64, now: Instant) -> Self {
+        Self {
+            per_second,
+            capacity: Self::least_capacity(per_second),
+            level: 1.0,
+            as_of: now,
+        }
+    }
+
+    pub(crate) fn least_capacity(per_second: f64) -> f64 {
+        1.0 + per_second * TIMER_SLACK
+    }
+
+    /// When it holds `amount`, or is full.
+    pub(crate) fn ready_at(&self, amount: f64) -> Instant {
+        self.as_of + seconds((amount.min(self.capacity) - self.level) / self.per_second)
+    }
+
+    /// A negative amount is a refund.
+    pub(crate) fn take(&mut self, amount: f64, now: Instant) {
+        let refill = self.per_second * (now - self.as_of).as_secs_f64();
+        self.level = ((self.level + refill).min(self.capacity) - amount).min(self.capacity);
+        self.as_of = now;
+    }
+}

@@ -1,0 +1,491 @@
+//! Admission for one endpoint, as a state machine that does no I/O and reads no clock.
+
+use std::collections::HashMap;
+
+use tokio::time::Instant;
+use warpline_core::RequestDomain;
+use warpline_telemetry::{AttemptTag, RequestEventKind as Kind, RequestSnapshot};
+
+use crate::config::{LONGEST_WAIT, RequestAdmissionConfig, RequestAlgorithm};
+use crate::limit::AdaptiveRequestLimitState;
+use crate::policy::Ticket;
+use crate::queue::{RequestFairQueue, Waiter, WaiterId};
+use crate::rates::{Charge, Rates};
+use crate::{Endpoint, RateReport, RequestAdmissionItem, RequestDenial, RequestOutcome};
+
+/// `W` is how the driver reaches a waiter. Each operation leaves its work for the driver in `effects`.
+pub(crate) struct EndpointState<W> {
+    pub static_cap: u32,
+    pub domains: Vec<AdaptiveRequestLimitState>,
+    pub queue: RequestFairQueue<(AttemptTag, W)>,
+    rates: Rates,
+    follows_headers: bool,
+    /// A known rate, and nothing else, held back the last waiter.
+    rate_binds: bool,
+    /// The lane of each lease that is out.
+    leases: HashMap<u64, usize>,
+    next_lease: u64,
+    lease_stride: u64,
+    pub most_in_flight: u32,
+    /// Rises with every operation.
+    pub sequence: u64,
+    shut_down: bool,
+    pub effects: Vec<Effect<W>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Grant {
+    pub attempt: AttemptTag,
+    pub domain: RequestDomain,
+    pub lease_id: u64,
+    lane: usize,
+    ticket: Ticket,
+    charge: Charge,
+}
+
+pub(crate) enum Admission {
+    Granted(Box<Grant>),
+    Queued(WaiterId),
+}
+
+pub(crate) enum Effect<W> {
+    Event(Event),
+    Answer(W, Result<Box<Grant>, RequestDenial>),
+}
+
+pub(crate) struct Event {
+    pub kind: Kind,
+    pub domain: RequestDomain,
+    pub attempt: Option<AttemptTag>,
+    pub reason: Option<&'static str>,
+    pub snapshot: Option<RequestSnapshot>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ReleaseResult {
+    Released,
+    /// The lease was released before, or is another endpoint's. Nothing was freed.
+    NotHeld,
+}
+
+impl<W> EndpointState<W> {
+    /// The endpoint is at `position` of `count`, which keeps its lease ids apart from the others'.
+    pub(crate) fn new(
+        endpoint: &Endpoint,
+        (position, count): (usize, usize),
+        config: RequestAdmissionConfig,
+        now: Instant,
+    ) -> Self {
+        let limit_state =
+            |&domain| AdaptiveRequestLimitState::new(domain, endpoint.static_cap, config);
+        let mut state = Self {
+            static_cap: endpoint.static_cap,
+            domains: endpoint.domains.iter().map(limit_state).collect(),
+            queue: RequestFairQueue::new(endpoint.domains.len()),
+            rates: Rates::new(endpoint, now),
+            follows_headers: config.algorithm == RequestAlgorithm::Learned,
+            rate_binds: false,
+            leases: HashMap::new(),
+            next_lease: position as u64 + 1,
+            lease_stride: count as u64,
+            most_in_flight: 0,
+            sequence: 0,
+            shut_down: false,
+            effects: Vec::new(),
+        };
+        let merged = endpoint
+            .aliases
+            .iter()
+            .any(|alias| alias.cap > endpoint.static_cap);
+        for lane in 0..state.domains.len() {
+            state.note(
+                Kind::RequestResourceRegistered,
+                lane,
+                None,
+                Some(config.algorithm.into()),
+                now,
+            );
+            if merged {
+                state.note(
+                    Kind::RequestEffectiveCapChanged,
+                    lane,
+                    None,
+                    Some("least_of_aliases"),
+                    now,
+                );
+            }
+        }
+        state
+    }
+
+    pub(crate) fn leases(&self, lane: usize) -> usize {
+        self.leases.values().filter(|&&held| held == lane).count()
+    }
+
+    pub(crate) fn in_flight(&self) -> u32 {
+        self.domains.iter().map(|domain| domain.in_flight).sum()
+    }
+
+    /// A lease now or not at all. It never passes a waiter.
+    pub(crate) fn try_acquire(
+        &mut self,
+        item: &RequestAdmissionItem,
+        attempt: AttemptTag,
+        now: Instant,
+    ) -> Result<Grant, RequestDenial> {
+        self.advance(now);
+        let granted = self
+            .lane(item)
+            .and_then(|lane| match self.obstacle(lane, item, now) {
+                None => Ok(self.grant(lane, item, attempt, now)),
+                Some(denial) => Err(denial),
+            });
+        granted.inspect_err(|&denial| self.note_denial(item, attempt, denial))
+    }
+
+    /// A lease now, or else a place in the queue, from which an [`Effect::Answer`] follows.
+    pub(crate) fn acquire(
+        &mut self,
+        item: &RequestAdmissionItem,
+        attempt: AttemptTag,
+        caller: W,
+        now: Instant,
+    ) -> Result<Admission, RequestDenial> {
+        self.advance(now);
+        let lane = self
+            .lane(item)
+            .inspect_err(|&denial| self.note_denial(item, attempt, denial))?;
+        let Some(denial) = self.obstacle(lane, item, now) else {
+            return Ok(Admission::Granted(Box::new(
+                self.grant(lane, item, attempt, now),
+            )));
+        };
+        let deadline = item
+            .queue_timeout
+            .map(|timeout| now + timeout.min(LONGEST_WAIT));
+        let id = self.queue.push(
+            lane,
+            Waiter {
+                item: *item,
+                deadline,
+                caller: (attempt, caller),
+            },
+        );
+        let waiting = self.queue.waiting(lane);
+        let maxima = &mut self.domains[lane].maxima;
+        maxima.waiters = maxima.waiters.max(waiting);
+        if waiting == 1 {
+            self.note(Kind::RequestQueueFormed, lane, None, None, now);
+        }
+        self.note(
+            Kind::RequestWaitStarted,
+            lane,
+            Some(attempt),
+            Some(denial.into()),
+            now,
+        );
+        self.advance(now);
+        Ok(Admission::Queued(id))
+    }
+
+    /// Does nothing if the waiter has had its answer.
+    pub(crate) fn cancel(&mut self, id: WaiterId, now: Instant) {
+        self.dismiss(
+            id,
+            Kind::RequestWaitCancelled,
+            RequestDenial::Cancellation,
+            now,
+        );
+        self.advance(now);
+    }
+
+    pub(crate) fn release(
+        &mut self,
+        grant: &Grant,
+        outcome: RequestOutcome,
+        report: &RateReport,
+        now: Instant,
+    ) -> ReleaseResult {
+        let (lane, attempt) = (grant.lane, Some(grant.attempt));
+        if self.leases.remove(&grant.lease_id).is_none() {
+            self.note_irregular_release(grant, "not_held");
+            return ReleaseResult::NotHeld;
+        }
+        self.rates.settle(&grant.charge, outcome, now);
+        let report = if self.follows_headers {
+            report
+        } else {
+            &RateReport::default()
+        };
+        let explained = self
+            .rates
+            .follow(&grant.charge, report, outcome.is_refusal(), now);
+        let demand = self.queue.waiting(lane) > 0;
+        self.domains[lane].release(&grant.ticket, outcome, explained, demand, now);
+        if matches!(outcome, RequestOutcome::RateLimited { .. }) {
+            self.note(
+                Kind::RequestRateLimited,
+                lane,
+                attempt,
+                Some(outcome.into()),
+                now,
+            );
+        }
+        if !(outcome.is_refusal() && self.domains[lane].cuts_settle) {
+            self.note_limit(lane, now);
+        }
+        self.note(
+            Kind::RequestLeaseReleased,
+            lane,
+            attempt,
+            Some(outcome.into()),
+            now,
+        );
+        self.advance(now);
+        ReleaseResult::Released
+    }
+
+    /// Turns away all waiters and every later request. Leases stay valid.
+    pub(crate) fn shut_down(&mut self, now: Instant) {
+        self.shut_down = true;
+        while let Some((id, _)) = self.queue.next(|_| true) {
+            self.dismiss(id, Kind::RequestWaitCancelled, RequestDenial::Shutdown, now);
+        }
+    }
+
+    /// Answers every waiter that can be answered at `now`.
+    pub(crate) fn advance(&mut self, now: Instant) {
+        self.sequence += 1;
+        for lane in 0..self.domains.len() {
+            let before = self.domains[lane].limit();
+            let demand = self.queue.waiting(lane) > 0;
+            self.domains[lane].advance(now, demand);
+            if self.domains[lane].limit() != before {
+                self.note_limit(lane, now);
+            }
+        }
+        loop {
+            self.dispatch(now);
+            let Some((_, id)) = self.queue.first_deadline().filter(|(at, _)| *at <= now) else {
+                return;
+            };
+            self.dismiss(
+                id,
+                Kind::RequestWaitTimeout,
+                RequestDenial::QueueTimeout,
+                now,
+            );
+        }
+    }
+
+    /// When to call [`Self::advance`], if nothing else happens first.
+    pub(crate) fn next_wake(&self, now: Instant) -> Option<Instant> {
+        let changes = (self.domains.iter().enumerate())
+            .filter_map(|(lane, domain)| domain.next_change(now, self.queue.waiting(lane) > 0));
+        let rate = self
+            .next_in_line(now)
+            .and_then(|(_, item)| self.rates.ready_at(item.tokens));
+        changes
+            .chain(rate)
+            .chain(self.queue.first_deadline().map(|(at, _)| at))
+            .min()
+    }
+
+    fn lane(&self, item: &RequestAdmissionItem) -> Result<usize, RequestDenial> {
+        if self.shut_down {
+            return Err(RequestDenial::Shutdown);
+        }
+        (self
+            .domains
+            .iter()
+            .position(|state| state.domain == item.domain))
+        .ok_or(RequestDenial::HardPolicyDenial)
+    }
+
+    fn obstacle(
+        &self,
+        lane: usize,
+        item: &RequestAdmissionItem,
+        now: Instant,
+    ) -> Option<RequestDenial> {
+        let own = self.domains[lane].obstacle(now);
+        let waiters_ahead = self.queue.waiting(lane) > 0 || self.next_in_line(now).is_some();
+        if waiters_ahead && own != Some(RequestDenial::Cooldown) {
+            return Some(RequestDenial::QueuedWaitersAhead);
+        }
+        let full = self.in_flight() >= self.static_cap
+            || self.rates.ready_at(item.tokens).is_some_and(|at| at > now);
+        own.or(full.then_some(RequestDenial::NoCapacity))
+    }
+
+    /// The waiter that only a known rate can still hold back. No smaller request passes it.
+    fn next_in_line(&self, now: Instant) -> Option<(WaiterId, RequestAdmissionItem)> {
+        let has_room = self.in_flight() < self.static_cap;
+        let next = self
+            .queue
+            .next(|lane| has_room && self.domains[lane].obstacle(now).is_none());
+        next.map(|(id, waiter)| (id, waiter.item))
+    }
+
+    fn dispatch(&mut self, now: Instant) {
+        while let Some((id, item)) = self.next_in_line(now) {
+            if self.rates.ready_at(item.tokens).is_some_and(|at| at > now) {
+                self.rate_binds = true;
+                return;
+            }
+            let Some(Waiter {
+                caller: (attempt, caller),
+                ..
+            }) = self.queue.serve(id)
+            else {
+                return;
+            };
+            self.note_departure(Kind::RequestWaitCompleted, id, attempt, None, now);
+            let grant = self.grant(id.lane, &item, attempt, now);
+            self.effects
+                .push(Effect::Answer(caller, Ok(Box::new(grant))));
+        }
+        self.rate_binds = false;
+    }
+
+    fn grant(
+        &mut self,
+        lane: usize,
+        item: &RequestAdmissionItem,
+        attempt: AttemptTag,
+        now: Instant,
+    ) -> Grant {
+        let lease_id = self.next_lease;
+        self.next_lease += self.lease_stride;
+        self.leases.insert(lease_id, lane);
+        let grant = Grant {
+            attempt: attempt.leased(lease_id),
+            domain: item.domain,
+            lease_id,
+            lane,
+            ticket: self.domains[lane].grant(now),
+            charge: self.rates.charge(item.tokens, now),
+        };
+        self.most_in_flight = self.most_in_flight.max(self.in_flight());
+        self.note_limit(lane, now);
+        self.note(
+            Kind::RequestLeaseAcquired,
+            lane,
+            Some(grant.attempt),
+            None,
+            now,
+        );
+        grant
+    }
+
+    fn dismiss(&mut self, id: WaiterId, kind: Kind, denial: RequestDenial, now: Instant) {
+        if let Some(Waiter {
+            caller: (attempt, caller),
+            ..
+        }) = self.queue.remove(id)
+        {
+            self.note_departure(kind, id, attempt, Some(denial.into()), now);
+            self.effects.push(Effect::Answer(caller, Err(denial)));
+        }
+    }
+
+    fn note_departure(
+        &mut self,
+        kind: Kind,
+        id: WaiterId,
+        attempt: AttemptTag,
+        reason: Option<&'static str>,
+        now: Instant,
+    ) {
+        self.note(kind, id.lane, Some(attempt), reason, now);
+        if self.queue.waiting(id.lane) == 0 {
+            self.note(Kind::RequestQueueDrained, id.lane, None, None, now);
+        }
+    }
+
+    fn note_limit(&mut self, lane: usize, now: Instant) {
+        for kind in self.domains[lane].limit_events() {
+            self.note(kind, lane, None, None, now);
+        }
+    }
+
+    fn note_denial(
+        &mut self,
+        item: &RequestAdmissionItem,
+        attempt: AttemptTag,
+        denial: RequestDenial,
+    ) {
+        self.note_fault(
+            Kind::RequestAcquireDenied,
+            item.domain,
+            attempt,
+            denial.into(),
+        );
+    }
+
+    pub(crate) fn note_irregular_release(&mut self, grant: &Grant, reason: &'static str) {
+        if let Some(domain) = self
+            .domains
+            .iter_mut()
+            .find(|state| state.domain == grant.domain)
+        {
+            domain.irregular_releases += 1;
+        }
+        self.note_fault(
+            Kind::RequestReleaseDiagnostic,
+            grant.domain,
+            grant.attempt,
+            reason,
+        );
+    }
+
+    fn note_fault(
+        &mut self,
+        kind: Kind,
+        domain: RequestDomain,
+        attempt: AttemptTag,
+        reason: &'static str,
+    ) {
+        let event = Event {
+            kind,
+            domain,
+            attempt: Some(attempt),
+            reason: Some(reason),
+            snapshot: None,
+        };
+        self.effects.push(Effect::Event(event));
+    }
+
+    fn note(
+        &mut self,
+        kind: Kind,
+        lane: usize,
+        attempt: Option<AttemptTag>,
+        reason: Option<&'static str>,
+        now: Instant,
+    ) {
+        let state = &self.domains[lane];
+        let snapshot = RequestSnapshot {
+            static_cap: self.static_cap,
+            effective_max: self.static_cap,
+            current_limit: state.limit(),
+            in_flight: state.in_flight,
+            endpoint_in_flight: self.in_flight(),
+            waiters: self.queue.waiting(lane),
+            cooldown_remaining_seconds: state
+                .blocked_until
+                .map_or(0.0, |until| (until - now).as_secs_f64()),
+            paced: self.rate_binds || state.is_paced(),
+            rate_limit_ceiling: state.rate_limit_ceiling,
+            consecutive_rate_limits: state.consecutive_rate_limits,
+        };
+        let event = Event {
+            kind,
+            domain: state.domain,
+            attempt,
+            reason,
+            snapshot: Some(snapshot),
+        };
+        self.effects.push(Effect::Event(event));
+    }
+}

@@ -1,0 +1,110 @@
+//! What a caller asks for, and what it reports back.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use warpline_core::RequestDomain;
+use warpline_core::model::Usage;
+
+/// One outbound attempt that wants a lease.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct RequestAdmissionItem {
+    /// The position in the resolver's endpoints.
+    pub endpoint: usize,
+    pub domain: RequestDomain,
+    /// Domains that wait for one endpoint get leases in proportion to this.
+    pub weight: NonZeroU32,
+    pub tokens: TokenEstimate,
+    pub queue_timeout: Option<Duration>,
+}
+
+impl RequestAdmissionItem {
+    pub fn new(endpoint: usize, domain: RequestDomain) -> Self {
+        Self {
+            endpoint,
+            domain,
+            weight: NonZeroU32::MIN,
+            tokens: TokenEstimate::default(),
+            queue_timeout: None,
+        }
+    }
+}
+
+/// What is known of a request's tokens before it is sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TokenEstimate {
+    pub input: u64,
+    pub max_output: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum RequestDenial {
+    /// The endpoint is at its cap, its adaptive limit or its rate.
+    NoCapacity,
+    Cooldown,
+    QueueTimeout,
+    QueuedWaitersAhead,
+    Cancellation,
+    Shutdown,
+    /// No alias uses this endpoint and domain.
+    HardPolicyDenial,
+}
+
+impl std::error::Error for RequestDenial {}
+
+/// How an attempt ended. The local outcomes are never pressure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum RequestOutcome {
+    Success {
+        usage: Option<Usage>,
+    },
+    RateLimited {
+        retry_after: Option<Duration>,
+    },
+    /// A provider failure that says there is too much work, such as 503 or 529.
+    #[strum(serialize = "provider_failure")]
+    Overloaded {
+        retry_after: Option<Duration>,
+    },
+    ProviderFailure,
+    ProviderTimeout,
+    LocalCancelled,
+    LocalTimeout,
+    UnexpectedException,
+}
+
+impl RequestOutcome {
+    pub(crate) fn is_refusal(self) -> bool {
+        matches!(self, Self::RateLimited { .. } | Self::Overloaded { .. })
+    }
+
+    pub(crate) fn usage(self) -> Option<Usage> {
+        match self {
+            Self::Success { usage } => usage,
+            _ => None,
+        }
+    }
+}
+
+/// What a reply's headers said about the provider's rate limits.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct RateReport {
+    pub requests: Option<Allowance>,
+    pub tokens: Option<Allowance>,
+    pub input_tokens: Option<Allowance>,
+    pub output_tokens: Option<Allowance>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Allowance {
+    /// Usually for a minute.
+    pub limit: u64,
+    pub remaining: u64,
+    /// The time until all of it is available again.
+    pub reset: Option<Duration>,
+}

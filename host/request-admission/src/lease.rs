@@ -1,0 +1,79 @@
+use std::fmt;
+use std::sync::Arc;
+
+use warpline_telemetry::{RequestDraft, RequestEventKind};
+
+use crate::driver::Driver;
+use crate::endpoint::Grant;
+use crate::{RateReport, RequestOutcome};
+
+/// The right to send one request. Dropping it releases it as cancelled.
+#[must_use = "dropping a lease releases it"]
+pub struct RequestAdmissionLease {
+    driver: Arc<Driver>,
+    grant: Grant,
+    started: bool,
+    ending: Option<(RequestOutcome, RateReport)>,
+}
+
+impl RequestAdmissionLease {
+    pub(crate) fn new(driver: Arc<Driver>, grant: Grant) -> Self {
+        Self {
+            driver,
+            grant,
+            started: false,
+            ending: None,
+        }
+    }
+
+    /// Records that the request goes out now, and whether it repeats an earlier attempt.
+    pub fn start(&mut self, retry: bool) {
+        self.started = true;
+        let event = self.event(RequestEventKind::ModelRequestStarted);
+        if retry { event.reason("retry") } else { event }.emit();
+    }
+
+    pub fn release(mut self, outcome: RequestOutcome, report: RateReport) {
+        self.ending = Some((outcome, report));
+    }
+
+    fn event(&self, kind: RequestEventKind) -> RequestDraft<'_> {
+        let driver = &self.driver;
+        driver
+            .telemetry
+            .request(kind, driver.telemetry_id, self.grant.domain)
+            .attempt(self.grant.attempt)
+    }
+}
+
+impl Drop for RequestAdmissionLease {
+    fn drop(&mut self) {
+        let unwinding = self.ending.is_none() && std::thread::panicking();
+        let unreported = if unwinding {
+            RequestOutcome::UnexpectedException
+        } else {
+            RequestOutcome::LocalCancelled
+        };
+        let (outcome, report) = self.ending.unwrap_or((unreported, RateReport::default()));
+        if self.started {
+            self.event(RequestEventKind::ModelRequestCompleted)
+                .reason(outcome)
+                .usage(outcome.usage())
+                .emit();
+        }
+        self.driver.operate(|machine, now| {
+            if unwinding {
+                machine.note_irregular_release(&self.grant, "panic");
+            }
+            machine.release(&self.grant, outcome, &report, now)
+        });
+    }
+}
+
+impl fmt::Debug for RequestAdmissionLease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RequestAdmissionLease")
+            .field(&self.grant.lease_id)
+            .finish()
+    }
+}

@@ -1,0 +1,222 @@
+use std::time::Duration;
+
+use tokio::time::Instant;
+use warpline_core::RequestDomain;
+use warpline_telemetry::RequestEventKind;
+
+use crate::config::{LONGEST_WAIT, RequestAdmissionConfig, RequestAlgorithm};
+use crate::policy::{Load, Refusal, RequestAdmissionPolicy, Ticket, policy};
+use crate::rates::Explained;
+use crate::{DomainMaxima, RequestDenial, RequestOutcome};
+
+/// One domain of one endpoint: its requests in flight, its limit and its cooldown.
+pub(crate) struct AdaptiveRequestLimitState {
+    pub domain: RequestDomain,
+    maximum: u32,
+    policy: Box<dyn RequestAdmissionPolicy>,
+    ramp: Option<Ramp>,
+    pub in_flight: u32,
+    pub blocked_until: Option<Instant>,
+    pub granted: u64,
+    successes: u64,
+    /// The limit at the last rate limit.
+    pub rate_limit_ceiling: Option<u32>,
+    pub consecutive_rate_limits: u32,
+    pub last_outcome: Option<RequestOutcome>,
+    pub maxima: DomainMaxima,
+    /// Leases that were released while a panic unwound, or that were not held.
+    pub irregular_releases: u64,
+    reported_limit: u32,
+    /// Whether the refusals of one burst make one cut, which is reported once it has settled.
+    pub cuts_settle: bool,
+}
+
+/// A limit that rises evenly from 1, starting with the first request.
+struct Ramp {
+    limit: u32,
+    step_time: Duration,
+    next_step: Option<Instant>,
+}
+
+impl AdaptiveRequestLimitState {
+    pub(crate) fn new(domain: RequestDomain, maximum: u32, config: RequestAdmissionConfig) -> Self {
+        let ramps = domain != RequestDomain::Healthcheck;
+        let step_time = config
+            .startup_ramp
+            .checked_div(maximum - 1)
+            .filter(|time| ramps && !time.is_zero());
+        let ramp = step_time.map(|step_time| Ramp {
+            limit: 1,
+            step_time,
+            next_step: None,
+        });
+        let limit = ramp.as_ref().map_or(maximum, |ramp| ramp.limit);
+        Self {
+            domain,
+            maximum,
+            policy: policy(config, maximum),
+            ramp,
+            in_flight: 0,
+            blocked_until: None,
+            granted: 0,
+            successes: 0,
+            rate_limit_ceiling: None,
+            consecutive_rate_limits: 0,
+            last_outcome: None,
+            maxima: DomainMaxima {
+                domain,
+                in_flight: 0,
+                waiters: 0,
+                limit,
+            },
+            irregular_releases: 0,
+            reported_limit: limit,
+            cuts_settle: config.algorithm == RequestAlgorithm::Learned,
+        }
+    }
+
+    pub(crate) fn limit(&self) -> u32 {
+        self.policy
+            .limit()
+            .min(self.ramp.as_ref().map_or(u32::MAX, |ramp| ramp.limit))
+    }
+
+    pub(crate) fn is_paced(&self) -> bool {
+        self.policy.paced_until().is_some()
+    }
+
+    pub(crate) fn obstacle(&self, now: Instant) -> Option<RequestDenial> {
+        if self.blocked_until.is_some() {
+            return Some(RequestDenial::Cooldown);
+        }
+        let full = self.in_flight >= self.limit()
+            || self.policy.paced_until().is_some_and(|until| until > now);
+        full.then_some(RequestDenial::NoCapacity)
+    }
+
+    /// Applies what time alone changes. The limit probes upward only under `demand`.
+    pub(crate) fn advance(&mut self, now: Instant, demand: bool) {
+        self.blocked_until.take_if(|until| *until <= now);
+        if let Some(Ramp {
+            limit,
+            step_time,
+            next_step: Some(next_step),
+        }) = &mut self.ramp
+            && *next_step <= now
+        {
+            let late = (now - *next_step).as_nanos() / step_time.as_nanos();
+            let steps = (late + 1).min((self.maximum - *limit).into()) as u32;
+            *limit += steps;
+            *next_step += *step_time * steps;
+        }
+        self.ramp.take_if(|ramp| ramp.limit == self.maximum);
+        if demand && self.probe_at().is_some_and(|at| at <= now) {
+            self.policy.probe(now);
+        }
+    }
+
+    fn probe_at(&self) -> Option<Instant> {
+        let binds = self.in_flight == self.policy.limit() && self.blocked_until.is_none();
+        self.policy.probe_at().filter(|_| binds)
+    }
+
+    /// When time alone next changes something.
+    pub(crate) fn next_change(&self, now: Instant, demand: bool) -> Option<Instant> {
+        if self.blocked_until.is_some() || !demand {
+            return self.blocked_until;
+        }
+        let ramp_step = self.ramp.as_ref().and_then(|ramp| ramp.next_step);
+        let paced_until = self.policy.paced_until().filter(|until| *until > now);
+        [ramp_step, paced_until, self.probe_at()]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    pub(crate) fn grant(&mut self, now: Instant) -> Ticket {
+        if let Some(ramp) = &mut self.ramp {
+            ramp.next_step.get_or_insert(now + ramp.step_time);
+        }
+        self.in_flight += 1;
+        self.granted += 1;
+        self.maxima.in_flight = self.maxima.in_flight.max(self.in_flight);
+        let ticket = Ticket {
+            number: self.granted,
+            sent_at: now,
+            level: self.in_flight,
+            successes_before: self.successes,
+        };
+        self.policy.granted(&ticket);
+        ticket
+    }
+
+    pub(crate) fn release(
+        &mut self,
+        ticket: &Ticket,
+        outcome: RequestOutcome,
+        explained: Option<Explained>,
+        demand: bool,
+        now: Instant,
+    ) {
+        self.in_flight -= 1;
+        self.last_outcome = Some(outcome);
+        let load = Load {
+            now,
+            in_flight: self.in_flight,
+            granted: self.granted,
+            successes: self.successes,
+            demand,
+            limit: self.limit(),
+        };
+        let (retry_after, overload) = match outcome {
+            RequestOutcome::RateLimited { retry_after } => (retry_after, false),
+            RequestOutcome::Overloaded { retry_after } => (retry_after, true),
+            RequestOutcome::Success { .. } => {
+                self.successes += 1;
+                self.consecutive_rate_limits = 0;
+                return self.policy.succeeded(ticket, &load);
+            }
+            RequestOutcome::ProviderTimeout => return self.policy.timed_out(ticket, &load),
+            _ => return,
+        };
+        if !overload {
+            self.ramp = None;
+            self.rate_limit_ceiling = Some(load.limit);
+            self.consecutive_rate_limits = self.consecutive_rate_limits.saturating_add(1);
+        }
+        let delay = retry_after
+            .filter(|delay| !delay.is_zero())
+            .map(|delay| delay.min(LONGEST_WAIT));
+        let pause = match explained {
+            Some(explained) => delay.or(explained.pause),
+            None => self
+                .policy
+                .refused(ticket, &load, Refusal { delay, overload }),
+        };
+        let until = pause.map(|pause| now + pause.min(LONGEST_WAIT));
+        self.blocked_until = self.blocked_until.max(until);
+    }
+
+    /// The events for how the limit has moved since the last call.
+    pub(crate) fn limit_events(&mut self) -> impl Iterator<Item = RequestEventKind> + use<> {
+        let limit = self.limit();
+        let before = std::mem::replace(&mut self.reported_limit, limit);
+        self.maxima.limit = self.maxima.limit.max(limit);
+        let recovering = limit > before && !self.is_paced();
+        let passed = |ceiling| before <= ceiling && ceiling < limit;
+        [
+            (limit < before, RequestEventKind::RequestLimitDecreased),
+            (limit > before, RequestEventKind::RequestLimitIncreased),
+            (
+                recovering && self.rate_limit_ceiling.is_some_and(passed),
+                RequestEventKind::RequestSoftCeilingRecovered,
+            ),
+            (
+                recovering && limit == self.maximum,
+                RequestEventKind::RequestFullyRecovered,
+            ),
+        ]
+        .into_iter()
+        .filter_map(|(happened, kind)| happened.then_some(kind))
+    }
+}

@@ -1,0 +1,235 @@
+//! Rates that are known: those that the user states, and those that headers announce.
+
+use std::array;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::bucket::Bucket;
+use crate::{Allowance, Endpoint, RateReport, RequestOutcome, TokenEstimate};
+
+const MINUTE: f64 = 60.0;
+
+/// Requests, tokens, input tokens and output tokens, in the order of [`RateReport`].
+type ByMeter<T> = [T; 4];
+
+pub(crate) struct Rates {
+    stated_requests: Option<Bucket>,
+    stated_tokens: Option<Bucket>,
+    announced: ByMeter<Option<Mirror>>,
+    spent: ByMeter<f64>,
+    usual_output: Option<f64>,
+    charges: u64,
+    /// Reports on charges up to this one are out of date.
+    reported: u64,
+    /// Bursts that were refused since the last success, though the mirrors had room.
+    surprises: u32,
+}
+
+/// What one request took from the rates.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Charge {
+    number: u64,
+    at: Instant,
+    costs: ByMeter<f64>,
+    spent: ByMeter<f64>,
+}
+
+/// A refusal that the headers account for.
+pub(crate) struct Explained {
+    pub pause: Option<Duration>,
+}
+
+/// Our copy of one of the provider's buckets.
+#[derive(Clone, Copy)]
+struct Mirror {
+    bucket: Bucket,
+    fullest: f64,
+}
+
+impl Rates {
+    pub(crate) fn new(endpoint: &Endpoint, now: Instant) -> Self {
+        // Providers enforce a minute's limit by the second, so neither bucket holds a minute's worth.
+        let per_second = |per_minute: u64| per_minute as f64 / MINUTE;
+        let tokens = |per_second| Bucket {
+            per_second,
+            capacity: per_second,
+            level: per_second,
+            as_of: now,
+        };
+        Self {
+            stated_requests: endpoint
+                .requests_per_minute
+                .map(|limit| Bucket::even(per_second(limit), now)),
+            stated_tokens: endpoint.tokens_per_minute.map(per_second).map(tokens),
+            announced: [None; 4],
+            spent: [0.0; 4],
+            usual_output: None,
+            charges: 0,
+            reported: 0,
+            surprises: 0,
+        }
+    }
+
+    fn costs(&self, tokens: TokenEstimate) -> ByMeter<f64> {
+        let input = tokens.input as f64;
+        let most = tokens.max_output.map(f64::from);
+        let output = self
+            .usual_output
+            .or(most)
+            .unwrap_or(0.0)
+            .min(most.unwrap_or(f64::MAX));
+        // OpenAI and Azure charge `max_tokens` up front, whatever the reply's length.
+        [1.0, input + most.unwrap_or(output), input, output]
+    }
+
+    /// When a request fits every rate, if there is any.
+    pub(crate) fn ready_at(&self, tokens: TokenEstimate) -> Option<Instant> {
+        let costs @ [request, _, input, output] = self.costs(tokens);
+        let stated = [
+            self.stated_requests.map(|bucket| bucket.ready_at(request)),
+            self.stated_tokens
+                .map(|bucket| bucket.ready_at(input + output)),
+        ];
+        let announced = (self.announced.iter().zip(costs))
+            .filter_map(|(mirror, cost)| Some(mirror.as_ref()?.ready_at(cost)));
+        stated.into_iter().flatten().chain(announced).max()
+    }
+
+    pub(crate) fn charge(&mut self, tokens: TokenEstimate, now: Instant) -> Charge {
+        let costs @ [request, _, input, output] = self.costs(tokens);
+        if let Some(bucket) = &mut self.stated_requests {
+            bucket.take(request, now);
+        }
+        if let Some(bucket) = &mut self.stated_tokens {
+            bucket.take(input + output, now);
+        }
+        for (mirror, cost) in self.announced.iter_mut().zip(costs) {
+            if let Some(mirror) = mirror {
+                mirror.bucket.take(cost, now);
+            }
+        }
+        self.spent = array::from_fn(|meter| self.spent[meter] + costs[meter]);
+        self.charges += 1;
+        Charge {
+            number: self.charges,
+            at: now,
+            costs,
+            spent: self.spent,
+        }
+    }
+
+    /// Replaces the estimate with what the request used. Without a count, the estimate stands.
+    pub(crate) fn settle(&mut self, charge: &Charge, outcome: RequestOutcome, now: Instant) {
+        const NEWEST_WEIGHT: f64 = 0.1;
+        let used = match outcome.usage() {
+            Some(usage) => {
+                let output = usage.output_tokens as f64;
+                let usual = self.usual_output.get_or_insert(output);
+                *usual += (output - *usual) * NEWEST_WEIGHT;
+                usage.input_tokens as f64 + output
+            }
+            None if outcome.is_refusal() => 0.0,
+            None => return,
+        };
+        let [_, _, input, output] = charge.costs;
+        if let Some(bucket) = &mut self.stated_tokens {
+            bucket.take(used - (input + output), now);
+        }
+    }
+
+    /// Sets the mirrors by a reply's headers.
+    ///
+    /// Headers describe the moment when their request arrived, which for a slow reply is long past:
+    /// the bucket has refilled since, and later requests have drawn on it.
+    pub(crate) fn follow(
+        &mut self,
+        charge: &Charge,
+        report: &RateReport,
+        refused: bool,
+        now: Instant,
+    ) -> Option<Explained> {
+        const MOST_SURPRISES: u32 = 2;
+        let news = charge.number > self.reported;
+        let allowances = [
+            report.requests,
+            report.tokens,
+            report.input_tokens,
+            report.output_tokens,
+        ];
+        let mut exhausted = None;
+        for (meter, allowance) in allowances.into_iter().enumerate() {
+            let Some(allowance) = allowance.filter(|allowance| allowance.limit > 0) else {
+                continue;
+            };
+            let cost = charge.costs[meter];
+            let known = self.announced[meter];
+            let mut mirror = Mirror::new(
+                allowance,
+                known.map_or(0.0, |known| known.fullest),
+                cost,
+                now,
+            );
+            let refill = mirror.bucket.per_second * (now - charge.at).as_secs_f64();
+            mirror
+                .bucket
+                .take(self.spent[meter] - charge.spent[meter] - refill, now);
+            self.announced[meter] = Some(match known {
+                Some(known) if !news && !refused => Mirror {
+                    bucket: known.bucket,
+                    ..mirror
+                },
+                _ => mirror,
+            });
+            if (allowance.remaining as f64) < cost.max(1.0) {
+                exhausted = Some(allowance);
+            }
+        }
+        if !refused {
+            self.reported = self.reported.max(charge.number);
+            self.surprises = 0;
+            return None;
+        }
+        self.reported = self.charges;
+        self.surprises = self.surprises.saturating_add(news.into());
+        // An allowance that does not trickle back is a window, which opens at its reset.
+        exhausted.map(|allowance| Explained {
+            pause: allowance.reset.filter(|_| self.surprises > MOST_SURPRISES),
+        })
+    }
+}
+
+impl Mirror {
+    fn new(allowance: Allowance, fullest: f64, cost: f64, as_of: Instant) -> Self {
+        let (limit, remaining) = (allowance.limit as f64, allowance.remaining as f64);
+        let fullest = fullest.max(remaining + cost).min(limit);
+        let mut per_second = limit / MINUTE;
+        let mut capacity = limit;
+        if let Some(reset) = allowance.reset.map(|reset| reset.as_secs_f64()) {
+            // The reset gives away a limit that is for a day or a second instead of a minute.
+            if reset > MINUTE {
+                per_second = per_second.min((limit - remaining).max(1.0) / reset);
+            } else if reset > 0.0 {
+                per_second = per_second.max((fullest - remaining - cost.max(1.0)) / reset);
+            }
+            capacity = limit.min(fullest.max(remaining + per_second * reset));
+        }
+        let capacity = capacity.max(Bucket::least_capacity(per_second));
+        Self {
+            bucket: Bucket {
+                per_second,
+                capacity,
+                level: remaining,
+                as_of,
+            },
+            fullest,
+        }
+    }
+
+    /// Leaves a little in the bucket, since requests do not arrive as evenly as they leave.
+    fn ready_at(&self, cost: f64) -> Instant {
+        const RESERVE_SECONDS: f64 = 0.05;
+        self.bucket
+            .ready_at(cost + self.bucket.per_second * RESERVE_SECONDS)
+    }
+}
