@@ -1,1 +1,25 @@
-//! warpline's model request executor and provider adapters.
+//! warpline's model request executor, with adapters for OpenAI's, Anthropic's and Azure's
+//! protocols and an embedded mock.
+
+mod classify;
+mod executor;
+mod fault;
+mod headers;
+mod health;
+mod http;
+mod mock;
+mod model;
+mod protocol;
+mod provider;
+mod secrets;
+mod usage;
+
+pub use executor::{ExecutorOptions, ModelRequestExecutor};
+pub use mock::MockLedger;
+pub use model::PreparedRequest;
+pub use usage::{Budget, EndpointUsage};
+pub use warpline_request_admission::{
+    AliasCap, DomainMaxima, Endpoint, EndpointMaxima, EndpointPressure,
+    ProviderModelPressureSnapshot, RequestAlgorithm, RequestOutcome, RequestPressureSnapshot,
+    RequestPressureSnapshotProvider, RequestResourceResolver, ResolvedAlias,
+};

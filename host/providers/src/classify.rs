@@ -1,0 +1,204 @@
+//! Decides from status and body whether to retry, drop the row or stop the run.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::HeaderMap;
+use reqwest::{StatusCode, Url};
+use serde_json::Value;
+use warpline_core::Reason;
+
+use crate::fault::{Fault, FaultKind};
+use crate::headers;
+
+const QUOTA_CODES: &[&str] = &[
+    "insufficient_quota",
+    "billing_hard_limit_reached",
+    "billing_error",
+    "enforced_spend_limit_reached",
+];
+const QUOTA_WORDS: &[&str] = &[
+    "credit balance is too low",
+    "api usage limit",
+    "spend limit",
+    "spend cap",
+];
+const KEY_CODES: &[&str] = &["invalid_api_key", "authentication_error"];
+const KEY_WORDS: &[&str] = &["api key not valid", "incorrect api key", "invalid api key"];
+const MODEL_CODES: &[&str] = &["model_not_found", "deploymentnotfound"];
+const MODEL_WORDS: &[&str] = &["is not a valid model", "invalid model name"];
+const SIZE_CODES: &[&str] = &[
+    "exceed_context_size_error",
+    "context_length_exceeded",
+    "request_too_large",
+];
+const SIZE_WORDS: &[&str] = &["request too large", "exceeds the available context size"];
+
+/// What an error body says, in whichever of the usual places.
+struct Complaint {
+    message: String,
+    /// The start of the message in lower case. Further on it may be quoting the prompt.
+    opening: String,
+    codes: Vec<String>,
+    error: Value,
+}
+
+impl Complaint {
+    fn read(body: &str) -> Self {
+        const OPENING: usize = 160;
+        let json: Value = serde_json::from_str(body).unwrap_or_default();
+        let places = ["/error", "/0/error", "/choices/0/error"];
+        let error = places
+            .iter()
+            .filter_map(|place| json.pointer(place))
+            .find(|error| !error.is_null())
+            .unwrap_or(&json);
+        let said = [error, &error["message"], &error["detail"], &error["title"]]
+            .into_iter()
+            .find_map(Value::as_str);
+        let message = match said {
+            Some(message) => message,
+            None if body.trim_start().starts_with('<') => "an HTML page",
+            None => body,
+        };
+        let codes = [
+            &error["code"],
+            &error["type"],
+            &error["details"]["error_code"],
+        ];
+        Self {
+            message: message.to_owned(),
+            opening: message
+                .chars()
+                .take(OPENING)
+                .flat_map(char::to_lowercase)
+                .collect(),
+            codes: codes
+                .into_iter()
+                .filter_map(Value::as_str)
+                .map(str::to_lowercase)
+                .collect(),
+            error: error.clone(),
+        }
+    }
+
+    fn says(&self, codes: &[&str], words: &[&str]) -> bool {
+        self.codes.iter().any(|code| codes.contains(&code.as_str()))
+            || words.iter().any(|words| self.opening.contains(words))
+    }
+
+    /// OpenRouter reports an error during generation inside a 200.
+    fn inner_status(&self) -> u16 {
+        let stated = self.error["code"]
+            .as_u64()
+            .and_then(|code| u16::try_from(code).ok());
+        stated
+            .filter(|code| (400..600).contains(code))
+            .unwrap_or_else(|| {
+                if self.says(&["rate_limit_error", "rate_limit_exceeded"], &[]) {
+                    429
+                } else if self.says(&["overloaded_error"], &[]) {
+                    529
+                } else {
+                    502
+                }
+            })
+    }
+
+    /// OpenRouter puts the time, in milliseconds since 1970, in the body.
+    fn reset(&self, headers: &HeaderMap) -> Option<Duration> {
+        let reset = &self.error["metadata"]["headers"]["X-RateLimit-Reset"];
+        let milliseconds = reset.as_u64().or_else(|| reset.as_str()?.parse().ok())?;
+        Some(headers::until(
+            SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(milliseconds))?,
+            headers,
+        ))
+    }
+}
+
+/// Classifies a reply that is an error, whatever its status.
+pub(crate) fn classify(
+    status: StatusCode,
+    headers: &HeaderMap,
+    body: &str,
+    url: Option<&Url>,
+) -> Fault {
+    let complaint = Complaint::read(body);
+    let (status, what) = if status.is_success() {
+        (complaint.inner_status(), "error")
+    } else {
+        (status.as_u16(), "HTTP")
+    };
+    let retry_after = headers::retry_after(headers).or_else(|| complaint.reset(headers));
+    let should_retry =
+        headers::text(headers, "x-should-retry").and_then(|value| value.parse().ok());
+    let kind = kind(status, &complaint, retry_after.is_some(), should_retry);
+    let address = url.map_or_else(String::new, |url| {
+        format!(
+            " (the request went to {}{})",
+            url.origin().ascii_serialization(),
+            url.path()
+        )
+    });
+    let (cause, fix) = match kind {
+        FaultKind::Fatal(Reason::Quota) => (
+            "the quota or credit is spent",
+            Some("add credit or raise the limit, then resume".into()),
+        ),
+        FaultKind::Fatal(Reason::Authentication) => (
+            "access was denied",
+            Some("check the provider's `api_key`".into()),
+        ),
+        FaultKind::Fatal(Reason::UnknownModel) => (
+            "no such model or address",
+            Some(format!(
+                "check `model` and the provider's `endpoint`{address}"
+            )),
+        ),
+        FaultKind::Fatal(_) => (
+            "redirects are not followed",
+            Some(format!("set `endpoint` to the final address{address}")),
+        ),
+        FaultKind::Final(Reason::Rejected) => ("the request was rejected", None),
+        FaultKind::RateLimit => ("rate limited", None),
+        FaultKind::Overload => ("the provider is overloaded or unavailable", None),
+        _ => ("the provider failed", None),
+    };
+    Fault {
+        kind,
+        summary: format!("{cause} ({what} {status})"),
+        detail: complaint.message,
+        fix,
+        retry_after,
+    }
+}
+
+fn kind(
+    status: u16,
+    complaint: &Complaint,
+    has_delay: bool,
+    should_retry: Option<bool>,
+) -> FaultKind {
+    let spent = complaint.says(QUOTA_CODES, &[])
+        || (matches!(status, 400 | 403 | 429) && !has_delay && complaint.says(&[], QUOTA_WORDS));
+    let moderated = complaint.error["metadata"]["reasons"].is_array()
+        || complaint.says(&["content_filter"], &["moderation", "flagged"]);
+    match status {
+        402 if has_delay => FaultKind::RateLimit,
+        _ if spent || status == 402 => FaultKind::Fatal(Reason::Quota),
+        403 if moderated => FaultKind::Final(Reason::Rejected),
+        401 | 403 | 407 => FaultKind::Fatal(Reason::Authentication),
+        404 | 405 => FaultKind::Fatal(Reason::UnknownModel),
+        300..400 => FaultKind::Fatal(Reason::Connection),
+        400 if complaint.says(KEY_CODES, KEY_WORDS) => FaultKind::Fatal(Reason::Authentication),
+        400 if complaint.says(MODEL_CODES, MODEL_WORDS) => FaultKind::Fatal(Reason::UnknownModel),
+        _ if complaint.says(SIZE_CODES, SIZE_WORDS) => FaultKind::Final(Reason::Rejected),
+        408 | 409 | 429 | 500.. if should_retry == Some(false) => {
+            FaultKind::Final(Reason::ProviderError)
+        }
+        429 => FaultKind::RateLimit,
+        503 | 529 => FaultKind::Overload,
+        408 | 409 | 500.. => FaultKind::Transient(Reason::ProviderError),
+        _ if should_retry == Some(true) => FaultKind::Transient(Reason::ProviderError),
+        _ => FaultKind::Final(Reason::Rejected),
+    }
+}

@@ -1,0 +1,310 @@
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use warpline_core::config::{ModelConfig, ProviderConfig, RequestAdmissionSettings};
+use warpline_core::model::{ModelReply, ModelRequest};
+use warpline_core::{Failure, Problem, Random, Reason, Recovery};
+use warpline_request_admission::{
+    AdaptiveRequestAdmissionController, EndpointMaxima, RequestAdmissionItem,
+    RequestAdmissionLease, RequestAlgorithm, RequestOutcome, RequestPressureSnapshotProvider,
+    RequestResourceResolver,
+};
+use warpline_telemetry::Telemetry;
+use xxhash_rust::xxh3;
+
+use crate::fault::{Fault, FaultKind};
+use crate::model::Model;
+use crate::provider::{Provider, Transport};
+use crate::usage::Spending;
+use crate::{Budget, EndpointUsage, MockLedger, PreparedRequest};
+
+/// After the first attempt. A rate limit uses up none.
+const RETRIES: u32 = 3;
+
+#[derive(Clone, Debug, Default)]
+pub struct ExecutorOptions {
+    pub settings: RequestAdmissionSettings,
+    pub algorithm: RequestAlgorithm,
+    pub budget: Budget,
+    pub telemetry: Telemetry,
+}
+
+/// Sends model requests: a lease for each attempt, bounded retries, and a verdict on each failure.
+pub struct ModelRequestExecutor {
+    resolver: RequestResourceResolver,
+    pub(crate) admission: AdaptiveRequestAdmissionController,
+    models: HashMap<String, Arc<Model>>,
+    endpoints: Vec<Account>,
+    spending: Spending,
+    stopping: CancellationToken,
+}
+
+struct Account {
+    usage: Mutex<EndpointUsage>,
+    /// Once it is set, nothing more is sent.
+    fatal: OnceLock<Failure>,
+    /// When a rate limit, and any other fault, was last logged as a warning.
+    warned: Mutex<[Option<Instant>; 2]>,
+}
+
+impl ModelRequestExecutor {
+    /// Does no I/O, and looks only at the providers that `models` use. A problem's path starts at
+    /// `providers`.
+    pub fn new(
+        models: &[ModelConfig],
+        providers: &[ProviderConfig],
+        options: ExecutorOptions,
+    ) -> Result<Self, Problem> {
+        let resolver = RequestResourceResolver::new(models);
+        let mut in_use = HashMap::new();
+        let mut by_alias = HashMap::new();
+        for (config, resolved) in models
+            .iter()
+            .filter_map(|config| Some((config, resolver.resolve(&config.alias)?)))
+        {
+            let position = (providers
+                .iter()
+                .position(|provider| provider.name == config.provider))
+            .ok_or_else(|| {
+                Problem::unknown(
+                    "provider",
+                    &config.provider,
+                    providers.iter().map(|provider| &provider.name),
+                )
+            })?;
+            let here = |problem: Problem| problem.at(position);
+            let provider = match in_use.entry(position) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => {
+                    place.insert(Provider::new(&providers[position]).map_err(here)?)
+                }
+            };
+            by_alias.insert(
+                config.alias.clone(),
+                Arc::new(Model::new(config, resolved, provider).map_err(here)?),
+            );
+        }
+        let endpoints = resolver.endpoints().iter().map(|endpoint| Account {
+            usage: Mutex::new(EndpointUsage::new(endpoint.key.clone())),
+            fatal: OnceLock::new(),
+            warned: Mutex::default(),
+        });
+        Ok(Self {
+            admission: AdaptiveRequestAdmissionController::new(
+                &resolver,
+                options.settings,
+                options.algorithm,
+                &options.telemetry,
+            ),
+            endpoints: endpoints.collect(),
+            resolver,
+            models: by_alias,
+            spending: Spending::new(options.budget),
+            stopping: CancellationToken::new(),
+        })
+    }
+
+    pub fn resolver(&self) -> &RequestResourceResolver {
+        &self.resolver
+    }
+
+    /// Writes the body, with drawn values such as a temperature taken from `random`.
+    pub fn prepare(
+        &self,
+        alias: &str,
+        request: ModelRequest,
+        random: Random,
+    ) -> Result<PreparedRequest, Failure> {
+        self.model(alias)?.prepare(request, random)
+    }
+
+    /// Sends a request that this executor prepared. Dropping the future cancels it.
+    ///
+    /// Exhausted retries give [`Recovery::Defer`]. A spent quota or budget, a bad key and an unknown
+    /// model give [`Recovery::StopRun`].
+    pub async fn execute(&self, request: &PreparedRequest) -> Result<ModelReply, Failure> {
+        let account = &self.endpoints[request.endpoint()];
+        let mut item = RequestAdmissionItem::new(request.endpoint(), request.model.resolved.domain);
+        item.tokens = request.tokens;
+        let (mut failures, mut refusals, mut failed_last) = (0, 0, false);
+        loop {
+            let lease = self
+                .admission
+                .acquire(&item)
+                .await
+                .map_err(|_| stopping())?;
+            if let Some(failure) = account.fatal.get() {
+                return Err(failure.clone());
+            }
+            if self.stopping.is_cancelled() {
+                return Err(stopping());
+            }
+            // Only now, so that a request that waits and is cancelled spends nothing.
+            self.spending.take_request()?;
+            {
+                let mut usage = account.usage.lock();
+                usage.requests += 1;
+                usage.retries += u64::from(failed_last);
+            }
+            let fault = match attempt(request, lease, failures + refusals > 0).await {
+                Ok(reply) => {
+                    self.spending
+                        .add_tokens(account.usage.lock().count_reply(&reply, request.tokens));
+                    return Ok(reply);
+                }
+                Err(fault) => fault,
+            };
+            failed_last = fault.kind != FaultKind::RateLimit;
+            if failed_last {
+                self.retry_or_fail(request, &fault, failures).await?;
+                failures += 1;
+            } else {
+                account.usage.lock().refusals += 1;
+                self.log(request, &fault);
+                // Admission waits out the endpoint's limit. This keeps one unlucky request from spinning.
+                self.pause(Duration::from_millis(5) * refusals.min(400))
+                    .await?;
+                refusals = refusals.saturating_add(1);
+            }
+        }
+    }
+
+    /// Makes waiters and new calls fail as [`Reason::Cancelled`]. Calls in flight finish.
+    pub fn shutdown(&self) {
+        self.stopping.cancel();
+        self.admission.shutdown();
+    }
+
+    pub fn pressure(&self) -> RequestPressureSnapshotProvider {
+        self.admission.pressure()
+    }
+
+    /// In the order of the resolver's endpoints.
+    pub fn observed_maxima(&self) -> Vec<EndpointMaxima> {
+        self.admission.observed_maxima()
+    }
+
+    /// In the order of the resolver's endpoints.
+    pub fn usage(&self) -> Vec<EndpointUsage> {
+        self.endpoints
+            .iter()
+            .map(|account| account.usage.lock().clone())
+            .collect()
+    }
+
+    /// What the mock saw, if it serves this endpoint.
+    pub fn mock_ledger(&self, endpoint: usize) -> Option<MockLedger> {
+        let alias = &self
+            .resolver
+            .endpoints()
+            .get(endpoint)?
+            .aliases
+            .first()?
+            .alias;
+        match &self.models.get(alias)?.transport {
+            Transport::Mock(mock) => Some(mock.ledger()),
+            Transport::Http { .. } => None,
+        }
+    }
+
+    pub(crate) fn model(&self, alias: &str) -> Result<&Arc<Model>, Failure> {
+        self.models.get(alias).ok_or_else(|| {
+            Failure::new(
+                Reason::UnknownModel,
+                format!("no model has the alias `{alias}`"),
+            )
+        })
+    }
+
+    /// Waits until the next attempt is due, or fails if there is to be none.
+    pub(crate) async fn retry_or_fail(
+        &self,
+        request: &PreparedRequest,
+        fault: &Fault,
+        failures: u32,
+    ) -> Result<(), Failure> {
+        const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+        const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
+        let key = &self.resolver.endpoints()[request.endpoint()].key;
+        let failure = fault.failure(key, &request.model.secrets);
+        if failure.recovery == Recovery::StopRun {
+            self.endpoints[request.endpoint()]
+                .fatal
+                .get_or_init(|| failure.clone());
+        }
+        if failure.recovery != Recovery::Defer || failures == RETRIES {
+            return Err(failure);
+        }
+        self.log(request, fault);
+        let jitter = xxh3::xxh3_64_with_seed(&request.hash().to_le_bytes(), failures.into()) as f64
+            / u64::MAX as f64;
+        let backoff = (FIRST_BACKOFF * (1 << failures)).mul_f64(0.5 + jitter);
+        self.pause(
+            backoff
+                .max(fault.retry_after.unwrap_or_default())
+                .min(LONGEST_BACKOFF),
+        )
+        .await
+    }
+
+    async fn pause(&self, time: Duration) -> Result<(), Failure> {
+        if time.is_zero() {
+            return Ok(());
+        }
+        self.stopping
+            .run_until_cancelled(tokio::time::sleep(time))
+            .await
+            .ok_or_else(stopping)
+    }
+
+    fn log(&self, request: &PreparedRequest, fault: &Fault) {
+        const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
+        let endpoint = &self.resolver.endpoints()[request.endpoint()].key;
+        let limited = fault.kind == FaultKind::RateLimit;
+        let action = if limited {
+            "the provider is limiting requests, so they slow down to fit"
+        } else {
+            "trying again"
+        };
+        let warns = {
+            let warned =
+                &mut self.endpoints[request.endpoint()].warned.lock()[usize::from(limited)];
+            let due = warned.is_none_or(|at| at.elapsed() >= BETWEEN_WARNINGS);
+            if due {
+                *warned = Some(Instant::now());
+            }
+            due
+        };
+        if warns {
+            tracing::warn!("{endpoint}: {}; {action}", fault.summary);
+        } else {
+            tracing::debug!("{endpoint}: {}; {action}", fault.summary);
+        }
+    }
+}
+
+pub(crate) async fn attempt(
+    request: &PreparedRequest,
+    mut lease: RequestAdmissionLease,
+    retry: bool,
+) -> Result<ModelReply, Fault> {
+    lease.start(retry);
+    let (result, report) = request.send().await;
+    let outcome = match &result {
+        Ok(reply) => RequestOutcome::Success {
+            usage: reply.usage(),
+        },
+        Err(fault) => fault.outcome(),
+    };
+    lease.release(outcome, report);
+    result
+}
+
+pub(crate) fn stopping() -> Failure {
+    Failure::new(Reason::Cancelled, "the run is stopping").recover_by(Recovery::StopRun)
+}

@@ -1,0 +1,111 @@
+use std::time::Duration;
+
+use warpline_core::{Failure, ProviderModelKey, Reason, Recovery, excerpt};
+use warpline_request_admission::RequestOutcome;
+
+use crate::secrets::Secrets;
+
+/// Why one attempt gave no reply.
+#[derive(Clone, Debug)]
+pub(crate) struct Fault {
+    pub kind: FaultKind,
+    /// In our words, and so fit for a log.
+    pub summary: String,
+    /// In the provider's words, which may quote the prompt or the key.
+    pub detail: String,
+    pub fix: Option<String>,
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FaultKind {
+    RateLimit,
+    Overload,
+    Timeout,
+    /// The time ran out while this process was not running, as on a laptop that slept.
+    Stall,
+    /// Another attempt may work.
+    Transient(Reason),
+    /// This request will never work.
+    Final(Reason),
+    /// No request will work.
+    Fatal(Reason),
+}
+
+impl Fault {
+    pub(crate) fn new(kind: FaultKind, summary: impl Into<String>) -> Self {
+        Self {
+            kind,
+            summary: summary.into(),
+            detail: String::new(),
+            fix: None,
+            retry_after: None,
+        }
+    }
+
+    pub(crate) fn unreadable(detail: impl ToString) -> Self {
+        Self::new(
+            FaultKind::Transient(Reason::ProviderError),
+            "the reply could not be read",
+        )
+        .detail(detail)
+    }
+
+    pub(crate) fn withheld(detail: impl ToString) -> Self {
+        Self::new(
+            FaultKind::Final(Reason::Rejected),
+            "the provider withheld the answer",
+        )
+        .detail(detail)
+    }
+
+    pub(crate) fn detail(self, detail: impl ToString) -> Self {
+        Self {
+            detail: detail.to_string(),
+            ..self
+        }
+    }
+
+    pub(crate) fn fix(self, fix: impl Into<String>) -> Self {
+        Self {
+            fix: Some(fix.into()),
+            ..self
+        }
+    }
+
+    pub(crate) fn outcome(&self) -> RequestOutcome {
+        let retry_after = self.retry_after;
+        match self.kind {
+            FaultKind::RateLimit => RequestOutcome::RateLimited { retry_after },
+            FaultKind::Overload => RequestOutcome::Overloaded { retry_after },
+            FaultKind::Timeout => RequestOutcome::ProviderTimeout,
+            FaultKind::Stall => RequestOutcome::LocalTimeout,
+            FaultKind::Transient(_) | FaultKind::Final(_) | FaultKind::Fatal(_) => {
+                RequestOutcome::ProviderFailure
+            }
+        }
+    }
+
+    /// What the caller is told once no attempt is left.
+    pub(crate) fn failure(&self, endpoint: &ProviderModelKey, secrets: &Secrets) -> Failure {
+        const LONGEST_DETAIL: usize = 300;
+        let (reason, recovery) = match self.kind {
+            FaultKind::RateLimit | FaultKind::Overload => (Reason::ProviderError, Recovery::Defer),
+            FaultKind::Timeout | FaultKind::Stall => (Reason::Timeout, Recovery::Defer),
+            FaultKind::Transient(reason) => (reason, Recovery::Defer),
+            FaultKind::Final(reason) => (reason, Recovery::DropRow),
+            FaultKind::Fatal(reason) => (reason, Recovery::StopRun),
+        };
+        let ProviderModelKey { provider, model } = endpoint;
+        let mut message = format!("provider `{provider}`, model `{model}`: {}", self.summary);
+        // Cutting first could leave half a key.
+        let detail = excerpt(&secrets.hide(&self.detail), LONGEST_DETAIL);
+        if !detail.is_empty() {
+            message.extend([": ", &detail]);
+        }
+        if let Some(fix) = &self.fix {
+            message.extend(["; ", fix]);
+        }
+        Failure::new(reason, message).recover_by(recovery)
+    }
+}

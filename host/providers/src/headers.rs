@@ -1,0 +1,167 @@
+//! Delays and rate limits in reply headers, in OpenAI's, Anthropic's and Azure's forms.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::HeaderMap;
+use warpline_request_admission::{Allowance, RateReport};
+
+pub(crate) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    Some(headers.get(name)?.to_str().ok()?.trim())
+}
+
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let milliseconds =
+        text(headers, "retry-after-ms").and_then(|value| seconds(value.parse::<f64>().ok()? / 1e3));
+    milliseconds.or_else(|| wait(headers, "retry-after"))
+}
+
+pub(crate) fn rate_report(headers: &HeaderMap) -> RateReport {
+    macro_rules! allowance {
+        ($before:literal, $after:literal) => {
+            allowance(
+                headers,
+                concat!($before, "limit", $after),
+                concat!($before, "remaining", $after),
+                concat!($before, "reset", $after),
+            )
+        };
+    }
+    let input_tokens = allowance!("anthropic-ratelimit-input-tokens-", "");
+    let output_tokens = allowance!("anthropic-ratelimit-output-tokens-", "");
+    // Beside those two, Anthropic's `tokens` only repeats the tighter one.
+    let combined = || {
+        allowance!("anthropic-ratelimit-tokens-", "")
+            .filter(|_| input_tokens.or(output_tokens).is_none())
+    };
+    RateReport {
+        requests: allowance!("x-ratelimit-", "-requests")
+            .or_else(|| allowance!("anthropic-ratelimit-requests-", "")),
+        tokens: allowance!("x-ratelimit-", "-tokens").or_else(combined),
+        input_tokens,
+        output_tokens,
+    }
+}
+
+/// Azure writes -1 for no limit, which is no count.
+fn allowance(headers: &HeaderMap, limit: &str, remaining: &str, reset: &str) -> Option<Allowance> {
+    let count = |name| text(headers, name)?.parse().ok();
+    Some(Allowance {
+        limit: count(limit)?,
+        remaining: count(remaining)?,
+        reset: wait(headers, reset),
+    })
+}
+
+/// Reads `1.5`, `6m0s`, `20ms`, an RFC 3339 time or an HTTP date.
+fn wait(headers: &HeaderMap, name: &str) -> Option<Duration> {
+    let value = text(headers, name)?;
+    if let Ok(number) = value.parse() {
+        return seconds(number);
+    }
+    humantime::parse_duration(value).ok().or_else(|| {
+        let time = humantime::parse_rfc3339(value)
+            .ok()
+            .or_else(|| httpdate::parse_http_date(value).ok())?;
+        Some(until(time, headers))
+    })
+}
+
+/// By the provider's clock where it gives the date, since ours may be wrong.
+pub(crate) fn until(time: SystemTime, headers: &HeaderMap) -> Duration {
+    let date = text(headers, "date").and_then(|date| httpdate::parse_http_date(date).ok());
+    time.duration_since(date.unwrap_or_else(SystemTime::now))
+        .unwrap_or_default()
+}
+
+fn seconds(number: f64) -> Option<Duration> {
+    Duration::try_from_secs_f64(number).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn headers(pairs: &[(&'static str, &str)]) -> HeaderMap {
+        let date = [("date", "Sun, 06 Nov 1994 08:49:00 GMT")];
+        (date.iter().chain(pairs))
+            .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+            .collect()
+    }
+
+    #[test]
+    fn a_delay_is_read_in_every_form_and_nonsense_is_none() {
+        for (value, milliseconds) in [
+            ("2", Some(2000)),
+            ("0.25", Some(250)),
+            ("Sun, 06 Nov 1994 08:49:37 GMT", Some(37_000)),
+            ("Sun, 06 Nov 1994 08:00:00 GMT", Some(0)),
+            ("-1", None),
+            ("NaN", None),
+            ("1e400", None),
+            ("99999999999999999999999h", None),
+            ("soon", None),
+        ] {
+            let delay = retry_after(&headers(&[("retry-after", value)]));
+            assert_eq!(delay, milliseconds.map(Duration::from_millis), "{value}");
+        }
+        let both = headers(&[("retry-after", "1"), ("retry-after-ms", "7")]);
+        assert_eq!(retry_after(&both), Some(Duration::from_millis(7)));
+    }
+
+    #[test]
+    fn openai_and_azure_resets_are_durations_or_seconds() {
+        for (reset, milliseconds) in [
+            ("6m0s", 360_000),
+            ("20ms", 20),
+            ("1m2.5s", 62_500),
+            ("10", 10_000),
+        ] {
+            let report = rate_report(&headers(&[
+                ("x-ratelimit-limit-tokens", "9000"),
+                ("x-ratelimit-remaining-tokens", "12"),
+                ("x-ratelimit-reset-tokens", reset),
+                ("x-ratelimit-limit-requests", "-1"),
+                ("x-ratelimit-remaining-requests", "-1"),
+            ]));
+            let tokens = Some(Allowance {
+                limit: 9000,
+                remaining: 12,
+                reset: Some(Duration::from_millis(milliseconds)),
+            });
+            assert_eq!(
+                report,
+                RateReport {
+                    tokens,
+                    ..RateReport::default()
+                },
+                "{reset}"
+            );
+        }
+    }
+
+    #[test]
+    fn anthropic_resets_are_times_on_the_providers_clock() {
+        let report = rate_report(&headers(&[
+            ("anthropic-ratelimit-output-tokens-limit", "8000"),
+            ("anthropic-ratelimit-output-tokens-remaining", "7000"),
+            (
+                "anthropic-ratelimit-output-tokens-reset",
+                "1994-11-06T08:49:08Z",
+            ),
+            ("anthropic-ratelimit-tokens-limit", "8000"),
+            ("anthropic-ratelimit-tokens-remaining", "7000"),
+        ]));
+        let output_tokens = Some(Allowance {
+            limit: 8000,
+            remaining: 7000,
+            reset: Some(Duration::from_secs(8)),
+        });
+        assert_eq!(
+            report,
+            RateReport {
+                output_tokens,
+                ..RateReport::default()
+            }
+        );
+    }
+}

@@ -1,0 +1,127 @@
+//! A keep-alive HTTP/1.1 pool that adds no cap, retry or redirect of its own.
+
+use std::error::Error;
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+use reqwest::header::HeaderMap;
+use reqwest::{Client, Method, Request, StatusCode, Url};
+use warpline_core::Reason;
+
+use crate::fault::{Fault, FaultKind};
+
+pub(crate) struct RawReply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+/// One provider's connections.
+pub(crate) struct Pool {
+    headers: HeaderMap,
+    client: OnceLock<Result<Client, Fault>>,
+}
+
+impl Pool {
+    pub(crate) fn new(headers: HeaderMap) -> Self {
+        Self {
+            headers,
+            client: OnceLock::new(),
+        }
+    }
+
+    pub(crate) async fn post(
+        &self,
+        url: &Url,
+        body: Bytes,
+        most_bytes: usize,
+    ) -> Result<RawReply, Fault> {
+        let client = self
+            .client
+            .get_or_init(|| client(url))
+            .as_ref()
+            .map_err(Fault::clone)?;
+        let mut request = Request::new(Method::POST, url.clone());
+        *request.headers_mut() = self.headers.clone();
+        *request.body_mut() = Some(body.into());
+        let failed = |error| connection_fault(error, url);
+        let mut response = client.execute(request).await.map_err(failed)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+            if body.len() + chunk.len() > most_bytes {
+                let summary = format!(
+                    "the reply is larger than the limit of {} MiB",
+                    most_bytes >> 20
+                );
+                return Err(Fault::new(FaultKind::Final(Reason::InvalidReply), summary));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(RawReply {
+            status: response.status(),
+            headers: std::mem::take(response.headers_mut()),
+            body,
+        })
+    }
+}
+
+const CERTIFICATE_FIX: &str =
+    "for a private certificate authority, set SSL_CERT_FILE to its PEM file";
+
+fn client(url: &Url) -> Result<Client, Fault> {
+    let mut builder = Client::builder()
+        .http1_only()
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never());
+    let secure_proxy = ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"]
+        .iter()
+        .any(|name| std::env::var(name).is_ok_and(|proxy| proxy.starts_with("https:")));
+    if url.scheme() == "http" && !secure_proxy {
+        // Reading the system's certificates would take longer than all the rest of starting up.
+        builder = builder.tls_certs_only([]);
+    }
+    builder.build().map_err(|error| {
+        Fault::new(
+            FaultKind::Fatal(Reason::Connection),
+            "TLS could not be set up",
+        )
+        .detail(root_cause(&error))
+        .fix(CERTIFICATE_FIX)
+    })
+}
+
+fn connection_fault(error: reqwest::Error, url: &Url) -> Fault {
+    let origin = url.origin().ascii_serialization();
+    let error = error.without_url();
+    let cause = root_cause(&error);
+    let transient = FaultKind::Transient(Reason::Connection);
+    // rustls's errors arrive as the text of an I/O error.
+    let fault = if cause.contains("invalid peer certificate") {
+        Fault::new(
+            FaultKind::Fatal(Reason::Connection),
+            format!("{origin} is not trusted"),
+        )
+        .fix(CERTIFICATE_FIX)
+    } else if cause.contains("Too many open files") {
+        Fault::new(
+            transient,
+            "the open-file limit leaves no room for another connection",
+        )
+        .fix("raise `ulimit -n`, or lower `max_parallel_requests`")
+    } else if error.is_connect() {
+        Fault::new(transient, format!("could not connect to {origin}")).fix(
+            "check that the server is running, the provider's `endpoint`, and any proxy variables",
+        )
+    } else {
+        Fault::new(transient, format!("the connection to {origin} broke"))
+    };
+    fault.detail(cause)
+}
+
+fn root_cause(error: &reqwest::Error) -> String {
+    let mut cause: &dyn Error = error;
+    while let Some(source) = cause.source() {
+        cause = source;
+    }
+    cause.to_string()
+}

@@ -1,0 +1,290 @@
+//! OpenAI's chat completions, which Azure, vLLM, llama.cpp, Ollama and OpenRouter also speak.
+
+use std::borrow::Cow;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use warpline_core::model::{Block, ChatReply, ChatRequest, Media, Message, ToolCall};
+
+use super::body::Body;
+use super::{Unusable, usage};
+use crate::fault::Fault;
+use crate::model::Model;
+
+pub(super) fn encode(model: &Model, request: &ChatRequest) -> Result<Vec<u8>, String> {
+    let tools = request.tools.iter().map(|tool| {
+        json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": tool.parameters}})
+    });
+    let response_format = request.response_schema.as_ref().map(|schema| {
+        let strict = schema["type"] == "object" && is_closed(schema);
+        json!({"type": "json_schema", "json_schema": {"name": "response", "schema": schema, "strict": strict}})
+    });
+    Body::new(model)
+        .field(
+            "messages",
+            request.messages.iter().map(Turn::new).collect::<Vec<_>>(),
+        )
+        .optional("temperature", request.temperature)
+        .optional("top_p", request.top_p)
+        .optional(output_cap_name(model), request.max_tokens)
+        .optional(
+            "tools",
+            Some(tools.collect::<Vec<_>>()).filter(|tools| !tools.is_empty()),
+        )
+        .optional("response_format", response_format)
+        .finish()
+}
+
+/// OpenAI's reasoning models refuse `max_tokens`, and some other servers know nothing else.
+fn output_cap_name(model: &Model) -> &'static str {
+    const NEWER: &str = "max_completion_tokens";
+    let digit_after = |prefix| {
+        model
+            .name
+            .strip_prefix(prefix)?
+            .chars()
+            .next()?
+            .to_digit(10)
+    };
+    let reasons =
+        digit_after("o").is_some() || digit_after("gpt-").is_some_and(|version| version >= 5);
+    if reasons || model.extra_body.contains_key(NEWER) {
+        NEWER
+    } else {
+        "max_tokens"
+    }
+}
+
+/// Strict mode refuses a schema unless each object requires all its properties and allows no others.
+fn is_closed(schema: &Value) -> bool {
+    match schema {
+        Value::Object(keywords) => {
+            let count = |names: &Value| names.as_array().map_or(0, Vec::len);
+            let closed = schema["additionalProperties"] == false
+                && schema["properties"]
+                    .as_object()
+                    .is_some_and(|properties| properties.len() == count(&schema["required"]));
+            (schema["type"] != "object" || closed) && keywords.values().all(is_closed)
+        }
+        Value::Array(schemas) => schemas.iter().all(is_closed),
+        _ => true,
+    }
+}
+
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+pub(super) enum Turn<'a> {
+    System {
+        content: [Part<'a>; 1],
+    },
+    User {
+        content: Vec<Part<'a>>,
+    },
+    Assistant {
+        content: Option<[Part<'a>; 1]>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reasoning_content: Option<&'a str>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        tool_calls: Vec<Value>,
+    },
+    Tool {
+        tool_call_id: &'a str,
+        content: &'a str,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Part<'a> {
+    Text { text: &'a str },
+    ImageUrl { image_url: Link<'a> },
+    AudioUrl { audio_url: Link<'a> },
+    VideoUrl { video_url: Link<'a> },
+    InputAudio { input_audio: Audio<'a> },
+}
+
+#[derive(Serialize)]
+pub(super) struct Link<'a> {
+    url: Cow<'a, str>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Audio<'a> {
+    data: &'a str,
+    format: &'a str,
+}
+
+impl<'a> Turn<'a> {
+    fn new(message: &'a Message) -> Self {
+        match message {
+            Message::System(text) => Self::System {
+                content: [Part::Text { text }],
+            },
+            Message::User(blocks) => Self::User {
+                content: blocks.iter().map(Part::new).collect(),
+            },
+            Message::Tool { call_id, content } => Self::Tool {
+                tool_call_id: call_id,
+                content,
+            },
+            Message::Assistant(reply) => {
+                let calls_tools = !reply.tool_calls.is_empty();
+                let call = |call: &ToolCall| json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}});
+                Self::Assistant {
+                    content: (!calls_tools || !reply.content.is_empty()).then_some([Part::Text {
+                        text: &reply.content,
+                    }]),
+                    // Reasoning models need it to go on from a tool's result, and only then.
+                    reasoning_content: reply.reasoning.as_deref().filter(|_| calls_tools),
+                    tool_calls: reply.tool_calls.iter().map(call).collect(),
+                }
+            }
+        }
+    }
+}
+
+impl<'a> Part<'a> {
+    pub(super) fn new(block: &'a Block) -> Self {
+        let link = |media: &'a Media| Link {
+            url: match media {
+                Media::Url(url) => url.into(),
+                Media::Base64 { media_type, data } => {
+                    format!("data:{media_type};base64,{data}").into()
+                }
+            },
+        };
+        match block {
+            Block::Text(text) => Self::Text { text },
+            Block::Image(media) => Self::ImageUrl {
+                image_url: link(media),
+            },
+            Block::Video(media) => Self::VideoUrl {
+                video_url: link(media),
+            },
+            Block::Audio(media @ Media::Url(_)) => Self::AudioUrl {
+                audio_url: link(media),
+            },
+            Block::Audio(Media::Base64 { media_type, data }) => {
+                let format = match media_type
+                    .trim_start_matches("audio/")
+                    .trim_start_matches("x-")
+                {
+                    "mpeg" => "mp3",
+                    format => format,
+                };
+                Self::InputAudio {
+                    input_audio: Audio { data, format },
+                }
+            }
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Completion<'a> {
+    #[serde(borrow)]
+    choices: Option<Vec<Choice<'a>>>,
+    #[serde(borrow)]
+    usage: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Choice<'a> {
+    #[serde(borrow)]
+    message: Option<Answer<'a>>,
+    finish_reason: Option<Finish>,
+    error: Option<IgnoredAny>,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Finish {
+    Length,
+    ContentFilter,
+    Error,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Default, Deserialize)]
+struct Answer<'a> {
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+    reasoning: Option<String>,
+    reasoning_content: Option<String>,
+    refusal: Option<String>,
+    #[serde(borrow)]
+    tool_calls: Option<Vec<Call<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct Call<'a> {
+    id: Option<String>,
+    #[serde(borrow)]
+    function: Function<'a>,
+}
+
+#[derive(Deserialize)]
+struct Function<'a> {
+    name: String,
+    #[serde(borrow)]
+    arguments: Option<&'a RawValue>,
+}
+
+pub(super) fn decode(body: &str) -> Result<ChatReply, Unusable> {
+    let completion: Completion = serde_json::from_str(body)?;
+    let choice = completion.choices.into_iter().flatten().next();
+    let choice = choice
+        .filter(|choice| choice.error.is_none() && choice.finish_reason != Some(Finish::Error));
+    let Choice {
+        message,
+        finish_reason,
+        ..
+    } = choice.ok_or(Unusable::ErrorBody)?;
+    let answer = message.unwrap_or_default();
+    if finish_reason == Some(Finish::ContentFilter) {
+        return Err(Fault::withheld("its content filter stopped the reply").into());
+    }
+    if let Some(refusal) = answer.refusal.filter(|refusal| !refusal.is_empty()) {
+        return Err(Fault::withheld(refusal).into());
+    }
+    let tool_calls = answer.tool_calls.into_iter().flatten().enumerate().map(
+        |(position, Call { id, function })| {
+            let arguments = function.arguments.map_or("{}", RawValue::get);
+            ToolCall {
+                id: id
+                    .filter(|id| !id.is_empty())
+                    .unwrap_or_else(|| format!("call_{position}")),
+                name: function.name,
+                // The protocol has JSON inside a string, but some servers send the object itself.
+                arguments: serde_json::from_str(arguments).unwrap_or_else(|_| arguments.to_owned()),
+            }
+        },
+    );
+    Ok(ChatReply {
+        content: answer.content.map(text).transpose()?.unwrap_or_default(),
+        reasoning: [answer.reasoning, answer.reasoning_content]
+            .into_iter()
+            .flatten()
+            .find(|text| !text.is_empty()),
+        thinking_blocks: Vec::new(),
+        tool_calls: tool_calls.collect(),
+        truncated: finish_reason == Some(Finish::Length),
+        usage: usage(completion.usage),
+    })
+}
+
+/// Content is a string, or a list of parts.
+fn text(content: &RawValue) -> serde_json::Result<String> {
+    if !content.get().starts_with('[') {
+        return serde_json::from_str(content.get());
+    }
+    let parts: Vec<Value> = serde_json::from_str(content.get())?;
+    Ok(parts
+        .iter()
+        .filter(|part| part["type"] == "text")
+        .filter_map(|part| part["text"].as_str())
+        .collect())
+}

@@ -1,0 +1,152 @@
+//! Requests and replies in each provider's form.
+
+mod anthropic;
+mod body;
+mod chat;
+mod embeddings;
+mod images;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use warpline_core::model::{ModelReply, ModelRequest, Usage};
+
+use crate::fault::Fault;
+use crate::model::Model;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Route {
+    Chat,
+    /// Anthropic's chat.
+    Messages,
+    Embeddings,
+    Images,
+    /// A chat model that draws.
+    ImagesByChat,
+}
+
+/// Why a reply with a good status is of no use.
+pub(crate) enum Unusable {
+    /// It holds an error, or is not the protocol's JSON at all.
+    ErrorBody,
+    Fault(Fault),
+}
+
+impl From<Fault> for Unusable {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+impl From<serde_json::Error> for Unusable {
+    fn from(error: serde_json::Error) -> Self {
+        if error.is_syntax() && (error.line(), error.column()) == (1, 1) {
+            Self::ErrorBody
+        } else {
+            Fault::unreadable(error).into()
+        }
+    }
+}
+
+impl Route {
+    pub(crate) const ALL: [Self; 5] = [
+        Self::Chat,
+        Self::Messages,
+        Self::Embeddings,
+        Self::Images,
+        Self::ImagesByChat,
+    ];
+
+    pub(crate) fn for_image_model(name: &str) -> Self {
+        const DIFFUSION: [&str; 7] = [
+            "dall-e-",
+            "dalle",
+            "stable-diffusion",
+            "sd-",
+            "sd_",
+            "imagen",
+            "gpt-image-",
+        ];
+        let name = name.to_lowercase();
+        if DIFFUSION.iter().any(|part| name.contains(part)) {
+            Self::Images
+        } else {
+            Self::ImagesByChat
+        }
+    }
+
+    pub(crate) fn path(self) -> &'static str {
+        match self {
+            Self::Chat | Self::ImagesByChat => "/chat/completions",
+            Self::Messages => "/messages",
+            Self::Embeddings => "/embeddings",
+            Self::Images => "/images/generations",
+        }
+    }
+
+    pub(crate) fn most_reply_bytes(self) -> usize {
+        match self {
+            Self::Chat | Self::Messages => 16 << 20,
+            Self::Embeddings | Self::Images | Self::ImagesByChat => 256 << 20,
+        }
+    }
+
+    /// An error continues a sentence whose subject is the model.
+    pub(crate) fn encode(self, model: &Model, request: &ModelRequest) -> Result<Vec<u8>, String> {
+        match (self, request) {
+            (Self::Chat, ModelRequest::Chat(request)) => chat::encode(model, request),
+            (Self::Messages, ModelRequest::Chat(request)) => anthropic::encode(model, request),
+            (Self::Embeddings, ModelRequest::Embedding(texts)) => embeddings::encode(model, texts),
+            (Self::Images, ModelRequest::Image(request)) => images::encode(model, request),
+            (Self::ImagesByChat, ModelRequest::Image(request)) => {
+                images::encode_for_chat(model, request)
+            }
+            _ => Err(format!(
+                "has the `generation_type` {}, and got a request of another type",
+                model.resolved.generation_type
+            )),
+        }
+    }
+
+    pub(crate) fn decode(self, body: &str, texts: usize) -> Result<ModelReply, Unusable> {
+        match self {
+            Self::Chat => chat::decode(body).map(ModelReply::Chat),
+            Self::Messages => anthropic::decode(body).map(ModelReply::Chat),
+            Self::Embeddings => embeddings::decode(body, texts).map(ModelReply::Embedding),
+            Self::Images | Self::ImagesByChat => images::decode(body).map(ModelReply::Image),
+        }
+    }
+}
+
+/// Counts that are missing or malformed are unknown, and never cost the answer.
+fn usage(raw: Option<&RawValue>) -> Option<Usage> {
+    #[derive(Deserialize)]
+    struct Counts {
+        prompt_tokens: Option<u64>,
+        completion_tokens: Option<u64>,
+        input_tokens: Option<u64>,
+        output_tokens: Option<u64>,
+        cache_creation_input_tokens: Option<u64>,
+        cache_read_input_tokens: Option<u64>,
+    }
+    let counts: Counts = serde_json::from_str(raw?.get()).ok()?;
+    // Anthropic counts cached input apart.
+    let cached = [
+        counts.cache_creation_input_tokens,
+        counts.cache_read_input_tokens,
+    ];
+    let anthropic_input = || {
+        Some(
+            cached
+                .into_iter()
+                .flatten()
+                .fold(counts.input_tokens?, u64::saturating_add),
+        )
+    };
+    Some(Usage {
+        input_tokens: counts.prompt_tokens.or_else(anthropic_input)?,
+        output_tokens: counts
+            .completion_tokens
+            .or(counts.output_tokens)
+            .unwrap_or(0),
+    })
+}

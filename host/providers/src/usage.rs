@@ -1,0 +1,125 @@
+//! What has been spent, and what may be.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use warpline_core::model::ModelReply;
+use warpline_core::{Failure, ProviderModelKey, Reason, Recovery};
+use warpline_request_admission::TokenEstimate;
+
+use crate::model::BYTES_PER_TOKEN;
+
+/// Health checks are outside it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Budget {
+    /// Every attempt counts, and no more are sent.
+    pub max_requests: Option<u64>,
+    /// No request starts once replies have used this many. Those in flight finish.
+    pub max_tokens: Option<u64>,
+}
+
+/// One endpoint's traffic, without health checks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EndpointUsage {
+    pub key: ProviderModelKey,
+    /// Attempts of every kind.
+    pub requests: u64,
+    pub replies: u64,
+    /// Attempts that met a rate limit.
+    pub refusals: u64,
+    /// Attempts that repeated one that had failed in another way.
+    pub retries: u64,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// Replies whose tokens are estimated, because the provider gave no count.
+    pub replies_without_usage: u64,
+    pub truncated: u64,
+}
+
+impl EndpointUsage {
+    pub(crate) fn new(key: ProviderModelKey) -> Self {
+        Self {
+            key,
+            requests: 0,
+            replies: 0,
+            refusals: 0,
+            retries: 0,
+            input_tokens: 0,
+            output_tokens: 0,
+            replies_without_usage: 0,
+            truncated: 0,
+        }
+    }
+
+    /// Returns the reply's tokens.
+    pub(crate) fn count_reply(&mut self, reply: &ModelReply, estimate: TokenEstimate) -> u64 {
+        let chat = if let ModelReply::Chat(chat) = reply {
+            Some(chat)
+        } else {
+            None
+        };
+        let (input, output) = match reply.usage() {
+            Some(usage) => (usage.input_tokens, usage.output_tokens),
+            None => {
+                self.replies_without_usage += 1;
+                let bytes = chat.map_or(0, |chat| {
+                    chat.content.len() + chat.reasoning.as_ref().map_or(0, String::len)
+                });
+                (estimate.input, bytes.div_ceil(BYTES_PER_TOKEN) as u64)
+            }
+        };
+        self.replies += 1;
+        self.truncated += u64::from(chat.is_some_and(|chat| chat.truncated));
+        self.input_tokens = self.input_tokens.saturating_add(input);
+        self.output_tokens = self.output_tokens.saturating_add(output);
+        input.saturating_add(output)
+    }
+}
+
+pub(crate) struct Spending {
+    budget: Budget,
+    requests: AtomicU64,
+    tokens: AtomicU64,
+}
+
+impl Spending {
+    pub(crate) fn new(budget: Budget) -> Self {
+        Self {
+            budget,
+            requests: AtomicU64::new(0),
+            tokens: AtomicU64::new(0),
+        }
+    }
+
+    pub(crate) fn take_request(&self) -> Result<(), Failure> {
+        let spent = |most, what, flag| {
+            Failure::new(
+                Reason::Budget,
+                format!("the budget of {most} {what} (`{flag}`) is spent"),
+            )
+            .recover_by(Recovery::StopRun)
+        };
+        match self.budget {
+            Budget {
+                max_tokens: Some(most),
+                ..
+            } if self.tokens.load(Ordering::Relaxed) >= most => {
+                Err(spent(most, "tokens", "--max-tokens"))
+            }
+            Budget {
+                max_requests: Some(most),
+                ..
+            } if self.requests.fetch_add(1, Ordering::Relaxed) >= most => {
+                Err(spent(most, "requests", "--max-requests"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn add_tokens(&self, tokens: u64) {
+        self.tokens
+            .update(Ordering::Relaxed, Ordering::Relaxed, |spent| {
+                spent.saturating_add(tokens)
+            });
+    }
+}
