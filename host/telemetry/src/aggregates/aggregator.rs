@@ -152,6 +152,8 @@ impl Aggregator {
                 pressure.failing = event.reason != Some("success");
                 match event.reason {
                     Some("success") => {
+                        // A reply to a request from before the pause does not end it.
+                        pressure.paused_since_success &= pressure.pause_ending_after(now).is_some();
                         traffic.successes += 1;
                         traffic.success_seconds += request.waits.provider_execution;
                     }

@@ -119,6 +119,8 @@ pub struct Traffic {
     pub at_rate_seconds: f64,
     /// Seconds in which work waited for a pause to end.
     pub cooldown_seconds: f64,
+    /// Pauses with no success between them count as one.
+    pub cooldowns: u64,
 }
 
 impl Traffic {

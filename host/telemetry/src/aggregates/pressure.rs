@@ -11,6 +11,7 @@ pub(super) struct Pressure {
     pub in_flight: u32,
     /// The last reply was a refusal or a failure, so a quiet endpoint is waiting to retry.
     pub failing: bool,
+    pub paused_since_success: bool,
     /// Once work has had to wait, a full endpoint binds to the end: its last wave started late.
     has_held_work: bool,
     pub ready_queue: Demand,
@@ -76,6 +77,8 @@ impl Pressure {
         self.has_held_work |= waiting;
         let paused = self.pause_ending_after(now).is_some();
         let account = if paused && (waiting || self.ready_queue != Demand::None) {
+            traffic.cooldowns +=
+                u64::from(!std::mem::replace(&mut self.paused_since_success, true));
             &mut traffic.cooldown_seconds
         } else if !(waiting || full && self.has_held_work) {
             return false;

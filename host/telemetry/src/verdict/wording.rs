@@ -168,7 +168,8 @@ impl Finding<'_> {
             traffic.failures,
             traffic.requests,
         );
-        if traffic.failures > traffic.refusals || endpoint.cap == 1 {
+        // Fewer requests at once avoid repeated refusals, but do nothing for an outage.
+        if traffic.cooldowns < 3 || traffic.failures > traffic.refusals || endpoint.cap == 1 {
             return Words::no_setting(
                 cause,
                 "Check the provider's health and quota, or move some columns to another model",
