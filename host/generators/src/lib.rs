@@ -1,1 +1,18 @@
-//! warpline's expression, model and validation columns.
+//! The built-in expression, model and validation columns.
+
+mod built_in;
+mod chat;
+mod embedding;
+mod expression;
+mod http;
+mod image;
+mod language;
+mod media;
+mod model_column;
+mod repair;
+mod schema;
+mod tools;
+mod validation;
+
+pub use built_in::column_types;
+pub use tools::{Tools, tool_configs_schema};

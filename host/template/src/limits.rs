@@ -12,7 +12,7 @@ use crate::print;
 pub(crate) const MOST_STEPS: u64 = 1_000_000;
 pub(crate) const BYTES_PER_STEP: usize = 64;
 pub(crate) const MOST_OUTPUT_BYTES: usize = 16 << 20;
-pub(crate) const DEEPEST_CALLS: usize = 100;
+pub(crate) const DEEPEST_CALLS: usize = 250;
 const DEEPEST_VALUE: usize = 150;
 const MOST_SOURCE_BYTES: usize = 4 << 20;
 const MOST_TERMS_IN_TAG: usize = 500;

@@ -55,3 +55,12 @@ fn long_chains_render_up_to_the_limit_and_are_refused_past_it() {
     let brackets = format!("{{{{ {}n{} }}}}", "(".repeat(200), ")".repeat(200));
     assert!(refusal(&brackets).contains("recursion limit"));
 }
+
+#[test]
+fn nesting_works_up_to_the_documented_depths() {
+    let calls = "{% macro f(n) %}{{ f(n - 1) if n else 'end' }}{% endmacro %}{{ f(40) }}";
+    assert_eq!(render(calls, &json!({})).unwrap(), "end");
+    let brackets = format!("{{{{ {}1{} }}}}", "(".repeat(70), ")".repeat(70));
+    assert_eq!(render(&brackets, &json!({})).unwrap(), "1");
+    assert!(render("{{ range(100001) | length }}", &json!({})).is_err());
+}

@@ -1,0 +1,5 @@
+providers:
+  - name: calendar
+    provider_type: stdio
+    command: python3
+    args: [examples/tools/calendar_server.py]

@@ -1,0 +1,184 @@
+//! The form that an answer must have: how to ask for it, and how to read it.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use warpline_core::{DataType, Failure, Problem, Reason, excerpt};
+
+use super::{fence, judge};
+use crate::language::Language;
+use crate::repair;
+use crate::schema::Schema;
+
+pub(crate) enum Form {
+    Text,
+    Code(Language),
+    Structured(Box<Structure>),
+    Judge(Box<Structure>),
+}
+
+pub(crate) struct Structure {
+    schema: Schema,
+    data_type: DataType,
+    native: bool,
+}
+
+/// The keys that one of the four column types adds to the shared ones.
+pub(crate) trait IntoForm {
+    fn into_form(self) -> Result<Form, Problem>;
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct TextKeys {}
+
+impl IntoForm for TextKeys {
+    fn into_form(self) -> Result<Form, Problem> {
+        Ok(Form::Text)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct CodeKeys {
+    code_lang: Language,
+}
+
+impl IntoForm for CodeKeys {
+    fn into_form(self) -> Result<Form, Problem> {
+        Ok(Form::Code(self.code_lang))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct StructuredKeys {
+    /// The JSON Schema of the answer.
+    output_format: Map<String, Value>,
+    /// Also sends the schema in the provider's own structured-output mode.
+    #[serde(default)]
+    native_structured_output: bool,
+}
+
+impl IntoForm for StructuredKeys {
+    fn into_form(self) -> Result<Form, Problem> {
+        Structure::new(self.output_format.into(), self.native_structured_output)
+            .map(Form::Structured)
+            .map_err(|problem| problem.at("output_format"))
+    }
+}
+
+impl Form {
+    pub(super) fn data_type(&self) -> DataType {
+        match self {
+            Self::Text | Self::Code(_) => DataType::Text,
+            Self::Structured(structure) | Self::Judge(structure) => structure.data_type.clone(),
+        }
+    }
+
+    pub(super) fn native_schema(&self) -> Option<&Value> {
+        match self {
+            Self::Structured(structure) | Self::Judge(structure) if structure.native => {
+                Some(structure.schema.document())
+            }
+            _ => None,
+        }
+    }
+
+    /// What is appended to the prompt.
+    pub(super) fn instructions(&self) -> String {
+        match self {
+            Self::Text => String::new(),
+            Self::Code(language) => {
+                let (name, tag, _) = language.names();
+                format!(
+                    "\n\nWrite {name}, all of it in one fenced code block that opens with ```{tag}"
+                )
+            }
+            Self::Structured(structure) => structure.request("Answer with one JSON value"),
+            Self::Judge(structure) => structure.request(
+                "Rate it on each criterion below. Give your reasoning first, and then the score. \
+                 Answer with one JSON object",
+            ),
+        }
+    }
+
+    pub(super) fn read(&self, reply: &str) -> Result<Value, Failure> {
+        match self {
+            Self::Text => Ok(reply.into()),
+            Self::Code(language) => read_code(reply, *language),
+            Self::Structured(structure) => read_json(reply).and_then(|json| structure.accept(json)),
+            Self::Judge(structure) => read_json(reply).and_then(|mut json| {
+                judge::match_options(&mut json, structure.schema.document());
+                structure.accept(json)
+            }),
+        }
+        .map_err(|cause| Failure::new(Reason::InvalidReply, cause))
+    }
+}
+
+impl Structure {
+    pub(super) fn new(document: Value, native: bool) -> Result<Box<Self>, Problem> {
+        let schema = Schema::compile(document)?;
+        Ok(Box::new(Self {
+            data_type: DataType::from_json_schema(schema.document()),
+            schema,
+            native,
+        }))
+    }
+
+    /// The schema is in the prompt in native mode too, since some servers never show it to the model.
+    fn request(&self, task: &str) -> String {
+        let wrapping = match self.native {
+            true => "Write nothing else.",
+            false => "Put it in a fenced code block that opens with ```json",
+        };
+        format!(
+            "\n\n{task} that is valid under this JSON Schema. Fill in values; do not repeat the schema.\n\
+             <response_schema>\n{}\n</response_schema>\n{wrapping}",
+            self.schema.document()
+        )
+    }
+
+    fn accept(&self, mut json: Value) -> Result<Value, String> {
+        self.schema.prune(&mut json);
+        (self.schema.check(&json))
+            .and_then(|()| {
+                self.data_type
+                    .conform(json)
+                    .map_err(|fault| fault.to_string())
+            })
+            .map_err(|faults| format!("the JSON does not fit the schema: {faults}"))
+    }
+}
+
+fn read_code(reply: &str, language: Language) -> Result<Value, String> {
+    let (_, tag, other_tags) = language.names();
+    let Some(block) = fence::blocks(reply).pop() else {
+        let shown = excerpt(reply, 60);
+        return Err(format!("there is no fenced `{tag}` block in \"{shown}\""));
+    };
+    if !block.is_untagged_or(std::iter::once(&tag).chain(other_tags)) {
+        let found = excerpt(block.tag, 30);
+        return Err(format!(
+            "the last fenced block is tagged `{found}`, not `{tag}`"
+        ));
+    }
+    match block.body.trim() {
+        "" => Err("the last fenced block is empty".into()),
+        code => Ok(code.into()),
+    }
+}
+
+/// The whole reply is tried first, so that a fence inside one of its strings is left alone.
+fn read_json(reply: &str) -> Result<Value, String> {
+    serde_json::from_str(reply).or_else(|_| {
+        let blocks = fence::blocks(reply);
+        let tagged = blocks
+            .iter()
+            .rfind(|block| block.tag.eq_ignore_ascii_case("json"));
+        let block = tagged.or(blocks.iter().rfind(|block| block.tag.is_empty()));
+        let block = block.ok_or_else(|| {
+            let shown = excerpt(reply, 60);
+            format!("there is no JSON, bare or in a fenced `json` block, in \"{shown}\"")
+        })?;
+        repair::parse_json(block.body).map_err(|error| format!("the JSON is malformed: {error}"))
+    })
+}

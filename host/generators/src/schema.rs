@@ -1,0 +1,175 @@
+//! A user's JSON Schema, checked once and then applied to answers.
+
+use std::collections::HashMap;
+
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{ValidationError, Validator};
+use serde_json::Value;
+use warpline_core::{Problem, Step, excerpt};
+
+/// Levels of JSON, counted through references. One level of properties takes two.
+const DEEPEST: usize = 100;
+/// References multiply, and so does the time that validation takes.
+const MOST_NODES: usize = 1_000_000;
+const MOST_FAULTS_REPORTED: usize = 5;
+const COMBINERS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+
+pub(crate) struct Schema {
+    document: Value,
+    validator: Validator,
+}
+
+impl Schema {
+    pub(crate) fn compile(document: Value) -> Result<Self, Problem> {
+        expanded_size(&document, &document, 0, &mut HashMap::new())?;
+        let validator = (jsonschema::options().offline().build(&document))
+            .map_err(|error| schema_problem(&error))?;
+        Ok(Self {
+            document,
+            validator,
+        })
+    }
+
+    pub(crate) fn document(&self) -> &Value {
+        &self.document
+    }
+
+    /// On failure, says what is wrong in words that a model can act on.
+    pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
+        if self.validator.is_valid(value) {
+            return Ok(());
+        }
+        let faults = self.validator.iter_errors(value).map(|fault| {
+            let shown = excerpt(&fault.instance().to_string(), 60);
+            let cause = fault.masked_with(shown).to_string();
+            excerpt(&format!("at ${}: {cause}", fault.instance_path()), 300)
+        });
+        let faults: Vec<_> = faults.take(MOST_FAULTS_REPORTED).collect();
+        Err(faults.join("; "))
+    }
+
+    /// Removes the properties that the schema neither declares nor allows.
+    pub(crate) fn prune(&self, value: &mut Value) {
+        self.prune_by(vec![&self.document], value);
+    }
+
+    fn prune_by<'a>(&'a self, schemas: Vec<&'a Value>, value: &mut Value) {
+        match value {
+            Value::Object(object) => {
+                let schemas = self.with_branches(schemas);
+                let closed = schemas.iter().any(|schema| declares_properties(schema))
+                    && !schemas.iter().any(|schema| allows_any_property(schema));
+                object.retain(|name, inner| {
+                    let own = schemas.iter().filter_map(|schema| {
+                        (schema["properties"].get(name))
+                            .or(schema.get("additionalProperties").filter(|s| s.is_object()))
+                    });
+                    let own: Vec<_> = own.collect();
+                    let kept = !closed || !own.is_empty();
+                    self.prune_by(own, inner);
+                    kept
+                });
+            }
+            Value::Array(items) => {
+                let schemas = self.with_branches(schemas);
+                for (index, item) in items.iter_mut().enumerate() {
+                    let own = (schemas.iter()).filter_map(|schema| {
+                        schema["prefixItems"].get(index).or(schema.get("items"))
+                    });
+                    self.prune_by(own.collect(), item);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Adds every schema that these refer to or combine.
+    fn with_branches<'a>(&'a self, mut pending: Vec<&'a Value>) -> Vec<&'a Value> {
+        let mut all: Vec<&Value> = Vec::new();
+        while let Some(schema) = pending.pop() {
+            if !all.iter().any(|seen| std::ptr::eq(*seen, schema)) {
+                all.push(schema);
+                pending.extend(referent(&self.document, schema));
+                pending.extend(
+                    COMBINERS
+                        .iter()
+                        .filter_map(|key| schema[key].as_array())
+                        .flatten(),
+                );
+            }
+        }
+        all
+    }
+}
+
+fn declares_properties(schema: &Value) -> bool {
+    schema["properties"]
+        .as_object()
+        .is_some_and(|properties| !properties.is_empty())
+        || schema["additionalProperties"] == false
+}
+
+fn allows_any_property(schema: &Value) -> bool {
+    let defers = schema.get("$ref").is_some() || COMBINERS.iter().any(|key| schema[key].is_array());
+    let bare = schema["type"] == "object" && !declares_properties(schema) && !defers;
+    bare || schema.get("patternProperties").is_some()
+        || schema
+            .get("additionalProperties")
+            .is_some_and(|allowed| *allowed != false)
+}
+
+fn referent<'a>(document: &'a Value, schema: &Value) -> Option<&'a Value> {
+    document.pointer(schema["$ref"].as_str()?.strip_prefix('#')?)
+}
+
+/// Counts the schema's nodes with each reference written out, and a recursive one left as it is.
+fn expanded_size<'a>(
+    document: &'a Value,
+    node: &'a Value,
+    depth: usize,
+    sizes: &mut HashMap<&'a str, usize>,
+) -> Result<usize, Problem> {
+    let too_large = |cause| Err(Problem::new(cause).fix("split it over several columns"));
+    if depth > DEEPEST {
+        return too_large(format!(
+            "the schema is nested more than {DEEPEST} levels deep"
+        ));
+    }
+    let mut size = 1;
+    if let (Some(reference), Some(target)) = (node["$ref"].as_str(), referent(document, node)) {
+        if !sizes.contains_key(reference) {
+            sizes.insert(reference, 0);
+            let target_size = expanded_size(document, target, depth + 1, sizes)?;
+            sizes.insert(reference, target_size);
+        }
+        size += sizes[reference];
+    }
+    let members = node
+        .as_object()
+        .into_iter()
+        .flat_map(|object| object.values());
+    for inner in members.chain(node.as_array().into_iter().flatten()) {
+        size += expanded_size(document, inner, depth + 1, sizes)?;
+        if size > MOST_NODES {
+            return too_large(format!(
+                "the schema has more than {MOST_NODES} parts with its references written out"
+            ));
+        }
+    }
+    Ok(size)
+}
+
+fn schema_problem(error: &ValidationError<'_>) -> Problem {
+    let cause = excerpt(&error.to_string(), 300);
+    if matches!(error.kind(), ValidationErrorKind::Referencing(_)) {
+        return Problem::new(format!("a reference leads nowhere in this schema: {cause}"))
+            .fix("put its target under `$defs`; other files and URLs are never fetched");
+    }
+    let steps = error.instance_path().as_str().split('/').skip(1);
+    Problem {
+        path: steps
+            .map(|step| step.parse().map_or_else(|_| step.into(), Step::Index))
+            .collect(),
+        ..Problem::new(format!("not a valid JSON Schema: {cause}"))
+    }
+}

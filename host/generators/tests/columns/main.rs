@@ -1,0 +1,7 @@
+mod chat;
+mod media;
+mod remote;
+mod structured;
+mod support;
+mod tools;
+mod validation;
