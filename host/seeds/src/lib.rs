@@ -1,1 +1,17 @@
-//! warpline's seed datasets.
+//! Seed datasets: existing rows that a job starts from.
+//!
+//! A seed is read once, start to end. That pass fixes the column types and copies the rows to a
+//! spool, from which any row can be fetched alone.
+
+mod config;
+mod formats;
+mod json_cells;
+mod order;
+mod seed;
+mod sources;
+mod spool;
+mod table;
+mod text_cells;
+
+pub use seed::Seed;
+pub use table::Table;

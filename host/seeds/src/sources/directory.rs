@@ -1,0 +1,160 @@
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use encoding_rs::Encoding;
+use glob::Pattern;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use walkdir::WalkDir;
+use warpline_core::Problem;
+
+use super::{bad_wildcard, locate, unreadable};
+use crate::table::{Evidence, MOST_ROW_BYTES, TableBuilder, row_too_long};
+use crate::text_cells::TextEvidence;
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Directory {
+    path: String,
+    /// A wildcard for the files' names: `*` unless set.
+    file_pattern: Option<String>,
+    /// Whether to look in subfolders: true unless set.
+    recursive: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct FileContents {
+    #[serde(flatten)]
+    directory: Directory,
+    /// `utf-8` unless set. A byte order mark overrides it.
+    encoding: Option<String>,
+}
+
+impl FileContents {
+    pub(crate) fn read(&self, job_folder: &Path, table: &mut TableBuilder) -> Result<(), Problem> {
+        let name = self.encoding.as_deref().unwrap_or("utf-8");
+        // Jobs use Python's spellings, such as `latin-1` and `utf_8_sig`.
+        let dashed = name.replace('_', "-");
+        let labels = [
+            name,
+            dashed.trim_end_matches("-sig"),
+            &dashed.replace('-', ""),
+        ];
+        let encoding = labels
+            .iter()
+            .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()))
+            .ok_or_else(|| {
+                Problem::new(format!("unknown encoding `{name}`"))
+                    .fix("use a name such as utf-8, utf-16, latin-1, cp1252, shift_jis or gbk")
+                    .at("encoding")
+            })?;
+        self.directory.list(job_folder, Some(encoding), table)
+    }
+}
+
+impl Directory {
+    pub(crate) fn read(&self, job_folder: &Path, table: &mut TableBuilder) -> Result<(), Problem> {
+        self.list(job_folder, None, table)
+    }
+
+    /// Adds a row for each file, with its content if there is an `encoding` to read it in.
+    fn list(
+        &self,
+        job_folder: &Path,
+        encoding: Option<&'static Encoding>,
+        table: &mut TableBuilder,
+    ) -> Result<(), Problem> {
+        let at_path = |problem: Problem| problem.at("path");
+        let pattern = self
+            .pattern()
+            .map_err(|problem| problem.at("file_pattern"))?;
+        let root = locate(Path::new(&self.path), job_folder).map_err(at_path)?;
+        let root = root
+            .canonicalize()
+            .map_err(|error| at_path(unreadable(&root, &error)))?;
+        if !root.is_dir() {
+            return Err(at_path(
+                Problem::new(format!("{} is not a folder", root.display()))
+                    .fix("give its folder, and its name as `file_pattern`"),
+            ));
+        }
+        let names = ["source_kind", "source_path", "relative_path", "file_name"];
+        for name in names.into_iter().chain(encoding.map(|_| "content")) {
+            let column = table.column(name, || Evidence::Text(TextEvidence::new(false)))?;
+            table.keep_as_text(column);
+        }
+        let depth = if self.recursive.unwrap_or(true) {
+            usize::MAX
+        } else {
+            1
+        };
+        for entry in WalkDir::new(&root).max_depth(depth).sort_by_file_name() {
+            let entry = entry.map_err(|error| at_path(Problem::new(error.to_string())))?;
+            if pattern.matches(&entry.file_name().to_string_lossy()) && entry.path().is_file() {
+                let name = entry.path().display().to_string();
+                table
+                    .read_file(name, |table| add_file(entry.path(), &root, encoding, table))
+                    .map_err(at_path)?;
+            }
+        }
+        if table.is_empty() {
+            return Err(at_path(
+                Problem::new(format!("no file in {} matches `{pattern}`", root.display()))
+                    .fix("check `path`, `file_pattern` and `recursive`; letter case matters"),
+            ));
+        }
+        Ok(())
+    }
+
+    fn pattern(&self) -> Result<Pattern, Problem> {
+        let pattern = self.file_pattern.as_deref().unwrap_or("*");
+        if pattern.contains(['/', '\\']) {
+            return Err(
+                Problem::new("the pattern matches a file's name, and not its folders")
+                    .fix("move the folders to `path`"),
+            );
+        }
+        Pattern::new(pattern).map_err(bad_wildcard)
+    }
+}
+
+fn add_file(
+    path: &Path,
+    root: &Path,
+    encoding: Option<&'static Encoding>,
+    table: &mut TableBuilder,
+) -> Result<(), Problem> {
+    let content = encoding
+        .map(|encoding| content(path, encoding))
+        .transpose()?;
+    let kind = if content.is_some() {
+        "file_contents"
+    } else {
+        "directory_file"
+    };
+    let paths = [
+        path.to_string_lossy(),
+        path.strip_prefix(root).unwrap_or(path).to_string_lossy(),
+        path.file_name().unwrap_or_default().to_string_lossy(),
+    ];
+    let cells = [kind]
+        .into_iter()
+        .chain(paths.iter().map(AsRef::as_ref))
+        .chain(content.as_deref());
+    table.push_text(1, &mut cells.enumerate().collect::<Vec<_>>())
+}
+
+fn content(path: &Path, encoding: &'static Encoding) -> Result<String, Problem> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MOST_ROW_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| Problem::new(format!("cannot read it: {error}")))?;
+    if bytes.len() > MOST_ROW_BYTES {
+        return Err(row_too_long());
+    }
+    match encoding.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (_, used, true) => Err(Problem::new(format!("it is not {} text", used.name()))
+            .fix("set `encoding`, or leave the file out with `file_pattern`")),
+    }
+}

@@ -1,0 +1,220 @@
+//! The types of cells that are plain text, as in CSV.
+
+use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike};
+use serde_json::Value;
+use warpline_core::{DataType, excerpt};
+
+/// A float holds every integer up to this size.
+pub(crate) const EXACT_IN_A_FLOAT: u64 = 1 << f64::MANTISSA_DIGITS;
+
+/// One way to read all of a column's cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reading {
+    Bool,
+    Int,
+    Float,
+    /// `1.234,5`, as spreadsheets write numbers where the separator is a semicolon.
+    DecimalComma,
+    /// `1,234.5`. It is never chosen, and only shows that `1,234` has two meanings.
+    ThousandsComma,
+    YearFirst,
+    DayFirst,
+    MonthFirst,
+    Timestamp,
+    Text,
+}
+
+impl Reading {
+    pub(crate) fn parse(self, cell: &str) -> Option<Value> {
+        let text = cell.trim();
+        match self {
+            Self::Bool => boolean(text).map(Value::from),
+            Self::Int => integer(text).map(Value::from),
+            // Data frames write a missing number this way.
+            Self::Float if text.eq_ignore_ascii_case("nan") => Some(Value::Null),
+            Self::Float => float(text).map(Value::from),
+            Self::DecimalComma => grouped(text, '.', ',').map(Value::from),
+            Self::ThousandsComma => grouped(text, ',', '.').map(Value::from),
+            Self::YearFirst => date(text, [0, 1, 2]).map(|date| date.to_string().into()),
+            Self::DayFirst => date(text, [2, 1, 0]).map(|date| date.to_string().into()),
+            Self::MonthFirst if text.contains('.') => None,
+            Self::MonthFirst => date(text, [2, 0, 1]).map(|date| date.to_string().into()),
+            Self::Timestamp => timestamp(text).map(|time| format!("{time:?}").into()),
+            Self::Text => Some(cell.into()),
+        }
+    }
+
+    pub(crate) fn data_type(self) -> DataType {
+        match self {
+            Self::Bool => DataType::Bool,
+            Self::Int => DataType::Int,
+            Self::Float | Self::DecimalComma | Self::ThousandsComma => DataType::Float,
+            Self::YearFirst | Self::DayFirst | Self::MonthFirst => DataType::Date,
+            Self::Timestamp => DataType::Timestamp,
+            Self::Text => DataType::Text,
+        }
+    }
+}
+
+fn boolean(text: &str) -> Option<bool> {
+    let among = |words: [&str; 3]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
+    let truth = among(["true", "yes", "t"]);
+    (truth || among(["false", "no", "f"])).then_some(truth)
+}
+
+/// A plus sign or a leading zero marks a code, such as a phone number, which must stay as typed.
+fn starts_like_a_quantity(text: &str) -> bool {
+    match text.strip_prefix('-').unwrap_or(text).as_bytes() {
+        [b'0', b'0'..=b'9', ..] => false,
+        [b'0'..=b'9' | b'.', ..] => true,
+        _ => false,
+    }
+}
+
+fn integer(text: &str) -> Option<i64> {
+    starts_like_a_quantity(text).then(|| text.parse().ok())?
+}
+
+fn float(text: &str) -> Option<f64> {
+    if !text.contains(['.', 'e', 'E']) {
+        let exact = integer(text).filter(|whole| whole.unsigned_abs() <= EXACT_IN_A_FLOAT);
+        return exact.map(|whole| whole as f64);
+    }
+    let number: f64 = starts_like_a_quantity(text).then(|| text.parse().ok())??;
+    number.is_finite().then_some(number)
+}
+
+fn grouped(text: &str, thousands: char, point: char) -> Option<f64> {
+    if !text.contains([thousands, point]) {
+        return float(text);
+    }
+    let (whole, fraction) = text.split_once(point).unwrap_or((text, "0"));
+    let mut groups = whole
+        .trim_start_matches('-')
+        .split([thousands, ' ', '\u{a0}', '\u{202f}']);
+    let leading = groups.next()?;
+    if groups.any(|group| group.len() != 3 || leading.len() > 3) {
+        return None;
+    }
+    float(&format!(
+        "{}.{fraction}",
+        whole.replace([thousands, ' ', '\u{a0}', '\u{202f}'], "")
+    ))
+}
+
+/// `order` gives the places of the year, the month and the day.
+fn date(text: &str, order: [usize; 3]) -> Option<NaiveDate> {
+    let separator = text.chars().find(|c| matches!(c, '-' | '/' | '.'))?;
+    let mut parts = text.splitn(3, separator);
+    let parts = [parts.next()?, parts.next()?, parts.next()?];
+    let [year, month, day] = order.map(|place| parts[place]);
+    // `2024.1.2` is more likely a version than a date.
+    let least_digits = if separator == '.' && order[0] == 0 {
+        2
+    } else {
+        1
+    };
+    let number = |part: &str, digits: std::ops::RangeInclusive<usize>| {
+        let plain = digits.contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit());
+        plain.then(|| part.parse::<u16>().ok())?
+    };
+    NaiveDate::from_ymd_opt(
+        number(year, 4..=4)?.into(),
+        number(month, least_digits..=2)?.into(),
+        number(day, least_digits..=2)?.into(),
+    )
+}
+
+/// A time without a zone, to the microsecond, which is what a timestamp column holds. A bare date is
+/// its midnight, since spreadsheets cannot tell the two apart.
+pub(crate) fn timestamp(text: &str) -> Option<NaiveDateTime> {
+    let (day, time) = text.split_once(['T', ' ']).unwrap_or((text, "00:00"));
+    let moment = date(day, [0, 1, 2])?.and_time(time.parse().ok()?);
+    let nanoseconds = moment.nanosecond();
+    (nanoseconds % 1000 == 0 && nanoseconds < 1_000_000_000 && moment.year() > 0).then_some(moment)
+}
+
+/// The readings that fit all of a column's cells so far.
+pub(crate) struct TextEvidence {
+    readings: Vec<Reading>,
+    first: Option<Sighting>,
+    cells: u64,
+    numbers: u64,
+    first_non_number: Option<Sighting>,
+}
+
+struct Sighting {
+    place: String,
+    text: String,
+}
+
+impl TextEvidence {
+    pub(crate) fn new(decimal_commas: bool) -> Self {
+        use Reading::*;
+        let mut readings = vec![Bool, Int, Float, YearFirst, DayFirst, MonthFirst, Timestamp];
+        if decimal_commas {
+            readings.extend([DecimalComma, ThousandsComma]);
+        }
+        Self {
+            readings,
+            first: None,
+            cells: 0,
+            numbers: 0,
+            first_non_number: None,
+        }
+    }
+
+    pub(crate) fn keep_as_text(&mut self) {
+        self.readings.clear();
+    }
+
+    pub(crate) fn observe(&mut self, text: &str, place: impl Fn() -> String) {
+        let sighting = || Sighting {
+            place: place(),
+            text: excerpt(text, 40),
+        };
+        self.readings
+            .retain(|reading| reading.parse(text).is_some());
+        self.first.get_or_insert_with(sighting);
+        self.cells += 1;
+        let digits = text.trim().trim_start_matches(['+', '-']);
+        // Codes such as `007` count, so that a column of them gets no warning.
+        if float(digits).is_some()
+            || digits.bytes().all(|byte| byte.is_ascii_digit()) && !digits.is_empty()
+        {
+            self.numbers += 1;
+        } else {
+            self.first_non_number.get_or_insert_with(sighting);
+        }
+    }
+
+    /// Where two readings fit, or one nearly does, the cells stay as typed and the user is told.
+    pub(crate) fn conclude(self, column: &str, warnings: &mut Vec<String>) -> Reading {
+        use Reading::*;
+        let (odd, doubt) = match self.readings[..] {
+            _ if self.cells == 0 => return Text,
+            [Float, ..] if self.numbers == 0 => return Text,
+            [DayFirst, MonthFirst] => (
+                self.first,
+                "could have the day or the month first; write dates as 2024-03-01",
+            ),
+            [DecimalComma, ThousandsComma] | [ThousandsComma] => (
+                self.first_non_number,
+                "could have a decimal comma or a thousands comma; write numbers as 1234.5",
+            ),
+            [reading, ..] => return reading,
+            [] if self.numbers * 2 >= self.cells => (
+                self.first_non_number,
+                "is not a plain number; write it as 1234.5, or leave the cell empty",
+            ),
+            [] => return Text,
+        };
+        warnings.extend(odd.map(|Sighting { place, text }| {
+            format!(
+                "{place}: the column `{}` is read as text, because `{text}` {doubt}",
+                excerpt(column, 60)
+            )
+        }));
+        Text
+    }
+}
