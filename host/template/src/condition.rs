@@ -20,7 +20,7 @@ enum Form {
 impl Condition {
     /// A template with braces, which holds if its result is truthy. An undefined value is a failure.
     pub fn from_template(source: &str) -> Result<Self, Problem> {
-        let program = Program::compile(source.to_owned())?;
+        let program = Program::compile(source)?;
         if program.variables().is_empty() {
             return Err(Problem::new("the condition names no column")
                 .fix("write it in braces, like `{{ score < 3 }}`"));
@@ -38,7 +38,7 @@ impl Condition {
                 .fix("remove the braces, like `age > 17`"));
         }
         Ok(Self {
-            program: Program::compile(format!("{{{{ {source} }}}}"))?,
+            program: Program::compile(&format!("{{{{ {source} }}}}"))?,
             form: Form::Expression,
         })
     }

@@ -35,6 +35,14 @@ pub(crate) fn register(environment: &mut Environment<'_>) {
     environment.add_filter("forceescape", escape);
 
     environment.add_filter("format", format);
+    for name in ["count", "length"] {
+        environment.add_filter(name, |state: &State, value: &Value| {
+            match value.is_undefined() {
+                true => print::to_text(state, value).map(|nothing| nothing.len()),
+                false => builtin::length(&Keyword::as_text(value)),
+            }
+        });
+    }
     environment.add_filter("urlencode", urlencode);
     for (name, filter) in [
         ("capitalize", Value::from_function(builtin::capitalize)),
@@ -204,7 +212,7 @@ fn int(state: &State, value: &Value, options: Kwargs) -> Result<Value, Error> {
 /// What Python's `int` and `float` would read. An undefined value fails with its name.
 fn numeric(value: &Value) -> Result<Value, Error> {
     match (value.as_str(), Keyword::of(value)) {
-        (Some(text), _) => Ok(text.trim().into()),
+        (Some(text), _) => Ok(text.trim().replace('_', "").into()),
         (_, Some(keyword)) => Ok(keyword.meaning()),
         _ if value.is_undefined() => value.get_attr(""),
         _ => Ok(value.clone()),

@@ -20,9 +20,7 @@ pub(crate) fn call(
     method: &str,
     arguments: &[Value],
 ) -> Result<Value, Error> {
-    if let Some(keyword) = Keyword::of(value) {
-        return call(state, &keyword.text().into(), method, arguments);
-    }
+    let value = &Keyword::as_text(value);
     match (value.kind(), value.as_str(), method) {
         (_, Some(text), _) => text_method(state, value, text, method, arguments),
         (ValueKind::Undefined, ..) => value.get_attr(method),

@@ -4,7 +4,7 @@
 use std::cmp::Ordering;
 
 use minijinja::machinery::{Instruction, Instructions};
-use minijinja::value::ValueKind;
+use minijinja::value::{Tuple, ValueKind};
 use minijinja::{Environment, Error, State, Value};
 
 use crate::environment::invalid;
@@ -17,6 +17,8 @@ pub(crate) fn register(environment: &mut Environment<'_>) {
     environment.add_filter("~", concatenate);
     environment.add_filter("%", remainder);
     environment.add_filter("=", limits::storable);
+    environment.add_filter("[:]", slice);
+    environment.add_filter("<in>", is_in);
     environment.add_filter("==", equal);
     environment.add_filter("!=", |state: &State, a: &Value, b: &Value| {
         equal(state, a, b).map(|equal| !equal)
@@ -35,24 +37,21 @@ pub(crate) fn install(instructions: &mut Instructions<'_>) {
     let mut assignments = Vec::new();
     let mut end = 0;
     while let Some(instruction) = instructions.get_mut(end) {
-        let symbol = match instruction {
-            Instruction::StringConcat => Some("~"),
-            Instruction::Rem => Some("%"),
-            Instruction::Eq => Some("=="),
-            Instruction::Ne => Some("!="),
-            Instruction::Lt => Some("<"),
-            Instruction::Lte => Some("<="),
-            Instruction::Gt => Some(">"),
-            Instruction::Gte => Some(">="),
-            _ => None,
-        };
-        match (symbol, &instruction) {
-            (Some(symbol), _) => {
-                *instruction = Instruction::ApplyFilter(symbol, Some(2), NOT_CACHED);
-            }
-            (_, Instruction::StoreLocal(_)) => assignments.push(end),
+        let call = |symbol, operands| Instruction::ApplyFilter(symbol, Some(operands), NOT_CACHED);
+        match instruction {
+            Instruction::StringConcat => *instruction = call("~", 2),
+            Instruction::Rem => *instruction = call("%", 2),
+            Instruction::Eq => *instruction = call("==", 2),
+            Instruction::Ne => *instruction = call("!=", 2),
+            Instruction::Lt => *instruction = call("<", 2),
+            Instruction::Lte => *instruction = call("<=", 2),
+            Instruction::Gt => *instruction = call(">", 2),
+            Instruction::Gte => *instruction = call(">=", 2),
+            Instruction::In => *instruction = call("<in>", 2),
+            Instruction::Slice => *instruction = call("[:]", 4),
+            Instruction::StoreLocal(_) => assignments.push(end),
             // The value is on top just before the namespace is looked up.
-            (_, Instruction::SetAttr(_)) => assignments.push(end - 1),
+            Instruction::SetAttr(_) => assignments.push(end - 1),
             _ => {}
         }
         end += 1;
@@ -126,6 +125,74 @@ fn equal(state: &State, a: &Value, b: &Value) -> Result<bool, Error> {
     Ok(a == b || spells(a, b) || spells(b, a))
 }
 
+fn is_in(state: &State, item: &Value, container: &Value) -> Result<bool, Error> {
+    if item.is_undefined() {
+        print::to_text(state, item)?;
+    }
+    if container.is_none() {
+        return Err(invalid("cannot look for an item in none"));
+    }
+    let container = Keyword::as_text(container);
+    Ok(minijinja::tests::is_in(state, item, &container)?
+        || match Keyword::of(item) {
+            Some(word) => {
+                minijinja::tests::is_in(state, &word.text().into(), &container)?
+                    || minijinja::tests::is_in(state, &word.meaning(), &container)?
+            }
+            None => false,
+        })
+}
+
+/// minijinja slices a null into an empty list, which would put `[]` in a prompt.
+fn slice(
+    state: &State,
+    value: &Value,
+    start: Option<i64>,
+    stop: Option<i64>,
+    step: Option<i64>,
+) -> Result<Value, Error> {
+    require_defined([value])?;
+    let value = Keyword::as_text(value);
+    let step = step.unwrap_or(1);
+    let refused = || invalid(format!("cannot slice {} in steps of {step}", value.kind()));
+    let length = value.len().filter(|_| step != 0).ok_or_else(refused)? as i64;
+    // Backwards, a slice runs from `start` down to just above `stop`.
+    let (low, high, shift) = if step > 0 {
+        (start, stop, 0)
+    } else {
+        (stop, start, 1)
+    };
+    let place = |index: i64| {
+        let index = if index < 0 { index + length } else { index };
+        index.saturating_add(shift).clamp(0, length) as usize
+    };
+    let skipped = low.map_or(0, place);
+    let taken = high.map_or(length as usize, place).saturating_sub(skipped);
+    fn pick<T>(items: impl Iterator<Item = T>, step: i64) -> impl Iterator<Item = T> {
+        let mut items = Vec::from_iter(items);
+        if step < 0 {
+            items.reverse();
+        }
+        items.into_iter().step_by(step.unsigned_abs() as usize)
+    }
+    match (value.as_str(), value.kind()) {
+        (Some(text), _) if step == 1 && text.is_ascii() => Ok(text[skipped..][..taken].into()),
+        (Some(text), _) => {
+            Ok(String::from_iter(pick(text.chars().skip(skipped).take(taken), step)).into())
+        }
+        (_, ValueKind::Seq | ValueKind::Iterable) => {
+            state.consume_fuel((skipped + taken) as u64)?;
+            let items = Vec::from_iter(pick(value.try_iter()?.skip(skipped).take(taken), step));
+            Ok(if value.is_tuple() {
+                Tuple::from(items).into()
+            } else {
+                items.into()
+            })
+        }
+        _ => Err(refused()),
+    }
+}
+
 /// minijinja orders any two values, which would let a null or a text pass for a small or large number.
 fn order(a: &Value, b: &Value) -> Result<Ordering, Error> {
     use ValueKind::{Bool, Iterable, Number, Seq, String};
@@ -139,7 +206,7 @@ fn order(a: &Value, b: &Value) -> Result<Ordering, Error> {
 }
 
 /// Reading an attribute of an undefined value fails with that value's name.
-fn require_defined(operands: [&Value; 2]) -> Result<(), Error> {
+fn require_defined<const N: usize>(operands: [&Value; N]) -> Result<(), Error> {
     (operands
         .into_iter()
         .filter(|operand| operand.is_undefined()))

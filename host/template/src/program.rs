@@ -40,7 +40,8 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    pub(crate) fn compile(source: String) -> Result<Self, Problem> {
+    pub(crate) fn compile(source: &str) -> Result<Self, Problem> {
+        let source = source.replace("\r\n", "\n");
         limits::check_source(&source)?;
         let mut columns = Vec::new();
         let compiled = Compiled::try_new(source, |source| {

@@ -101,6 +101,11 @@ impl Keyword {
         value.downcast_object_ref().copied()
     }
 
+    /// Any other value stays as it is.
+    pub(crate) fn as_text(value: &Value) -> Value {
+        Self::of(value).map_or_else(|| value.clone(), |word| word.text().into())
+    }
+
     pub(crate) fn text(self) -> &'static str {
         match self.0 {
             Some(true) => "true",

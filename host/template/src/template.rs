@@ -10,7 +10,7 @@ pub struct Template(Program);
 
 impl Template {
     pub fn compile(source: &str) -> Result<Self, Problem> {
-        Program::compile(source.to_owned()).map(Self)
+        Program::compile(source).map(Self)
     }
 
     /// The columns that it reads, in order of first use.

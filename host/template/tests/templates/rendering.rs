@@ -54,11 +54,21 @@ fn the_text_false_tests_as_false() {
         "{{ 1 if x else 0 }} {{ x == false }} {{ x == 'false' }} {{ x != true }} {{ x.upper() }}";
     let text = render(source, &json!({"x": "false"})).unwrap();
     assert_eq!(text, "0 True True True FALSE");
+    let source =
+        "{{ x in ['false'] }} {{ x in [false] }} {{ x in [true] }} {{ x[:2] }} {{ x | length }}";
+    let text = render(source, &json!({"x": "false"})).unwrap();
+    assert_eq!(text, "True True False fa 5");
+}
+
+#[test]
+fn null_loops_as_an_empty_list() {
+    let source = "{% for item in x %}{% else %}no items{% endfor %} {{ x | sum }}";
+    assert_eq!(render(source, &json!({"x": null})).unwrap(), "no items 0");
 }
 
 #[test]
 fn one_final_newline_is_removed() {
-    assert_eq!(render("a\n\n", &json!({})).unwrap(), "a\n");
+    assert_eq!(render("a\r\n\r\n", &json!({})).unwrap(), "a\n");
 }
 
 #[test]
