@@ -120,7 +120,7 @@ impl fmt::Display for Problem {
 ///
 /// serde loses the path inside tagged, untagged and flattened types, so decode those in two steps.
 pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
+    serde_path_to_error::deserialize(crate::config::Lenient(value.clone())).map_err(|error| {
         let path = error.path().iter().filter_map(|segment| match segment {
             Segment::Seq { index } => Some(Step::Index(*index)),
             Segment::Map { key } => Some(Step::Key(key.clone())),

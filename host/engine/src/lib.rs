@@ -1,1 +1,38 @@
 //! The warpline engine: plans and runs a generation job.
+//!
+//! An [`Engine`] checks a [`Job`] into a [`Pipeline`], which previews it or creates a dataset. Model
+//! requests go out on the tokio runtime that awaits the run; the engine keeps its own threads for
+//! computing.
+
+mod calls;
+mod capacity;
+mod control;
+mod create;
+mod engine;
+mod error;
+mod execution;
+#[doc(hidden)]
+pub mod lab;
+mod outcome;
+mod pipeline;
+mod preview;
+mod resolver;
+mod row_group;
+mod scheduler;
+
+pub use control::{ColumnProgress, Control, Progress};
+pub use create::{CreateOptions, Created, Run};
+pub use engine::Engine;
+pub use error::Error;
+pub use outcome::{Outcome, Stop};
+pub use pipeline::{ModelCheck, Pipeline};
+pub use preview::{LostRow, Preview, PreviewOptions};
+pub use warpline_job::{Job, JobError, JobFiles};
+pub use warpline_providers::{Budget, EndpointUsage};
+pub use warpline_store::{Resume, Shard, Summary};
+pub use warpline_telemetry::Sinks;
+
+/// The JSON Schema of a job file.
+pub fn job_schema() -> serde_json::Value {
+    warpline_job::job_schema(warpline_sandbox::plugin_entry_schema())
+}

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{GroupId, Lane, LaneId, QueueView, SchedulerResourceKey, TaskAdmissionView};
@@ -14,13 +13,10 @@ use crate::{GroupId, Lane, LaneId, QueueView, SchedulerResourceKey, TaskAdmissio
     Default,
     PartialEq,
     Eq,
-    Serialize,
-    Deserialize,
     strum::Display,
     strum::EnumString,
     strum::VariantArray,
 )]
-#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum PolicyKind {
     StrictFair,

@@ -1,0 +1,205 @@
+//! A task's calls to the outside: the journal first, and only then a request.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use futures::{FutureExt, future};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::sync::OnceCell;
+use tokio_util::task::AbortOnDropHandle;
+use warpline_core::model::{ModelReply, ModelRequest};
+use warpline_core::{
+    BoxFuture, CallKey, CallSite, Failure, Outside, Placement, Reason, Recovery, RowId,
+};
+use warpline_providers::ModelRequestExecutor;
+use warpline_store::{Journal, Recalled, StoreError};
+use warpline_telemetry::{RuntimeCorrelationProvider, TaskTag};
+
+/// What every call of a run goes through.
+pub(crate) struct Gateway {
+    pub(crate) executor: Arc<ModelRequestExecutor>,
+    pub(crate) journal: Option<Journal>,
+    pub(crate) io: Handle,
+    /// How many answers have come, as a sign of life.
+    pub(crate) answers: AtomicU64,
+}
+
+/// What earlier runs recorded for one row group, read when its first call is made.
+pub(crate) struct GroupHistory {
+    rows: Range<u64>,
+    recalled: OnceCell<Option<Recalled>>,
+}
+
+impl GroupHistory {
+    pub(crate) fn new(rows: Range<u64>) -> Self {
+        Self {
+            rows,
+            recalled: OnceCell::new(),
+        }
+    }
+
+    async fn recalled(&self, journal: Option<&Journal>) -> Result<Option<&Recalled>, Failure> {
+        let read = || async {
+            let (Some(journal), rows) = (journal.cloned(), self.rows.clone()) else {
+                return Ok(None);
+            };
+            let recalled = tokio::task::spawn_blocking(move || journal.recall(rows))
+                .await
+                .map_err(internal)?;
+            recalled.map(Some).map_err(storage_failure)
+        };
+        Ok(self.recalled.get_or_try_init(read).await?.as_ref())
+    }
+}
+
+/// The answers that a task got in this run. They outlive it when a cell is deferred.
+#[derive(Default)]
+pub(crate) struct Answers(Mutex<FxHashMap<RowId, FxHashMap<CallKey, Vec<u8>>>>);
+
+pub(crate) struct TaskCalls {
+    pub(crate) gateway: Arc<Gateway>,
+    pub(crate) history: Arc<GroupHistory>,
+    pub(crate) answers: Arc<Answers>,
+    pub(crate) column: Arc<str>,
+    /// How often these cells have asked afresh in this run.
+    pub(crate) retries: u32,
+    pub(crate) placement: Placement,
+    pub(crate) tag: TaskTag,
+}
+
+impl TaskCalls {
+    /// Makes the next run ask again, rather than replay the answers on which the cell failed.
+    pub(crate) fn retire_attempt(&self, row: RowId) {
+        if let Some(journal) = &self.gateway.journal
+            && self.answers.0.lock().contains_key(&row)
+        {
+            let recalled = self.history.recalled.get().and_then(Option::as_ref);
+            journal.record_failure(
+                row,
+                self.column.clone(),
+                self.attempt(recalled, row).saturating_add(1),
+            );
+        }
+    }
+
+    fn attempt(&self, recalled: Option<&Recalled>, row: RowId) -> u32 {
+        recalled
+            .map_or(0, |recalled| recalled.first_attempt(row, &self.column))
+            .saturating_add(self.retries)
+    }
+
+    /// `prepare` gets the attempt, and gives the request's hash and the future that would pay for it.
+    async fn answer<T, F>(
+        &self,
+        site: CallSite,
+        prepare: impl FnOnce(u32) -> Result<(u128, F), Failure>,
+    ) -> Result<T, Failure>
+    where
+        T: Serialize + DeserializeOwned,
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let journal = self.gateway.journal.as_ref();
+        let recalled = self.history.recalled(journal).await?;
+        let attempt = self.attempt(recalled, site.row);
+        let (request_hash, fetch) = prepare(attempt)?;
+        let key = CallKey {
+            row: site.row,
+            column: self.column.clone(),
+            attempt,
+            ordinal: site.ordinal,
+            request_hash,
+        };
+
+        let replayed = self
+            .answers
+            .0
+            .lock()
+            .get(&site.row)
+            .and_then(|answers| answers.get(&key).cloned());
+        let known = replayed.or_else(|| Some(recalled?.answer(&key)?.into_owned()));
+        let (answer, bytes) =
+            match known.and_then(|bytes| Some((serde_json::from_slice(&bytes).ok()?, bytes))) {
+                Some(known) => known,
+                None => {
+                    let answer = fetch.await?;
+                    let bytes = serde_json::to_vec(&answer).map_err(internal)?;
+                    if let Some(journal) = journal {
+                        journal.record(key.clone(), bytes.clone());
+                    }
+                    (answer, bytes)
+                }
+            };
+        self.answers
+            .0
+            .lock()
+            .entry(site.row)
+            .or_default()
+            .insert(key, bytes);
+        self.gateway.answers.fetch_add(1, Ordering::Relaxed);
+        Ok(answer)
+    }
+
+    /// A task that computes must not keep a reply, and its lease, waiting for a turn on its thread.
+    fn on_io<T: Send + 'static>(
+        &self,
+        call: impl Future<Output = Result<T, Failure>> + Send + 'static,
+    ) -> BoxFuture<'static, Result<T, Failure>> {
+        if self.placement == Placement::Io {
+            return call.boxed();
+        }
+        let (io, call) = (
+            self.gateway.io.clone(),
+            RuntimeCorrelationProvider::scope(self.tag, call),
+        );
+        future::lazy(move |_| AbortOnDropHandle::new(io.spawn(call)))
+            .flatten()
+            .map(|joined| joined.map_err(internal)?)
+            .boxed()
+    }
+}
+
+impl Outside for TaskCalls {
+    fn model(
+        self: Arc<Self>,
+        site: CallSite,
+        alias: &str,
+        request: ModelRequest,
+    ) -> BoxFuture<'static, Result<ModelReply, Failure>> {
+        let (calls, alias) = (self.clone(), alias.to_owned());
+        self.on_io(async move {
+            let executor = &calls.gateway.executor;
+            let prepare = |attempt| {
+                let prepared = executor.prepare(&alias, request, site.random(attempt))?;
+                Ok((
+                    prepared.hash(),
+                    async move { executor.execute(&prepared).await },
+                ))
+            };
+            calls.answer(site, prepare).await
+        })
+    }
+
+    fn journalled(
+        self: Arc<Self>,
+        site: CallSite,
+        request_hash: u128,
+        fetch: BoxFuture<'static, Result<Value, Failure>>,
+    ) -> BoxFuture<'static, Result<Value, Failure>> {
+        let calls = self.clone();
+        self.on_io(async move { calls.answer(site, |_| Ok((request_hash, fetch))).await })
+    }
+}
+
+pub(crate) fn storage_failure(error: StoreError) -> Failure {
+    Failure::new(Reason::Storage, error.to_string()).recover_by(Recovery::StopRun)
+}
+
+pub(crate) fn internal(error: impl std::fmt::Display) -> Failure {
+    Failure::new(Reason::Internal, error.to_string())
+}

@@ -1,0 +1,182 @@
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use chrono::NaiveDate;
+use futures::FutureExt;
+use serde_json::{Map, json};
+use warpline_core::{BoxFuture, Failure};
+use warpline_providers::Budget;
+use warpline_store::{Dataset, DatasetSpec, Ending, JobIdentity, Resume, Shard, Summary};
+use warpline_telemetry::AsyncCapacityPlan;
+
+use crate::calls::{internal, storage_failure};
+use crate::execution::{Execution, RowsToMake};
+use crate::row_group::{RowGroup, RowGroupSink};
+use crate::{Control, Error, Outcome, Pipeline};
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CreateOptions {
+    /// Of the whole job, where this run is one shard of it.
+    pub rows: u64,
+    pub artifact_path: PathBuf,
+    pub name: String,
+    pub resume: Resume,
+    /// Drawn, and recorded, unless set.
+    pub seed: Option<u64>,
+    /// Stands in for today. Shards that may start on different days need the same one.
+    pub date: Option<NaiveDate>,
+    pub shard: Option<Shard>,
+    /// How many runs use the same endpoints at once. Every cap and rate is divided by it.
+    pub endpoint_share: NonZeroU32,
+    /// Draw a replacement for each dropped row, up to [`Self::MOST_DRAWS`] rows for one place.
+    pub exact: bool,
+    pub budget: Budget,
+    /// Write `events.jsonl`.
+    pub trace: bool,
+}
+
+impl CreateOptions {
+    pub const MOST_DRAWS: u32 = 20;
+
+    pub fn new(rows: u64, artifact_path: impl Into<PathBuf>) -> Self {
+        Self {
+            rows,
+            artifact_path: artifact_path.into(),
+            name: "dataset".into(),
+            resume: Resume::Never,
+            seed: None,
+            date: None,
+            shard: None,
+            endpoint_share: NonZeroU32::MIN,
+            exact: false,
+            budget: Budget::default(),
+            trace: false,
+        }
+    }
+}
+
+/// A dataset that is locked and ready, with no request sent yet.
+pub struct Run<'a> {
+    pipeline: &'a Pipeline,
+    dataset: Arc<Dataset>,
+    options: CreateOptions,
+}
+
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Created {
+    pub summary: Summary,
+    pub outcome: Outcome,
+}
+
+impl Pipeline {
+    /// Makes or reopens the dataset's folder.
+    pub fn create(&self, options: CreateOptions) -> Result<Run<'_>, Error> {
+        let plan = &self.plan;
+        let dataset = Dataset::open(DatasetSpec {
+            artifact_path: options.artifact_path.clone(),
+            name: options.name.clone(),
+            resume: options.resume,
+            rows: options.rows,
+            shard: options.shard,
+            seed: options.seed,
+            date: options.date,
+            buffer_size: self.capacity.buffer_size,
+            job: JobIdentity {
+                columns: plan.columns.clone(),
+                column_fingerprints: plan
+                    .nodes
+                    .iter()
+                    .map(|node| (node.name.clone(), node.fingerprint.clone()))
+                    .collect(),
+                config_hash: plan.config_hash.clone(),
+                seed_fingerprint: plan.seed_fingerprint.clone(),
+                preserve_dropped_columns: plan.run_config.preserve_dropped_columns,
+            },
+            builder_config: plan.builder_config.clone(),
+        })?;
+        Ok(Run {
+            pipeline: self,
+            dataset: dataset.into(),
+            options,
+        })
+    }
+}
+
+impl Run<'_> {
+    /// It gains a timestamp where the name asked for is taken.
+    pub fn name(&self) -> &str {
+        self.dataset.name()
+    }
+
+    pub fn seed(&self) -> u64 {
+        self.dataset.run_info().seed
+    }
+
+    /// What a resumed run will reuse, and anything that it found damaged.
+    pub fn notices(&self) -> &[String] {
+        self.dataset.notices()
+    }
+
+    pub async fn execute(self, control: &Control) -> Result<Created, Error> {
+        let Self {
+            pipeline,
+            dataset,
+            options,
+        } = self;
+        let (numbers, config) = (dataset.row_numbers(), &pipeline.plan.run_config);
+        let groups = (0..dataset.group_count())
+            .filter(|&index| !dataset.is_kept(index))
+            .map(|index| (index, dataset.group_rows(index)));
+        let execution = Execution {
+            pipeline,
+            control,
+            rows: RowsToMake {
+                run: dataset.run_info().into(),
+                groups: Box::new(groups),
+                count: numbers.end - numbers.start - dataset.kept_rows(),
+                end: numbers.end,
+                replace_dropped: options.exact,
+            },
+            journal: Some(dataset.journal()),
+            sink: dataset.clone(),
+            budget: options.budget,
+            endpoint_share: options.endpoint_share,
+            telemetry_folder: Some(dataset.folder().to_owned()),
+            trace: options.trace || config.write_scheduler_events || config.async_trace,
+        };
+        let write_plan =
+            |plan: &AsyncCapacityPlan| Ok(dataset.write_json(AsyncCapacityPlan::FILE, plan)?);
+        let outcome = execution.run(write_plan).await?;
+
+        // The dataset is closed even where the plan cannot be written, so that the journal is flushed.
+        let plan_written = write_plan(&outcome.capacity_plan);
+        let ending = outcome
+            .stop
+            .as_ref()
+            .map_or(Ending::Complete, |stop| Ending::Stopped(stop.to_string()));
+        let summary = dataset.finish(
+            ending,
+            Map::from_iter([("model_usage".to_owned(), json!(outcome.usage))]),
+        )?;
+        plan_written.map(|()| Created { summary, outcome })
+    }
+}
+
+impl RowGroupSink for Dataset {
+    fn write(self: Arc<Self>, group: RowGroup) -> BoxFuture<'static, Result<(), Failure>> {
+        let write = move || {
+            let write = if group.unfinished == 0 {
+                Self::write_group
+            } else {
+                Self::write_partial_group
+            };
+            write(&self, group.index, &group.rows(), &group.dropped()).map_err(storage_failure)
+        };
+        tokio::task::spawn_blocking(write)
+            .map(|joined| joined.map_err(internal)?)
+            .boxed()
+    }
+}

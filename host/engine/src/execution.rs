@@ -1,0 +1,237 @@
+//! One run from start to end, whatever becomes of its rows.
+
+use std::num::NonZeroU32;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::time::Instant;
+use warpline_core::RunInfo;
+use warpline_providers::{Budget, ModelRequestExecutor};
+use warpline_store::Journal;
+use warpline_telemetry::{
+    AsyncCapacityPlan, Recorder, RecorderOptions, SchedulerEventKind, Telemetry,
+};
+
+use crate::calls::Gateway;
+use crate::capacity::{self, Capacity};
+use crate::row_group::RowGroupSink;
+use crate::scheduler::{self, AsyncTaskScheduler};
+use crate::{Control, Error, Outcome, Pipeline, Stop, pipeline};
+
+/// Templates and schemas recurse, within their own limits.
+const COMPUTE_STACK_BYTES: usize = 8 << 20;
+
+pub(crate) struct Execution<'a> {
+    pub(crate) pipeline: &'a Pipeline,
+    pub(crate) control: &'a Control,
+    pub(crate) rows: RowsToMake<'a>,
+    pub(crate) journal: Option<Journal>,
+    pub(crate) sink: Arc<dyn RowGroupSink>,
+    pub(crate) budget: Budget,
+    pub(crate) endpoint_share: NonZeroU32,
+    /// Where telemetry is written, if anywhere.
+    pub(crate) telemetry_folder: Option<PathBuf>,
+    pub(crate) trace: bool,
+}
+
+pub(crate) struct RowsToMake<'a> {
+    pub(crate) run: Arc<RunInfo>,
+    /// Each group's index and row numbers, in order.
+    pub(crate) groups: Box<dyn Iterator<Item = (u64, Range<u64>)> + Send + 'a>,
+    pub(crate) count: u64,
+    /// One past the last number.
+    pub(crate) end: u64,
+    pub(crate) replace_dropped: bool,
+}
+
+impl<'a> Execution<'a> {
+    /// A run that keeps nothing on disk.
+    pub(crate) fn in_memory(
+        pipeline: &'a Pipeline,
+        control: &'a Control,
+        run: RunInfo,
+        sink: Arc<dyn RowGroupSink>,
+    ) -> Self {
+        let (count, size) = (run.rows, u64::from(pipeline.capacity.buffer_size.get()));
+        let groups = (0..count.div_ceil(size))
+            .map(move |index| (index, index * size..count.min((index + 1) * size)));
+        Self {
+            pipeline,
+            control,
+            rows: RowsToMake {
+                run: run.into(),
+                groups: Box::new(groups),
+                count,
+                end: count,
+                replace_dropped: false,
+            },
+            journal: None,
+            sink,
+            budget: Budget::default(),
+            endpoint_share: NonZeroU32::MIN,
+            telemetry_folder: None,
+            trace: false,
+        }
+    }
+
+    /// `announce` gets the capacity plan before any work, so that even a killed run has one.
+    pub(crate) async fn run(
+        self,
+        announce: impl FnOnce(&AsyncCapacityPlan) -> Result<(), Error>,
+    ) -> Result<Outcome, Error> {
+        let Self {
+            pipeline, control, ..
+        } = self;
+        let started = Instant::now();
+        let recorder = Recorder::start(RecorderOptions {
+            folder: self.telemetry_folder,
+            trace: self.trace,
+            sinks: pipeline.sinks.clone(),
+        });
+        let telemetry = if pipeline.overrides.without_telemetry {
+            Telemetry::default()
+        } else {
+            recorder.telemetry()
+        };
+        let executor = pipeline.executor(self.endpoint_share, self.budget, telemetry.clone())?;
+        let capacity = Capacity::derive(
+            &pipeline.plan.run_config,
+            executor.resolver().endpoints(),
+            &pipeline.overrides,
+        );
+        let mut capacity_plan = AsyncCapacityPlan::new(capacity.configured.clone());
+        announce(&capacity_plan)?;
+
+        telemetry
+            .scheduler(SchedulerEventKind::SchedulerJobStarted)
+            .rows(self.rows.count)
+            .emit();
+        let mut stop = match control
+            .interrupted
+            .run_until_cancelled(start(pipeline, &executor, self.rows.count))
+            .await
+        {
+            Some(started) => started?,
+            None => Some(Stop::Interrupted),
+        };
+        if stop.is_none() {
+            let compute = ComputeThreads::start(pipeline, &capacity)?;
+            let gateway = Gateway {
+                executor: executor.clone(),
+                journal: self.journal,
+                io: Handle::current(),
+                answers: 0.into(),
+            };
+            let surroundings = scheduler::Surroundings {
+                gateway: gateway.into(),
+                compute: compute.handle(),
+                sink: self.sink,
+                telemetry: telemetry.clone(),
+                control: control.clone(),
+            };
+            (stop, capacity_plan.observed_maxima) =
+                AsyncTaskScheduler::new(pipeline, &capacity, self.rows, surroundings)
+                    .run()
+                    .await;
+        }
+        let ending = stop.as_ref().map_or("complete", Into::into);
+        telemetry
+            .scheduler(SchedulerEventKind::SchedulerJobCompleted)
+            .reason(ending)
+            .emit();
+
+        capacity::observe_requests(&mut capacity_plan, &executor, started);
+        let aggregates = recorder.finish();
+        Ok(Outcome {
+            stop,
+            usage: executor.usage(),
+            verdict: aggregates.verdict(Some(&capacity_plan)),
+            aggregates,
+            capacity_plan,
+        })
+    }
+}
+
+/// Columns come first, since what they check is free.
+async fn start(
+    pipeline: &Pipeline,
+    executor: &ModelRequestExecutor,
+    rows: u64,
+) -> Result<Option<Stop>, Error> {
+    let plan = &pipeline.plan;
+    if rows == 0 {
+        return Ok(None);
+    }
+    let columns = plan
+        .nodes
+        .iter()
+        .enumerate()
+        .map(|(index, node)| async move {
+            node.generator
+                .start()
+                .await
+                .map_err(|problem| plan.locate_column_problem(index, problem))
+        });
+    try_join_all(columns).await?;
+
+    let waited = scheduler::no_progress_timeout(plan);
+    let checks = plan.models.iter().map(|model| async move {
+        let stalled = |_| Stop::NoProgress {
+            waited,
+            waited_for: format!("the health check of model `{}`", model.alias),
+        };
+        let check = tokio::time::timeout(waited, pipeline::check(executor, model))
+            .await
+            .map_err(stalled)?;
+        check
+            .result
+            .transpose()
+            .map_err(|failure| Stop::HealthCheck {
+                alias: check.alias,
+                failure,
+            })
+    });
+    Ok(try_join_all(checks).await.err())
+}
+
+/// On simulated time there are none, since the clock moves on whenever its own runtime is idle.
+struct ComputeThreads(Option<Runtime>);
+
+impl ComputeThreads {
+    fn start(pipeline: &Pipeline, capacity: &Capacity) -> Result<Self, Error> {
+        let build = || {
+            let mut builder = Builder::new_multi_thread();
+            builder
+                .worker_threads(capacity.compute_threads)
+                .thread_name("compute")
+                .thread_stack_size(COMPUTE_STACK_BYTES)
+                .enable_all()
+                .build()
+        };
+        pipeline
+            .overrides
+            .simulated_cores
+            .is_none()
+            .then(build)
+            .transpose()
+            .map(Self)
+            .map_err(Error::Threads)
+    }
+
+    fn handle(&self) -> Handle {
+        self.0
+            .as_ref()
+            .map_or_else(Handle::current, |runtime| runtime.handle().clone())
+    }
+}
+
+impl Drop for ComputeThreads {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
+    }
+}

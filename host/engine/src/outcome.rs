@@ -1,0 +1,52 @@
+use std::time::Duration;
+
+use warpline_core::Failure;
+use warpline_providers::EndpointUsage;
+use warpline_telemetry::{AsyncCapacityPlan, RunAggregates, Verdict};
+
+/// How a run went.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// `None` where every row was either made or dropped.
+    pub stop: Option<Stop>,
+    pub usage: Vec<EndpointUsage>,
+    /// What held the run back.
+    pub verdict: Verdict,
+    pub aggregates: RunAggregates,
+    pub capacity_plan: AsyncCapacityPlan,
+}
+
+/// Why a run ended before its last row. A stopped run can be resumed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Stop {
+    #[error("interrupted")]
+    Interrupted,
+    #[error("{0}")]
+    Budget(Failure),
+    #[error("the health check of model `{alias}` failed: {failure}")]
+    HealthCheck { alias: String, failure: Failure },
+    /// A bad key, spent quota, an unknown model or a full disk.
+    #[error("{0}")]
+    Fatal(Failure),
+    #[error(
+        "{failed} of {started} started cells failed, the last in column `{column}`: {failure}. \
+         Mend that, or set `disable_early_shutdown: true` in the run configuration"
+    )]
+    EarlyShutdown {
+        failed: u64,
+        started: u64,
+        column: String,
+        failure: Failure,
+    },
+    #[error(
+        "nothing finished for {} s, waiting for {waited_for}. Try again later, or raise \
+         `no_progress_timeout_seconds` in the run configuration", waited.as_secs()
+    )]
+    NoProgress {
+        waited: Duration,
+        waited_for: String,
+    },
+}

@@ -1,0 +1,158 @@
+use std::num::{NonZeroU32, NonZeroU64};
+use std::sync::Arc;
+
+use futures::future::join_all;
+use warpline_core::config::ModelConfig;
+use warpline_core::{Failure, ProviderModelKey, StoredColumn};
+use warpline_job::{JobError, Plan};
+use warpline_providers::{Budget, ExecutorOptions, ModelRequestExecutor};
+use warpline_telemetry::{ConfiguredCapacity, Sinks, Telemetry};
+
+use crate::Engine;
+use crate::capacity::Capacity;
+use crate::lab::Overrides;
+use crate::resolver::{ResolvedTaskScheduling, TaskSchedulingResolver};
+
+/// A checked job with a fixed output schema, ready to run any number of times.
+pub struct Pipeline {
+    pub(crate) plan: Plan,
+    /// One for each of the plan's nodes.
+    pub(crate) scheduling: Vec<ResolvedTaskScheduling>,
+    pub(crate) capacity: Capacity,
+    pub(crate) sinks: Sinks,
+    pub(crate) overrides: Overrides,
+}
+
+/// One alias's answer to a health check.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ModelCheck {
+    pub alias: String,
+    pub endpoint: ProviderModelKey,
+    /// `None` where the job says `skip_health_check`.
+    pub result: Option<Result<(), Failure>>,
+}
+
+impl Pipeline {
+    pub(crate) fn new(mut plan: Plan, engine: &Engine) -> Result<Self, JobError> {
+        let executor = executor(&plan, &plan.models, ExecutorOptions::default())?;
+        let resolver = TaskSchedulingResolver::new(executor.resolver());
+        let mut scheduling = Vec::new();
+        for (index, node) in plan.nodes.iter().enumerate() {
+            let resolved = resolver
+                .resolve(&*node.generator)
+                .map_err(|problem| plan.locate_column_problem(index, problem))?;
+            plan.warnings.extend(
+                resolved
+                    .diagnostics
+                    .iter()
+                    .map(|note| format!("column `{}`: {note}", node.name)),
+            );
+            scheduling.push(resolved);
+        }
+        let capacity = Capacity::derive(
+            &plan.run_config,
+            executor.resolver().endpoints(),
+            &engine.overrides,
+        );
+        Ok(Self {
+            plan,
+            scheduling,
+            capacity,
+            sinks: engine.sinks.clone(),
+            overrides: engine.overrides,
+        })
+    }
+
+    /// Every column that a run makes, in output order, with where it is written.
+    pub fn columns(&self) -> &[StoredColumn] {
+        &self.plan.columns
+    }
+
+    /// What the user should know, though it stops nothing.
+    pub fn warnings(&self) -> &[String] {
+        &self.plan.warnings
+    }
+
+    pub fn capacity_plan(&self) -> &ConfiguredCapacity {
+        &self.capacity.configured
+    }
+
+    /// The sum of the static caps, which is how many connections a run may open.
+    pub fn most_requests_in_flight(&self) -> u64 {
+        self.capacity.caps.iter().sum()
+    }
+
+    /// The least static cap, if the job calls a model.
+    pub fn least_cap(&self) -> Option<u64> {
+        self.capacity.caps.iter().copied().min()
+    }
+
+    /// Sends one small request for each alias in use.
+    pub async fn check_models(&self) -> Result<Vec<ModelCheck>, JobError> {
+        let executor = self.executor(NonZeroU32::MIN, Budget::default(), Telemetry::default())?;
+        Ok(join_all(self.plan.models.iter().map(|model| check(&executor, model))).await)
+    }
+
+    /// `share` is how many runs use the same endpoints at once.
+    pub(crate) fn executor(
+        &self,
+        share: NonZeroU32,
+        budget: Budget,
+        telemetry: Telemetry,
+    ) -> Result<Arc<ModelRequestExecutor>, JobError> {
+        let settings = self.plan.run_config.request_admission.unwrap_or_default();
+        let options = ExecutorOptions {
+            settings,
+            algorithm: self.overrides.algorithm.unwrap_or_default(),
+            budget,
+            telemetry,
+        };
+        let mut models = self.plan.models.clone();
+        if share > NonZeroU32::MIN {
+            models
+                .iter_mut()
+                .for_each(|model| divide_limits(model, share));
+        }
+        executor(&self.plan, &models, options).map(Arc::new)
+    }
+}
+
+pub(crate) async fn check(executor: &ModelRequestExecutor, model: &ModelConfig) -> ModelCheck {
+    ModelCheck {
+        alias: model.alias.clone(),
+        endpoint: ProviderModelKey {
+            provider: model.provider.as_str().into(),
+            model: model.model.as_str().into(),
+        },
+        result: if model.skip_health_check {
+            None
+        } else {
+            Some(executor.health_check(&model.alias).await)
+        },
+    }
+}
+
+fn executor(
+    plan: &Plan,
+    models: &[ModelConfig],
+    options: ExecutorOptions,
+) -> Result<ModelRequestExecutor, JobError> {
+    ModelRequestExecutor::new(models, &plan.providers, options)
+        .map_err(|problem| plan.locate_provider_problem(problem))
+}
+
+fn divide_limits(model: &mut ModelConfig, share: NonZeroU32) {
+    let parameters = &mut model.inference_parameters;
+    parameters.max_parallel_requests =
+        NonZeroU32::new(parameters.cap() / share).or(Some(NonZeroU32::MIN));
+    for rate in [
+        &mut parameters.requests_per_minute,
+        &mut parameters.tokens_per_minute,
+    ]
+    .into_iter()
+    .flatten()
+    {
+        *rate = NonZeroU64::new(rate.get() / NonZeroU64::from(share)).unwrap_or(NonZeroU64::MIN);
+    }
+}

@@ -1,0 +1,200 @@
+//! The plan as the scheduler sees it: for each column, a lane, a rank and something to run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use warpline_core::{ColumnScope, Generator, Granularity, Placement, RunInfo};
+use warpline_task_admission::{ColumnNode, Lane, LaneId, Rank, TaskAdmissionConfig};
+use warpline_telemetry::{ColumnId, EndpointId, GroupId, Telemetry};
+
+use crate::Pipeline;
+use crate::capacity::{self, Capacity, LAST_WAVES};
+
+pub(super) struct Column {
+    pub(super) name: Arc<str>,
+    pub(super) lane: LaneId,
+    pub(super) rows_per_task: usize,
+    pub(super) calls_model: bool,
+    /// It calls a model and nothing before it does, so each new row gives its endpoint work.
+    pub(super) opens_chain: bool,
+    pub(super) tag: ColumnId,
+    pub(super) runner: Arc<Runner>,
+    /// The model columns on its longest way to the end of a row, itself included.
+    chain: u64,
+    /// The first row of the run's last waves on its endpoint.
+    last_waves_from: u64,
+}
+
+/// What a worker needs of its column.
+pub(super) struct Runner {
+    pub(super) generator: Arc<dyn Generator>,
+    pub(super) scope: Arc<ColumnScope>,
+    pub(super) placement: Placement,
+    pub(super) first_output: usize,
+    pub(super) outputs: usize,
+}
+
+pub(super) struct Group {
+    pub(super) name: String,
+    pub(super) tag: GroupId,
+    pub(super) columns: Vec<usize>,
+}
+
+pub(super) struct Layout {
+    pub(super) columns: Vec<Column>,
+    pub(super) groups: Vec<Group>,
+    pub(super) graph: Vec<ColumnNode>,
+    pub(super) admission: TaskAdmissionConfig,
+}
+
+impl Column {
+    /// Rows finish in order, until the last waves. There the longest chains go first, so that the
+    /// run ends on a full wave of last steps rather than on a few rows with many steps to go.
+    pub(super) fn rank(&self, row: u64) -> Rank {
+        const ROW_BITS: u32 = 48;
+        const LONGEST_CHAIN: u64 = u16::MAX as u64 - 1;
+        let tier = if row < self.last_waves_from {
+            0
+        } else {
+            1 + LONGEST_CHAIN.saturating_sub(self.chain)
+        };
+        Rank(tier << ROW_BITS | row & ((1 << ROW_BITS) - 1))
+    }
+}
+
+impl Layout {
+    pub(super) fn new(
+        pipeline: &Pipeline,
+        capacity: &Capacity,
+        run: &Arc<RunInfo>,
+        end: u64,
+        telemetry: &Telemetry,
+        endpoints: &[EndpointId],
+    ) -> Self {
+        let nodes = &pipeline.plan.nodes;
+        let calls_model: Vec<bool> = pipeline
+            .scheduling
+            .iter()
+            .map(|resolved| resolved.request.endpoints().next().is_some())
+            .collect();
+        let mut chains: Vec<u64> = calls_model.iter().map(|&calls| calls.into()).collect();
+        for (index, node) in nodes.iter().enumerate().rev() {
+            for &input in &node.depends_on {
+                chains[input] = chains[input].max(u64::from(calls_model[input]) + chains[index]);
+            }
+        }
+
+        let (mut columns, mut groups, mut group_weights, mut lanes) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut group_ids = BTreeMap::new();
+        let mut follows_model: Vec<bool> = Vec::new();
+        for (index, (node, resolved)) in nodes.iter().zip(&pipeline.scheduling).enumerate() {
+            let key = &resolved.group.key;
+            let group = *group_ids.entry(key).or_insert_with(|| {
+                let members = pipeline
+                    .scheduling
+                    .iter()
+                    .filter(|other| other.group.key == *key);
+                let mut called: Vec<_> = members
+                    .clone()
+                    .flat_map(|member| member.request.endpoints())
+                    .collect();
+                called.sort_unstable();
+                called.dedup();
+                let called: Vec<_> = called
+                    .into_iter()
+                    .map(|endpoint| endpoints[endpoint])
+                    .collect();
+                groups.push(Group {
+                    name: key.name(),
+                    tag: telemetry.group(key.kind.into(), &key.identity.join("/"), &called),
+                    columns: Vec::new(),
+                });
+                group_weights.push(
+                    members
+                        .map(|member| member.group.weight)
+                        .fold(u32::MAX, u32::min),
+                );
+                groups.len() - 1
+            });
+            groups[group].columns.push(index);
+            let lane = Lane {
+                group,
+                request: resolved.request.clone(),
+            };
+            let lane = lanes
+                .iter()
+                .position(|other| *other == lane)
+                .unwrap_or_else(|| {
+                    lanes.push(lane);
+                    lanes.len() - 1
+                });
+
+            let description = node.generator.description();
+            let (rows_per_task, task_type) = match description.granularity {
+                Granularity::Cell => (1, "cell"),
+                Granularity::Batch { most_rows } => (most_rows.max(1) as usize, "batch"),
+            };
+            let task_type = if node.depends_on.is_empty() {
+                "from_scratch"
+            } else {
+                task_type
+            };
+            follows_model.push(
+                node.depends_on
+                    .iter()
+                    .any(|&input| calls_model[input] || follows_model[input]),
+            );
+            let wave = resolved
+                .request
+                .endpoints()
+                .map(|endpoint| capacity.caps[endpoint])
+                .min()
+                .unwrap_or(0);
+            columns.push(Column {
+                name: node.name.as_str().into(),
+                lane,
+                rows_per_task,
+                calls_model: calls_model[index],
+                opens_chain: calls_model[index] && !follows_model[index],
+                tag: telemetry.column(&node.name, task_type, groups[group].tag),
+                runner: Arc::new(Runner {
+                    generator: node.generator.clone(),
+                    scope: ColumnScope::new(&node.name, run.clone(), node.inputs.clone()).into(),
+                    placement: description.placement,
+                    first_output: node.first_column,
+                    outputs: description.outputs.len(),
+                }),
+                chain: chains[index],
+                last_waves_from: end.saturating_sub(LAST_WAVES * wave),
+            });
+        }
+
+        let admission = TaskAdmissionConfig {
+            policy: capacity.policy,
+            submission: capacity.task_slots,
+            local: capacity.local_tasks,
+            sandbox_memory: capacity.sandbox_memory,
+            endpoint_shares: capacity
+                .caps
+                .iter()
+                .copied()
+                .map(capacity::first_share)
+                .collect(),
+            group_weights,
+            lanes,
+        };
+        let graph = nodes
+            .iter()
+            .map(|node| ColumnNode {
+                depends_on: node.depends_on.clone(),
+            })
+            .collect();
+        Self {
+            columns,
+            groups,
+            graph,
+            admission,
+        }
+    }
+}
