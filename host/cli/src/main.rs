@@ -3,6 +3,17 @@
 // These macros panic on a closed pipe, and `terminal` does not.
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
+mod check;
+mod create;
+mod explain;
+mod flags;
+mod job;
+mod monitoring;
+mod preview;
+mod progress;
+mod signals;
+mod summary;
+mod table;
 mod terminal;
 
 use std::process::ExitCode;
@@ -23,16 +34,31 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    logs: monitoring::LogArgs,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Generate a dataset
+    Create(create::Args),
+    /// Generate a few rows, show them, and project the cost of more
+    Preview(preview::Args),
+    /// Check a job without any request, and print its columns and capacity plan
+    Validate(job::JobArgs),
+    /// Send one small request to each model that a job uses
+    CheckModels(job::JobArgs),
+    /// Say what held a run back, and which setting to change
+    Explain(explain::Args),
+    /// Print the JSON Schema of a job file, for editors
+    Schema,
     /// Print a script that completes warpline's commands in a shell
     Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
+    cli.logs.install();
     run(cli.command).unwrap_or_else(|error| {
         terminal::error(format_args!("{error:#}"));
         ExitCode::FAILURE
@@ -41,6 +67,14 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Create(args) => return create::run(args),
+        Command::Preview(args) => return preview::run(args),
+        Command::Validate(args) => check::validate(args)?,
+        Command::CheckModels(args) => check::models(args)?,
+        Command::Explain(args) => explain::run(args)?,
+        Command::Schema => {
+            terminal::emit(format!("{:#}\n", warpline_engine::job_schema()).as_bytes())?
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "warpline", &mut script);

@@ -2,9 +2,14 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::LazyLock;
 
 use console::{StyledObject, style};
+use indicatif::MultiProgress;
 use warpline_core::printable;
+
+/// The progress bars on standard error, which make way for other lines there.
+pub(crate) static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// Writes a line of results. Nobody reading them is no reason to stop a run.
 pub(crate) fn say(line: impl Display) {
@@ -13,7 +18,7 @@ pub(crate) fn say(line: impl Display) {
 
 /// Writes a line of progress or advice to standard error.
 pub(crate) fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
+    let _ = BARS.suspend(|| writeln!(io::stderr(), "{}", printable(&line.to_string())));
 }
 
 pub(crate) fn warn(message: impl Display) {
@@ -25,12 +30,14 @@ pub(crate) fn error(message: impl Display) {
 }
 
 fn labelled(label: StyledObject<&str>, message: impl Display) {
-    let _ = writeln!(
-        io::stderr(),
-        "{} {}",
-        label.bold().for_stderr(),
-        printable(&message.to_string())
-    );
+    let _ = BARS.suspend(|| {
+        writeln!(
+            io::stderr(),
+            "{} {}",
+            label.bold().for_stderr(),
+            printable(&message.to_string())
+        )
+    });
 }
 
 /// Writes a command's whole product, such as a schema. Only a reader that has left is no error.

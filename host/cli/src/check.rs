@@ -1,0 +1,65 @@
+//! `validate` and `check-models`.
+
+use anyhow::{Result, ensure};
+use warpline_core::{Destination, excerpt};
+use warpline_engine::Engine;
+
+use crate::job::{self, JobArgs};
+use crate::table::{counted, table};
+use crate::terminal::say;
+
+pub(crate) fn validate(args: JobArgs) -> Result<()> {
+    let pipeline = job::plan(&Engine::new(), args.load()?)?;
+    let columns = pipeline.columns().iter().filter_map(|column| {
+        let written = match &column.destination {
+            Destination::Dataset => "dataset".into(),
+            Destination::DroppedColumns => "dropped columns".into(),
+            Destination::Processor(name) => format!("processor {name}"),
+            Destination::Nowhere => return None,
+        };
+        Some([
+            excerpt(&column.field.name, 60),
+            column.field.data_type.to_string(),
+            column.column_type.clone(),
+            written,
+        ])
+    });
+    say(format_args!(
+        "Columns\n{}\n",
+        table(["name", "type", "made by", "written to"], columns)
+    ));
+    say(format_args!(
+        "Capacity\n{}\n",
+        pipeline.capacity_plan().to_string().trim_end()
+    ));
+    say("The job is valid.");
+    Ok(())
+}
+
+pub(crate) fn models(args: JobArgs) -> Result<()> {
+    let pipeline = job::plan(&Engine::new(), args.load()?)?;
+    let checks = job::on_io_thread(pipeline.check_models())??;
+    if checks.is_empty() {
+        say("The job calls no model.");
+        return Ok(());
+    }
+    let rows = checks.iter().map(|check| {
+        let result = match &check.result {
+            None => "not checked (`skip_health_check`)".into(),
+            Some(Ok(())) => "ok".into(),
+            Some(Err(failure)) => format!("failed: {failure}"),
+        };
+        [check.alias.clone(), check.endpoint.to_string(), result]
+    });
+    say(table(["alias", "model", "result"], rows));
+    let failed = checks
+        .iter()
+        .filter(|check| matches!(check.result, Some(Err(_))))
+        .count();
+    ensure!(
+        failed == 0,
+        "{failed} of {} failed the check",
+        counted(checks.len() as u64, "model")
+    );
+    Ok(())
+}

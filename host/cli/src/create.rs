@@ -1,0 +1,221 @@
+//! `create`.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use chrono::NaiveDate;
+use clap::value_parser;
+use warpline_engine::{Budget, Control, CreateOptions, Created, Engine, Resume, Shard, Stop};
+use warpline_store::ExportFormat;
+
+use crate::flags::{MOST_ROWS, one_of};
+use crate::job::{self, JobArgs};
+use crate::monitoring::Monitoring;
+use crate::signals::Interruption;
+use crate::table::{count, counted};
+use crate::terminal::{self, note, say};
+use crate::{progress, summary};
+
+const SHORT_OF_EXACT: u8 = 3;
+const BUDGET_SPENT: u8 = 4;
+
+#[derive(clap::Args)]
+// The command that resumes is the user's own, with flags added that override.
+#[command(args_override_self = true)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    job: JobArgs,
+    /// How many rows to generate
+    #[arg(short, long, value_name = "ROWS", default_value_t = 10, value_parser = value_parser!(u64).range(1..=MOST_ROWS))]
+    num_records: u64,
+    /// The folder that holds datasets
+    #[arg(short = 'o', long, value_name = "DIR", default_value = "artifacts")]
+    artifact_path: PathBuf,
+    /// The dataset's folder in it. If that is taken, and not resumed, the time is added
+    #[arg(short, long, value_name = "NAME", default_value = "dataset")]
+    dataset_name: String,
+    /// Also write the dataset as one file. spreadsheet-csv keeps formulas as text
+    #[arg(short = 'f', long, value_name = "FORMAT", ignore_case = true, value_parser = one_of::<ExportFormat>())]
+    output_format: Option<ExportFormat>,
+    /// Continue the dataset of this name. if_possible also reuses an edited job's answers
+    #[arg(short, long, value_name = "MODE", default_value_t, ignore_case = true, value_parser = one_of::<Resume>())]
+    resume: Resume,
+    /// The seed of every random value [default: drawn, and recorded]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// The day that stands for today in generated values [default: today, and recorded]
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    date: Option<NaiveDate>,
+    /// Draw a new row for each one that is dropped, and exit with 3 if some are still missing
+    #[arg(long)]
+    exact: bool,
+    /// Stop, resumably, after this many model requests
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    max_requests: Option<u64>,
+    /// Stop, resumably, after this many input and output tokens
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    max_tokens: Option<u64>,
+    /// Write only share I of N, with I from 0, for `merge` to join
+    #[arg(long, value_name = "I/N", requires = "seed")]
+    shard: Option<Shard>,
+    /// Divide every model's cap and rates by N, for N runs that use the same providers at once
+    #[arg(long, value_name = "N", default_value = "1")]
+    endpoint_share: NonZeroU32,
+    /// Write every scheduler and request event to events.jsonl
+    #[arg(long)]
+    trace: bool,
+    /// Show progress as bars, which is the default on a terminal
+    #[arg(long, overrides_with = "no_tui")]
+    tui: bool,
+    /// Show progress as plain lines
+    #[arg(long)]
+    no_tui: bool,
+}
+
+impl Args {
+    fn options(&self) -> CreateOptions {
+        let mut options = CreateOptions::new(self.num_records, &self.artifact_path);
+        options.name.clone_from(&self.dataset_name);
+        options.resume = self.resume;
+        options.seed = self.seed;
+        options.date = self.date;
+        options.shard = self.shard;
+        options.endpoint_share = self.endpoint_share;
+        options.exact = self.exact;
+        options.budget = Budget {
+            max_requests: self.max_requests,
+            max_tokens: self.max_tokens,
+        };
+        options.trace = self.trace;
+        options
+    }
+
+    /// This very command, for the dataset that got `name`.
+    fn resume_hint(&self, name: &str) -> String {
+        let mut words: Vec<String> = std::env::args_os()
+            .map(|word| word.to_string_lossy().into())
+            .collect();
+        let rename = (name != self.dataset_name).then(|| ["-d".to_owned(), name.to_owned()]);
+        let resume =
+            (self.resume == Resume::Never).then(|| ["-r".to_owned(), Resume::Always.to_string()]);
+        let end_of_flags = words
+            .iter()
+            .position(|word| word == "--")
+            .unwrap_or(words.len());
+        words.splice(
+            end_of_flags..end_of_flags,
+            rename.into_iter().chain(resume).flatten(),
+        );
+        // Only a NUL cannot be quoted, and no argument can hold one.
+        format!(
+            "To resume: {}",
+            shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+        )
+    }
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let started = Instant::now();
+    let mut job = args.job.load()?;
+    if args.tui || args.no_tui {
+        job.run_config_mut().display_tui = Some(args.tui);
+    }
+    let display = progress::Display::choose(job.run_config());
+    let monitoring = Monitoring::start(job.run_config().otel_metrics_port);
+    let pipeline = job::plan(&Engine::new().with_sinks(monitoring.sinks()), job)?;
+    let run = pipeline.create(args.options())?;
+    run.notices().iter().for_each(note);
+    let (resume_hint, seed) = (args.resume_hint(run.name()), run.seed());
+
+    let control = Control::default();
+    let interruption = Interruption::watch(control.clone(), Some(resume_hint.clone()))?;
+    let created = display.during(&control, || job::on_io_thread(run.execute(&control)))??;
+    let Created {
+        summary, outcome, ..
+    } = &created;
+
+    report(&created, started, seed);
+    let is_whole =
+        outcome.stop.is_none() && summary.outcome.rows_written > 0 && summary.unreplaced.is_none();
+    if let Some(format) = args.output_format.filter(|_| is_whole) {
+        say(format_args!(
+            "Export:  {}",
+            warpline_store::export(&summary.folder, format)?.display()
+        ));
+    }
+    outcome
+        .aggregates
+        .warnings()
+        .iter()
+        .for_each(terminal::warn);
+    if outcome.usage.iter().any(|used| used.requests > 0) || summary.outcome.rows_written > 0 {
+        say(&outcome.verdict);
+    }
+
+    if let Some(stop) = &outcome.stop {
+        terminal::error(format_args!("the run stopped: {stop}"));
+        note(resume_hint);
+        return Ok(match stop {
+            Stop::Budget(_) => BUDGET_SPENT.into(),
+            _ => interruption.exit_code(),
+        });
+    }
+    // More shards than rows leave some with none to write.
+    ensure!(
+        summary.outcome.rows_written > 0 || summary.rows_asked == 0,
+        "every row was dropped"
+    );
+    if args.exact && summary.outcome.rows_lost > 0 {
+        let (lost, draws) = (
+            counted(summary.outcome.rows_lost, "row"),
+            CreateOptions::MOST_DRAWS,
+        );
+        terminal::error(format_args!(
+            "the dataset is {lost} short, after {draws} draws for each"
+        ));
+        return Ok(SHORT_OF_EXACT.into());
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn report(
+    Created {
+        summary, outcome, ..
+    }: &Created,
+    started: Instant,
+    seed: u64,
+) {
+    let written = summary.outcome.rows_written;
+    if written > 0 {
+        summary::columns(&summary.outcome.column_statistics);
+    }
+    summary::usage(&outcome.usage);
+    summary::losses(&summary.outcome);
+
+    let share = if written == summary.rows_asked {
+        String::new()
+    } else {
+        format!("{} of ", count(written))
+    };
+    let seconds = started.elapsed().as_secs_f64();
+    say(format_args!(
+        "Wrote {share}{} in {seconds:.2} s, with seed {seed}.",
+        counted(summary.rows_asked, "row")
+    ));
+    say(format_args!("Dataset: {}", summary.folder.display()));
+    if !summary.outcome.drop_reasons.is_empty() {
+        say(format_args!(
+            "Dropped: {}",
+            summary.folder.join("dropped_rows.jsonl").display()
+        ));
+    }
+    if let Some(earlier) = &summary.unreplaced {
+        say(format_args!(
+            "The earlier dataset stays in {} until this one is whole.",
+            earlier.display()
+        ));
+    }
+}

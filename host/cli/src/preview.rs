@@ -1,0 +1,236 @@
+//! `preview`.
+
+use std::fs;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::value_parser;
+use console::{Key, Style, Term, measure_text_width};
+use serde_json::{Map, Value};
+use warpline_core::{excerpt, printable};
+use warpline_engine::{Control, EndpointUsage, Engine, PreviewOptions};
+
+use crate::flags::MOST_ROWS;
+use crate::job::{self, JobArgs};
+use crate::signals::Interruption;
+use crate::table::{count, counted, table};
+use crate::terminal::{self, say};
+use crate::{progress, summary};
+
+/// A preview is held in memory.
+const MOST_PREVIEWED: u64 = 10_000;
+/// Enough to recognise an embedding or an encoded image.
+const MOST_LINES_OF_A_VALUE: usize = 40;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    job: JobArgs,
+    /// How many rows to generate and show
+    #[arg(short, long, value_name = "ROWS", default_value_t = 10, value_parser = value_parser!(u64).range(1..=MOST_PREVIEWED))]
+    num_records: u64,
+    /// Project the requests and tokens of a job of this many rows
+    #[arg(long, value_name = "ROWS", default_value_t = 1000, value_parser = value_parser!(u64).range(1..=MOST_ROWS))]
+    project: u64,
+    /// The seed of every random value [default: drawn, and shown]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Show all rows at once, without waiting for a key between them
+    #[arg(long)]
+    non_interactive: bool,
+    /// Save the rows as JSON Lines
+    #[arg(long)]
+    save_results: bool,
+    /// The folder for saved rows and generated images
+    #[arg(short = 'o', long, value_name = "DIR", default_value = "artifacts")]
+    artifact_path: PathBuf,
+    /// The terminal's background, to which colours are suited
+    #[arg(long, default_value = "dark", ignore_case = true)]
+    theme: Theme,
+    /// The longest line, if the terminal is no narrower
+    #[arg(long, value_name = "CHARS", default_value_t = 110, value_parser = value_parser!(u16).range(20..))]
+    display_width: u16,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Theme {
+    Dark,
+    Light,
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let job = args.job.load()?;
+    let display = progress::Display::choose(job.run_config());
+    let pipeline = job::plan(&Engine::new(), job)?;
+    let folder = args.artifact_path.join(
+        chrono::Local::now()
+            .format("preview_results_%Y%m%d_%H%M%S_%3f")
+            .to_string(),
+    );
+    let mut options = PreviewOptions::new(args.num_records, &folder);
+    options.seed = args.seed;
+
+    let control = Control::default();
+    let interruption = Interruption::watch(control.clone(), None)?;
+    let preview = display.during(&control, || {
+        job::on_io_thread(pipeline.preview(options, &control))
+    })??;
+
+    show(&preview.rows, &args)?;
+    for lost in &preview.dropped {
+        terminal::warn(format_args!(
+            "dropped {}",
+            summary::lost_row(lost.number, &lost.column, &lost.failure.message)
+        ));
+    }
+    let (made, asked) = (
+        count(preview.rows.len() as u64),
+        counted(args.num_records, "row"),
+    );
+    say(format_args!(
+        "Generated {made} of {asked}, with seed {}.",
+        preview.seed
+    ));
+    if args.save_results {
+        save(&preview.rows, &folder)
+            .with_context(|| format!("cannot save the rows in {}", folder.display()))?;
+    }
+    if folder.exists() {
+        say(format_args!("Saved in {}", folder.display()));
+    }
+    if let Some(stop) = &preview.outcome.stop {
+        terminal::error(format_args!("the preview stopped: {stop}"));
+        return Ok(interruption.exit_code());
+    }
+    ensure!(!preview.rows.is_empty(), "every row was dropped");
+    project(&preview.outcome.usage, args.num_records, args.project);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn show(rows: &[Map<String, Value>], args: &Args) -> io::Result<()> {
+    let screen = Term::stdout();
+    let width = screen
+        .size_checked()
+        .map_or(args.display_width, |(_, columns)| {
+            columns.min(args.display_width)
+        });
+    let mut pauses = !args.non_interactive && screen.is_term() && io::stdin().is_terminal();
+    let accent = match args.theme {
+        Theme::Dark => Style::new().cyan(),
+        Theme::Light => Style::new().blue(),
+    };
+    for (index, row) in rows.iter().enumerate() {
+        if pauses && index > 0 {
+            screen.write_str("Enter: next row, a: all the rest, q: no more")?;
+            let key = screen.read_key_raw()?;
+            screen.clear_line()?;
+            match key {
+                Key::Char('q') | Key::Escape | Key::CtrlC => break,
+                Key::Char('a') => pauses = false,
+                _ => {}
+            }
+        }
+        let heading =
+            accent
+                .clone()
+                .bold()
+                .apply_to(format!("Row {} of {}", index + 1, rows.len()));
+        terminal::emit(format!("{heading}\n{}\n", fields(row, width.into(), &accent)).as_bytes())?;
+    }
+    Ok(())
+}
+
+fn fields(row: &Map<String, Value>, width: usize, accent: &Style) -> String {
+    let names: Vec<_> = row.keys().map(|name| excerpt(name, width / 3)).collect();
+    let margin = names
+        .iter()
+        .map(|name| measure_text_width(name))
+        .max()
+        .unwrap_or(0);
+    let mut text = String::new();
+    for (name, value) in names.iter().zip(row.values()) {
+        let value = value.as_str().map_or_else(
+            || value.to_string(),
+            |text| text.replace("\r\n", "\n").replace('\t', "    "),
+        );
+        let mut lines = wrap(&printable(&value), width.saturating_sub(margin + 4).max(10));
+        if lines.len() > MOST_LINES_OF_A_VALUE {
+            let hidden = lines.split_off(MOST_LINES_OF_A_VALUE - 1).len();
+            lines.push(format!(
+                "… {} more lines, which --save-results keeps",
+                count(hidden as u64)
+            ));
+        }
+        let label = console::pad_str(name, margin, console::Alignment::Left, None);
+        text += &format!(
+            "  {}  {}\n",
+            accent.apply_to(label),
+            lines.join(&format!("\n  {:margin$}  ", ""))
+        );
+    }
+    text
+}
+
+fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    for mut rest in text.lines() {
+        while let Some((limit, _)) = rest.char_indices().nth(width) {
+            let end = rest[..limit].rfind(' ').map_or(limit, |space| space + 1);
+            lines.push(rest[..end].trim_end().to_owned());
+            rest = &rest[end..];
+        }
+        lines.push(rest.to_owned());
+    }
+    lines
+}
+
+fn save(rows: &[Map<String, Value>], folder: &Path) -> Result<()> {
+    let mut lines = Vec::new();
+    for row in rows {
+        serde_json::to_writer(&mut lines, row)?;
+        lines.push(b'\n');
+    }
+    fs::create_dir_all(folder)?;
+    Ok(fs::write(folder.join("dataset.jsonl"), lines)?)
+}
+
+fn project(endpoints: &[EndpointUsage], rows_tried: u64, rows: u64) {
+    if endpoints.is_empty() {
+        return;
+    }
+    let scaled = |used: u64| count((used as f64 / rows_tried as f64 * rows as f64).round() as u64);
+    let projected = endpoints.iter().map(|used| {
+        [
+            used.key.to_string(),
+            scaled(used.replies),
+            scaled(used.input_tokens),
+            scaled(used.output_tokens),
+        ]
+    });
+    say(format_args!(
+        "\nAt this rate, {} would take (--project sets the size):\n{}",
+        counted(rows, "row"),
+        table(
+            ["model", ">requests", ">input tokens", ">output tokens"],
+            projected
+        )
+    ));
+    if endpoints.iter().any(|used| used.replies_without_usage > 0) {
+        say("Some replies reported no tokens, so theirs are estimated from their length.");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_wraps_at_spaces_and_long_words_are_split() {
+        assert_eq!(
+            wrap("één twee drie\n  x\nabcdefghijk", 9),
+            ["één twee", "drie", "  x", "abcdefghi", "jk"]
+        );
+    }
+}

@@ -1,0 +1,211 @@
+//! A run's progress on standard error: bars for a terminal, plain lines for a pipe.
+
+use std::collections::VecDeque;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use console::measure_text_width;
+use indicatif::{FormattedDuration, ProgressBar, ProgressStyle};
+use warpline_core::config::RunConfig;
+use warpline_core::excerpt;
+use warpline_engine::{Control, Progress};
+
+use crate::table::count;
+use crate::terminal;
+
+const REDRAW: Duration = Duration::from_millis(200);
+/// Rates cover this much of the past, so that they follow a provider that slows down.
+const RATE_WINDOW: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Display {
+    Bars,
+    Lines { every: Duration },
+}
+
+impl Display {
+    pub(crate) fn choose(config: &RunConfig) -> Self {
+        if config.display_tui != Some(false) && !terminal::BARS.is_hidden() {
+            Self::Bars
+        } else {
+            Self::Lines {
+                every: Duration::from_secs_f64(config.progress_interval).max(REDRAW),
+            }
+        }
+    }
+
+    /// Reports from another thread, so that a slow reader never holds up a request.
+    pub(crate) fn during<T>(self, control: &Control, run: impl FnOnce() -> T) -> T {
+        std::thread::scope(|scope| {
+            let (_running, ended) = mpsc::channel::<()>();
+            scope.spawn(move || {
+                let (mut meter, mut bars) = (Meter::new(Instant::now()), Vec::new());
+                let pause = if let Self::Lines { every } = self {
+                    every
+                } else {
+                    REDRAW
+                };
+                while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                    let gauges = meter.read(&control.progress(), Instant::now());
+                    match self {
+                        Self::Bars => draw(&gauges, &mut bars),
+                        Self::Lines { .. } => terminal::note(line(&gauges)),
+                    }
+                }
+                bars.iter().for_each(ProgressBar::finish_and_clear);
+            });
+            run()
+        })
+    }
+}
+
+/// How far one column, or the whole run, has come.
+struct Gauge {
+    name: String,
+    done: u64,
+    total: u64,
+    remark: String,
+}
+
+struct Meter {
+    started: Instant,
+    /// The cells that each column had finished, oldest first.
+    past: VecDeque<(Instant, Vec<u64>)>,
+}
+
+impl Meter {
+    fn new(started: Instant) -> Self {
+        Self {
+            started,
+            past: [(started, Vec::new())].into(),
+        }
+    }
+
+    fn read(&mut self, progress: &Progress, now: Instant) -> Vec<Gauge> {
+        self.past.push_back((
+            now,
+            progress.columns.iter().map(|column| column.done).collect(),
+        ));
+        while now - self.past[1].0 >= RATE_WINDOW {
+            self.past.pop_front();
+        }
+        let (then, done_then) = &self.past[0];
+        let total = progress.rows.saturating_sub(progress.rows_dropped);
+        let elapsed = format!("{} so far", FormattedDuration(now - self.started));
+        let rows = Gauge {
+            name: "rows written".into(),
+            done: progress.rows_written,
+            total: progress.rows,
+            remark: with_losses(elapsed, progress.rows_dropped, "dropped"),
+        };
+        let columns = progress.columns.iter().enumerate().map(|(index, column)| {
+            let recent = column
+                .done
+                .saturating_sub(done_then.get(index).copied().unwrap_or(0));
+            let pace = pace(
+                recent as f64 / (now - *then).as_secs_f64(),
+                total.saturating_sub(column.done),
+            );
+            Gauge {
+                name: excerpt(&column.name, 30),
+                done: column.done.min(total),
+                total,
+                remark: with_losses(pace, column.failed, "failed"),
+            }
+        });
+        [rows].into_iter().chain(columns).collect()
+    }
+}
+
+fn pace(per_second: f64, left: u64) -> String {
+    if left == 0 {
+        return "done".into();
+    }
+    let Ok(time_left) = Duration::try_from_secs_f64((left as f64 / per_second).ceil()) else {
+        return "waiting".into();
+    };
+    let rate = match per_second {
+        10.0.. => format!("{}/s", count(per_second.round() as u64)),
+        1.0.. => format!("{per_second:.1}/s"),
+        _ => format!("{:.1}/min", per_second * 60.0),
+    };
+    format!("{rate}, {} left", FormattedDuration(time_left))
+}
+
+fn with_losses(remark: String, losses: u64, how: &str) -> String {
+    if losses == 0 {
+        remark
+    } else {
+        format!("{remark}, {} {how}", count(losses))
+    }
+}
+
+fn line(gauges: &[Gauge]) -> String {
+    let part = |gauge: &Gauge| {
+        format!(
+            "{} {}/{} ({})",
+            gauge.name,
+            count(gauge.done),
+            count(gauge.total),
+            gauge.remark
+        )
+    };
+    gauges.iter().map(part).collect::<Vec<_>>().join("; ")
+}
+
+fn draw(gauges: &[Gauge], bars: &mut Vec<ProgressBar>) {
+    let names = gauges
+        .iter()
+        .map(|gauge| measure_text_width(&gauge.name))
+        .max()
+        .unwrap_or(0);
+    let digits = gauges
+        .iter()
+        .map(|gauge| count(gauge.total).len())
+        .max()
+        .unwrap_or(0);
+    let template = format!(
+        "{{prefix:{names}}} {{bar:20.cyan/blue}} {{human_pos:>{digits}}}/{{human_len}}  {{wide_msg}}"
+    );
+    let Ok(style) = ProgressStyle::with_template(&template) else {
+        return;
+    };
+    bars.resize_with(gauges.len(), || {
+        terminal::BARS.add(ProgressBar::no_length())
+    });
+    for (bar, gauge) in bars.iter().zip(gauges) {
+        bar.set_style(style.clone());
+        bar.update(|state| {
+            state.set_len(gauge.total);
+            state.set_pos(gauge.done);
+        });
+        bar.set_prefix(gauge.name.clone());
+        bar.set_message(gauge.remark.clone());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use warpline_engine::ColumnProgress;
+
+    use super::*;
+
+    #[test]
+    fn the_rate_follows_the_recent_past() {
+        let start = Instant::now();
+        let mut meter = Meter::new(start);
+        let mut read = |second, done| {
+            let (mut progress, mut column) = (Progress::default(), ColumnProgress::default());
+            (column.name, column.done, column.failed) = ("answer".into(), done, 1);
+            (progress.rows, progress.rows_dropped, progress.columns) = (2001, 1, vec![column]);
+            line(&meter.read(&progress, start + Duration::from_secs(second)))
+        };
+        assert_eq!(
+            read(10, 1000),
+            "rows written 0/2,001 (00:00:10 so far, 1 dropped); answer 1,000/2,000 (100/s, 00:00:10 left, 1 failed)"
+        );
+        assert!(read(70, 1030).ends_with("(30.0/min, 00:32:20 left, 1 failed)"));
+        assert!(read(130, 1030).ends_with("(waiting, 1 failed)"));
+        assert!(read(140, 2000).ends_with("(done, 1 failed)"));
+    }
+}

@@ -1,0 +1,165 @@
+//! What a run made, what it lost and what it cost.
+
+use warpline_core::excerpt;
+use warpline_engine::EndpointUsage;
+use warpline_store::{ColumnStatistics, Outcome};
+
+use crate::table::{count, table};
+use crate::terminal::say;
+
+const NAME_CHARS: usize = 40;
+
+pub(crate) fn columns(statistics: &[ColumnStatistics]) {
+    let mut rows = Vec::new();
+    for column in statistics {
+        rows.push(statistics_row(
+            excerpt(&column.column_name, NAME_CHARS),
+            column,
+        ));
+        if column.column_type == "llm-judge" {
+            // A judge is there for its scores.
+            for rubric in &column.fields {
+                let score = rubric
+                    .fields
+                    .iter()
+                    .find(|field| field.column_name.ends_with("score"));
+                rows.extend(score.map(|score| {
+                    statistics_row(
+                        format!("  {}", excerpt(&rubric.column_name, NAME_CHARS)),
+                        score,
+                    )
+                }));
+            }
+        }
+    }
+    say(format_args!(
+        "{}\n",
+        table(["column", "type", ">null", ">distinct", "values"], rows)
+    ));
+}
+
+fn statistics_row(name: String, column: &ColumnStatistics) -> [String; 5] {
+    let estimate = if column.num_unique_is_estimate {
+        "about "
+    } else {
+        ""
+    };
+    [
+        name,
+        column.simple_dtype.clone(),
+        count(column.num_null),
+        format!("{estimate}{}", count(column.num_unique)),
+        values(column),
+    ]
+}
+
+fn values(column: &ColumnStatistics) -> String {
+    const COMMONEST: usize = 3;
+    let repeats = column.value_counts.values().any(|times| *times > 1);
+    let (spread, unit) = match (column.distribution, column.length) {
+        (Some(numbers), _) => (numbers, ""),
+        (None, Some(lengths)) if !repeats => (lengths, "length "),
+        _ => {
+            let shown = column.value_counts.iter().take(COMMONEST);
+            let shown =
+                shown.map(|(value, times)| format!("{} ({})", excerpt(value, 16), count(*times)));
+            let more = (column.value_counts.len() > COMMONEST).then(|| "…".to_owned());
+            return shown.chain(more).collect::<Vec<_>>().join(", ");
+        }
+    };
+    let mean = spread
+        .mean
+        .map(|mean| format!(", mean {}", figure(mean)))
+        .unwrap_or_default();
+    format!(
+        "{unit}{} to {}{mean}",
+        figure(spread.min),
+        figure(spread.max)
+    )
+}
+
+fn figure(number: f64) -> String {
+    if number == 0.0 || (0.01..1e12).contains(&number.abs()) {
+        format!("{number:.2}")
+            .trim_end_matches('0')
+            .trim_end_matches('.')
+            .into()
+    } else {
+        format!("{number:.2e}")
+    }
+}
+
+pub(crate) fn usage(endpoints: &[EndpointUsage]) {
+    if endpoints.is_empty() {
+        return;
+    }
+    let rows = endpoints.iter().map(|used| {
+        let estimate = if used.replies_without_usage > 0 {
+            "about "
+        } else {
+            ""
+        };
+        let tokens = |tokens| format!("{estimate}{}", count(tokens));
+        [
+            used.key.to_string(),
+            count(used.requests),
+            count(used.refusals),
+            tokens(used.input_tokens),
+            tokens(used.output_tokens),
+        ]
+    });
+    say(format_args!(
+        "{}\n",
+        table(
+            [
+                "model",
+                ">requests",
+                ">refused",
+                ">input tokens",
+                ">output tokens"
+            ],
+            rows
+        )
+    ));
+}
+
+pub(crate) fn losses(outcome: &Outcome) {
+    if outcome.drop_reasons.is_empty() {
+        return;
+    }
+    let rows = outcome.drop_reasons.iter().map(|(reason, rows)| {
+        let example = outcome.losses.iter().find(|loss| loss.reason == *reason);
+        let example = example.map(|loss| lost_row(loss.number, &loss.column, &loss.message));
+        [
+            reason.to_string(),
+            count(*rows),
+            example.unwrap_or_default(),
+        ]
+    });
+    say(format_args!(
+        "{}\n",
+        table(["dropped for", ">rows", "example"], rows)
+    ));
+}
+
+/// A plugin's backtrace, after the first line, is left to `dropped_rows.jsonl`.
+pub(crate) fn lost_row(number: u64, column: &str, message: &str) -> String {
+    format!(
+        "row {number}, `{}`: {}",
+        excerpt(column, NAME_CHARS),
+        excerpt(message.lines().next().unwrap_or_default(), 300)
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_figure_is_short_at_any_size() {
+        assert_eq!(
+            [0.0, 100.0, -2.456, 0.00012, 1e300].map(figure),
+            ["0", "100", "-2.46", "1.20e-4", "1.00e300"]
+        );
+    }
+}
