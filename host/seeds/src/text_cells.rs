@@ -137,8 +137,9 @@ pub(crate) fn timestamp(text: &str) -> Option<NaiveDateTime> {
 /// The readings that fit all of a column's cells so far.
 pub(crate) struct TextEvidence {
     readings: Vec<Reading>,
-    first: Option<Sighting>,
+    first_with_punctuation: Option<Sighting>,
     cells: u64,
+    /// Cells that a person would take for numbers.
     numbers: u64,
     first_non_number: Option<Sighting>,
 }
@@ -157,7 +158,7 @@ impl TextEvidence {
         }
         Self {
             readings,
-            first: None,
+            first_with_punctuation: None,
             cells: 0,
             numbers: 0,
             first_non_number: None,
@@ -175,15 +176,24 @@ impl TextEvidence {
         };
         self.readings
             .retain(|reading| reading.parse(text).is_some());
-        self.first.get_or_insert_with(sighting);
+        if self.first_with_punctuation.is_none() && !text.bytes().all(|byte| byte.is_ascii_digit())
+        {
+            self.first_with_punctuation = Some(sighting());
+        }
         self.cells += 1;
         let digits = text.trim().trim_start_matches(['+', '-']);
         // Codes such as `007` count, so that a column of them gets no warning.
         if float(digits).is_some()
-            || digits.bytes().all(|byte| byte.is_ascii_digit()) && !digits.is_empty()
+            || !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
         {
             self.numbers += 1;
         } else {
+            self.numbers += u64::from(
+                text.len() < 30
+                    && grouped(digits, ',', '.')
+                        .or_else(|| grouped(digits, '.', ','))
+                        .is_some(),
+            );
             self.first_non_number.get_or_insert_with(sighting);
         }
     }
@@ -195,13 +205,24 @@ impl TextEvidence {
             _ if self.cells == 0 => return Text,
             [Float, ..] if self.numbers == 0 => return Text,
             [DayFirst, MonthFirst] => (
-                self.first,
+                self.first_with_punctuation,
                 "could have the day or the month first; write dates as 2024-03-01",
             ),
             [DecimalComma, ThousandsComma] | [ThousandsComma] => (
                 self.first_non_number,
                 "could have a decimal comma or a thousands comma; write numbers as 1234.5",
             ),
+            [Float, DecimalComma, ..]
+                if self
+                    .first_with_punctuation
+                    .as_ref()
+                    .is_some_and(|first| first.text.contains('.')) =>
+            {
+                (
+                    self.first_with_punctuation,
+                    "could have a decimal point or a thousands point; remove thousands points, or separate columns with commas",
+                )
+            }
             [reading, ..] => return reading,
             [] if self.numbers * 2 >= self.cells => (
                 self.first_non_number,

@@ -1,0 +1,6 @@
+mod constraints;
+mod distributions;
+mod people;
+mod support;
+mod times;
+mod values;

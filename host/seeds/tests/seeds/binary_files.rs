@@ -1,0 +1,95 @@
+//! The files were written by pyarrow, XlsxWriter and openpyxl.
+
+use std::path::Path;
+
+use serde_json::json;
+use warpline_core::Problem;
+use warpline_seeds::Seed;
+
+use crate::support::{assert_mentions, open, rows, types};
+
+/// Tests run in the crate's folder, so this also shows a path from the working directory.
+fn fixture(name: &str, sheet: Option<&str>) -> Result<Seed, Problem> {
+    let source =
+        json!({"seed_type": "local", "path": format!("tests/seeds/files/{name}"), "sheet": sheet});
+    Seed::open(&json!({"source": source}), Path::new("elsewhere"))
+}
+
+#[test]
+fn parquet_keeps_its_types() {
+    let seed = fixture("kinds.parquet", None).unwrap();
+    assert_eq!(
+        types(&seed),
+        "small: int, huge: string, ratio: float, price: float, kind: string, day: date, at: timestamp, \
+         zoned: string, tags: list[string], image: object, counts: json, never: int"
+    );
+    assert_eq!(
+        rows(&seed)[0],
+        json!({
+            "small": 1, "huge": "18446744073709551615", "ratio": 0.1, "price": 12.5, "kind": "2025-03-04",
+            "day": "2025-03-04", "at": "2025-03-04T08:30:00", "zoned": "2025-03-04T08:30:00Z", "tags": ["a", "b"],
+            "image": {"bytes": "UE5H", "path": null}, "counts": {"a": 1}, "never": null,
+        })
+    );
+    assert_eq!(rows(&seed)[1]["ratio"], json!(null));
+}
+
+#[test]
+fn a_worksheet_gives_the_table_below_its_title() {
+    let seed = fixture("stock.xlsx", None).unwrap();
+    assert_eq!(
+        rows(&seed),
+        json!([
+            {"code": "10001", "count": 3, "price": 2.5, "sold": true, "checked": "2025-03-04",
+             "updated": "2025-03-04T08:30:00", "opens": "09:15:00", "worth": 7.5},
+            {"code": "1.10", "count": null, "price": 4.0, "sold": false, "checked": "2025-03-05",
+             "updated": "2025-03-05T00:00:00", "opens": null, "worth": null},
+        ])
+    );
+    assert_mentions(
+        seed.warnings().join("\n"),
+        &["only the sheet `Stock`", "`Stocktake`"],
+    );
+}
+
+#[test]
+fn a_sheet_behind_notes_must_be_named() {
+    assert_mentions(
+        fixture("notes-first.xlsx", None).unwrap_err(),
+        &["`Notes` or `Data`", "`sheet`"],
+    );
+    assert_mentions(
+        fixture("notes-first.xlsx", Some("data")).unwrap_err(),
+        &["did you mean `Data`"],
+    );
+    assert_eq!(
+        rows(&fixture("notes-first.xlsx", Some("Data")).unwrap()),
+        json!([{"a": 1, "b": 2}])
+    );
+}
+
+#[test]
+fn a_fault_in_a_sheet_is_named_with_its_place() {
+    assert_mentions(
+        fixture("stock.xlsx", Some("Twice")).unwrap_err(),
+        &["sheet `Twice`", "column 1 and column 3"],
+    );
+    assert_mentions(
+        fixture("notes-first.xlsx", Some("Sums")).unwrap_err(),
+        &["line 2, column 2", "`=A2+1` has no saved result"],
+    );
+}
+
+#[test]
+fn a_cut_off_file_is_refused() {
+    for (name, kind) in [
+        ("kinds.parquet", "as Parquet"),
+        ("stock.xlsx", "as a workbook"),
+    ] {
+        let bytes = std::fs::read(Path::new("tests/seeds/files").join(name)).unwrap();
+        assert_mentions(
+            open(name, &bytes[..bytes.len() / 2]).unwrap_err(),
+            &[name, kind],
+        );
+    }
+}

@@ -1,0 +1,204 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use crate::support::{assert_mentions, open, rows, types};
+
+#[test]
+fn a_table_reads_the_same_however_it_was_saved() {
+    let clean = "topic,n,price\n\"cats, big\",1,2.5\nélan,2,\n";
+    let utf16: Vec<u8> = format!("\u{feff}{clean}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let expected = json!([{"topic": "cats, big", "n": 1, "price": 2.5}, {"topic": "élan", "n": 2, "price": null}]);
+    assert_eq!(rows(&open("a.csv", utf16).unwrap()), expected);
+    for (name, text) in [
+        ("a.csv", clean),
+        ("A.CSV", clean.trim_end()),
+        ("a.csv", &format!("\u{feff}{clean}")),
+        ("a.csv", &clean.replace('\n', "\r\n")),
+        ("a.csv", &clean.replace('\n', "\r")),
+        ("a.csv", &format!("Animal report\n\n{clean}")),
+        ("a.csv", &format!("Animal report\n{clean}")),
+        ("a.csv", &format!("Animals,,\n,,\n{clean},,\n  \n")),
+        ("a.csv", &format!("Exported,today\n\n{clean}")),
+        (
+            "a.csv",
+            &format!("# Exported today\n# By hand, sadly\n{clean}"),
+        ),
+        ("a.csv", "topic;n;price\ncats, big;1;2,5\nélan;2;\n"),
+        (
+            "a.csv",
+            "sep=:\r\ntopic:n:price\r\ncats, big:1:2.5\r\nélan:2:\r\n",
+        ),
+        ("a.csv", "topic|n|price\ncats, big|1|2.5\nélan|2|\n"),
+        ("a.csv", "topic\tn\tprice\ncats, big\t1\t2.5\nélan\t2\t\n"),
+        ("a.tsv", "topic\tn\tprice\ncats, big\t1\t2.5\n\nélan\t2\t\n"),
+        (
+            "a.csv",
+            " topic , \"n\", price\n \"cats, big\" , 1, 2.5\n élan , 2, \n",
+        ),
+        (
+            "a.csv",
+            "topic,n,price,,\n\"cats, big\",1,2.5,,\nélan,2,,,\n",
+        ),
+        (
+            "a.csv",
+            "topic,n,price\n\"cats, big\",1,2.5,\nélan,2,NaN,\n",
+        ),
+    ] {
+        assert_eq!(rows(&open(name, text).unwrap()), expected, "{text:?}");
+    }
+}
+
+#[test]
+fn a_column_gets_the_type_that_loses_nothing() {
+    for (cells, data_type, expected) in [
+        (["1", "-2"], "int", json!([1, -2])),
+        (
+            ["9007199254740993", ""],
+            "int",
+            json!([9007199254740993i64, null]),
+        ),
+        (["1", "2.5e1"], "float", json!([1.0, 25.0])),
+        (["Yes", "FALSE"], "bool", json!([true, false])),
+        (
+            ["2024/1/2", "2024-03-04"],
+            "date",
+            json!(["2024-01-02", "2024-03-04"]),
+        ),
+        (
+            ["01/02/2024", "13/02/2024"],
+            "date",
+            json!(["2024-02-01", "2024-02-13"]),
+        ),
+        (
+            ["01/02/2024", "2/13/2024"],
+            "date",
+            json!(["2024-01-02", "2024-02-13"]),
+        ),
+        (
+            ["2024-01-02 03:04", "2024-01-02T03:04:05.25"],
+            "timestamp",
+            json!(["2024-01-02T03:04:00", "2024-01-02T03:04:05.250"]),
+        ),
+        (["", ""], "string", json!([null, null])),
+    ] {
+        let seed = open("a.csv", format!("k,x\na,{}\nb,{}\n", cells[0], cells[1])).unwrap();
+        assert_eq!(types(&seed), format!("k: string, x: {data_type}"));
+        assert_eq!(json!([rows(&seed)[0]["x"], rows(&seed)[1]["x"]]), expected);
+    }
+}
+
+#[test]
+fn what_a_type_would_alter_stays_as_typed() {
+    for cells in [
+        ["00501", "10001"],
+        ["+441632960123", "2"],
+        ["99999999999999999999", "1"],
+        ["9007199254740993", "0.5"],
+        ["1234e567", "1"],
+        ["Nan", "nan"],
+        ["1", "true"],
+        ["2024.1.2", "2024.2.1"],
+        ["2024-01-02T03:04:05+02:00", "2024-01-02T03:04:05Z"],
+        ["\"Stop\" she said", "5\" nail"],
+    ] {
+        let seed = open("a.csv", format!("x\n{}\n{}\n", cells[0], cells[1])).unwrap();
+        assert_eq!(rows(&seed), json!([{"x": cells[0]}, {"x": cells[1]}]));
+    }
+}
+
+#[test]
+fn the_last_of_many_rows_still_decides_the_type() {
+    let seed = open("a.csv", format!("x\n{}0.5\n", "1\n".repeat(40_000))).unwrap();
+    assert_eq!(types(&seed), "x: float");
+}
+
+#[test]
+fn one_column_is_not_split_by_what_its_values_hold() {
+    assert_eq!(
+        rows(&open("a.csv", "tags\na|b\nc|d\n").unwrap()),
+        json!([{"tags": "a|b"}, {"tags": "c|d"}])
+    );
+}
+
+#[test]
+fn doubtful_readings_get_a_warning() {
+    for (text, parts) in [
+        ("x\n1\n2\nn/a\n", ["a.csv: line 4", "`n/a`", "read as text"]),
+        (
+            "x\n01/02/2024\n",
+            ["line 2", "`01/02/2024`", "day or the month"],
+        ),
+        ("k;x\na;1,234\n", ["line 2", "`1,234`", "decimal comma"]),
+        ("k;x\na;1.234\nb;12\n", ["line 2", "`1.234`", "thousands"]),
+        (
+            "k,x\na,\"1,234.5\"\nb,\"2,000.0\"\n",
+            ["line 2", "`1,234.5`", "not a plain number"],
+        ),
+        ("Report\n\nk,x\na,b\n", ["line 3", "`Report`", "left out"]),
+        (",x\n0,a\n", ["column 1", "no name", "`column0`"]),
+    ] {
+        assert_mentions(open("a.csv", text).unwrap().warnings().join("\n"), &parts);
+    }
+    for text in ["zip\n00501\n10001\n", "x\n1.234\n", "k;x\na;1.5\n"] {
+        assert!(
+            open("a.csv", text).unwrap().warnings().is_empty(),
+            "{text:?}"
+        );
+    }
+}
+
+#[test]
+fn a_fault_is_named_with_its_file_and_line() {
+    for (bytes, parts) in [
+        (
+            &b"id,name,name\n1,a,b\n"[..],
+            ["a.csv: line 1", "`name`", "column 2 and column 3"],
+        ),
+        (
+            b"a,b\n\"x\ny\",2\n3,4,five\n",
+            ["line 4", "`five`", "double quotes"],
+        ),
+        (
+            b"phrase\nHello, you\nBye, all\n",
+            ["line 2", "`you`", "double quotes"],
+        ),
+        (
+            b"a,b\r\n1,2\r\nthree\r\n",
+            ["line 3", "`three`", "1 of the 2 values"],
+        ),
+        (b"a,b\n1,\"open\n2,x\n", ["line 2", "`\"open", "close it"]),
+        (
+            b"a,b\n1,\"open\n2,\"x\"\n",
+            ["line 2", "`\"open", "close it"],
+        ),
+        (b"a,b\n1,caf\xe9\n", ["line 2", "caf", "UTF-8"]),
+        (b"a\0,\0b\0\n\0", ["line 1", "header", "UTF-8"]),
+        (b"1,2\n3,4\n", ["line 1", "`1`", "add a header"]),
+        (b"a,b\n", ["source.path", "a.csv", "no rows"]),
+        (b"", ["source.path", "a.csv", "no rows"]),
+    ] {
+        assert_mentions(open("a.csv", bytes).unwrap_err(), &parts);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(64))]
+
+    #[test]
+    fn quoted_text_comes_back_unchanged(cells in prop::collection::vec("[ \n]{0,2}x[a-z ,;|\t\"\r\né]{0,300}", 1..6)) {
+        let quoted = cells.iter().map(|cell| format!("1,\"{}\"\n", cell.replace('"', "\"\"")));
+        let seed = open("a.csv", format!("n,text\n{}", quoted.collect::<String>())).unwrap();
+        prop_assert_eq!(rows(&seed), cells.iter().map(|cell| json!({"n": 1, "text": cell})).collect::<Value>());
+    }
+
+    #[test]
+    fn any_text_gives_rows_or_a_problem(text in "(sep=)?[a1 ,;#.\t\"\r\n\u{feff}-]{0,40}") {
+        match open("a.csv", text) {
+            Ok(seed) => prop_assert_ne!(rows(&seed), json!([])),
+            Err(problem) => prop_assert!(problem.cause.contains("a.csv") && problem.fix.is_some()),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+mod binary_files;
+mod csv;
+mod folders;
+mod hub;
+mod json;
+mod order;
+mod support;
