@@ -1,0 +1,218 @@
+//! A configured plugin as a [`Generator`].
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use serde_json::Value;
+use warpline_core::{
+    Batch, BoxFuture, CellResult, Description, Failure, Generator, Granularity, Problem, Reason,
+    Recovery, SchedulingMetadata, SchedulingMetadataError, excerpt,
+};
+use wasmtime::component::Resource;
+
+use crate::contract::scheduling_metadata as wit;
+use crate::description::Layout;
+use crate::halt::{Halt, LONGEST_MESSAGE};
+use crate::imports::rows::{Configured, Work};
+use crate::imports::{Remains, Role};
+use crate::instance::Template;
+use crate::memory::Footprint;
+
+const MOST_DIAGNOSTICS: usize = 20;
+
+pub(crate) struct PluginColumn {
+    template: Arc<Template>,
+    configured: Arc<Configured>,
+    layout: Arc<Layout>,
+    footprint: Footprint,
+}
+
+impl PluginColumn {
+    pub(crate) fn new(
+        template: Arc<Template>,
+        name: &str,
+        config: &Value,
+    ) -> Result<Self, Problem> {
+        let configured = Arc::new(Configured {
+            name: name.into(),
+            config: config.to_string(),
+        });
+        let role = Role::Column(configured.clone());
+        let (answer, measured) = template
+            .ask(role, "while describing the column", async |store, guest| {
+                let generator = guest.warpline_generator_generator();
+                generator
+                    .call_describe_column(store, Resource::new_borrow(0))
+                    .await
+            })
+            .map_err(|failure| Problem::new(failure.message))?;
+        let plugin = &template.name;
+        let text = answer.map_err(|refusal| {
+            let refusal = excerpt(&refusal, LONGEST_MESSAGE);
+            Problem::new(format!("plugin `{plugin}` refuses this column: {refusal}"))
+        })?;
+        let layout = Layout::parse(&text, name, config).map_err(|problem| {
+            Problem::new(format!(
+                "plugin `{plugin}` gave a description that cannot be used: {problem}"
+            ))
+        })?;
+        Ok(Self {
+            template,
+            configured,
+            layout: layout.into(),
+            footprint: Footprint::new(measured),
+        })
+    }
+
+    async fn run(&self, batch: &Batch) -> (Result<(), Halt>, Remains) {
+        let work = Work::new(self.layout.clone(), batch.clone());
+        let role = Role::Generate(self.configured.clone(), work);
+        let (ended, mut remains) = (self.template)
+            .run(role, &self.footprint, async |store, guest| {
+                let (column, batch) = (Resource::new_borrow(0), Resource::new_borrow(0));
+                let generator = guest.warpline_generator_generator();
+                generator.call_generate(store, column, batch).await
+            })
+            .await;
+        // These cells run again, and must then find the answers that are already paid for.
+        let runs_again = match &ended {
+            Ok(()) => false,
+            Err(Halt::PassedUp { .. } | Halt::Crowded { .. }) => true,
+            Err(_) => batch.cells().len() > 1,
+        };
+        if runs_again {
+            remains.calls.drain().await;
+        }
+        (ended, remains)
+    }
+
+    async fn generate_cell(&self, batch: Batch) -> CellResult {
+        let (ended, mut remains) = self.run(&batch).await;
+        let row = batch.cell(0).row().number;
+        let Template { name, limits, .. } = &*self.template;
+        ended.map_err(|halt| halt.into_failure(name, limits, format_args!("on row {row}")))?;
+        remains.results.pop().flatten().unwrap_or_else(|| {
+            let message = format!("plugin `{name}` gave row {row} no result");
+            Err(Failure::new(Reason::Plugin, message))
+        })
+    }
+
+    /// The results that one shared instance settles. The other cells are left to run alone, so that a
+    /// row is never blamed for its batch.
+    async fn generate_together(&self, batch: &Batch) -> Vec<Option<CellResult>> {
+        let (ended, remains) = self.run(batch).await;
+        let mut results = remains.results;
+        if let (Err(_), Some(last)) = (&ended, remains.last_taken) {
+            results[last] = None;
+        }
+        if let Err(Halt::PassedUp { index, failure }) = ended {
+            results[index] = Some(Err(failure));
+        }
+        results
+    }
+
+    fn lift(&self, metadata: wit::Metadata) -> Result<SchedulingMetadata, SchedulingMetadataError> {
+        let name = |text: String| excerpt(&text, 200);
+        Ok(match metadata {
+            wit::Metadata::Local(local) => SchedulingMetadata::Local {
+                resource: name(local.name),
+                weight: local.weight,
+            },
+            wit::Metadata::CustomModel(model) => SchedulingMetadata::CustomModel {
+                namespace: name(model.namespace),
+                resource: name(model.name),
+                version: name(model.version),
+                weight: model.weight,
+            },
+            wit::Metadata::Model(aliases) => {
+                let declared = &self.description().model_aliases;
+                if let Some(alias) = aliases.iter().find(|alias| !declared.contains(alias)) {
+                    let message = format!(
+                        "plugin `{}` names the model alias `{}`, which its column does not declare",
+                        self.template.name,
+                        name(alias.clone())
+                    );
+                    return Err(fatal("undeclared_alias", message));
+                }
+                SchedulingMetadata::Model { aliases }
+            }
+        })
+    }
+}
+
+impl Generator for PluginColumn {
+    fn description(&self) -> &Description {
+        &self.layout.description
+    }
+
+    fn scheduling_metadata(&self) -> Result<Option<SchedulingMetadata>, SchedulingMetadataError> {
+        let role = Role::Column(self.configured.clone());
+        let (answer, _) = (self.template)
+            .ask(
+                role,
+                "while giving its scheduling metadata",
+                async |store, guest| {
+                    let metadata = guest.warpline_generator_scheduling_metadata();
+                    metadata.call_get(store, Resource::new_borrow(0)).await
+                },
+            )
+            .map_err(|failure| fatal(failure.reason.into(), failure.message))?;
+        let error = match answer {
+            Ok(metadata) => return metadata.map(|metadata| self.lift(metadata)).transpose(),
+            Err(error) => error,
+        };
+        let fallback = error.fallback.map(|metadata| self.lift(metadata));
+        let diagnostics = error.diagnostics.iter().take(MOST_DIAGNOSTICS);
+        Err(SchedulingMetadataError {
+            code: excerpt(&error.code, 64),
+            message: excerpt(&error.message, LONGEST_MESSAGE),
+            diagnostics: diagnostics
+                .map(|text| excerpt(text, LONGEST_MESSAGE))
+                .collect(),
+            fallback: fallback.transpose()?.map(Box::new),
+        })
+    }
+
+    fn sandbox_memory(&self) -> u64 {
+        self.template.budget.charge(self.footprint.measured())
+    }
+
+    fn generate(&self, batch: Batch) -> BoxFuture<'_, Vec<CellResult>> {
+        async move {
+            let count = batch.cells().len();
+            let settled = match self.description().granularity {
+                Granularity::Batch { .. } if count > 1 => self.generate_together(&batch).await,
+                _ => vec![None; count],
+            };
+            let mut results = Vec::with_capacity(count);
+            let mut stop = settled.iter().flatten().find_map(stopping);
+            for (index, result) in settled.into_iter().enumerate() {
+                let result = match (result, &stop) {
+                    (Some(result), _) => result,
+                    (None, Some(failure)) => Err(failure.clone()),
+                    (None, None) => self.generate_cell(batch.subset([index])).await,
+                };
+                stop = stop.or_else(|| stopping(&result));
+                results.push(result);
+            }
+            results
+        }
+        .boxed()
+    }
+}
+
+fn stopping(result: &CellResult) -> Option<Failure> {
+    let stops = |failure: &&Failure| {
+        failure.recovery == Recovery::StopRun || failure.reason == Reason::Cancelled
+    };
+    result.as_ref().err().filter(stops).cloned()
+}
+
+fn fatal(code: &str, message: String) -> SchedulingMetadataError {
+    SchedulingMetadataError {
+        code: code.into(),
+        message,
+        diagnostics: Vec::new(),
+        fallback: None,
+    }
+}

@@ -1,0 +1,155 @@
+//! The host's side of an instance: one module for each interface that a guest imports.
+
+pub(crate) mod calls;
+mod diagnostics;
+mod files;
+pub(crate) mod http;
+pub(crate) mod models;
+pub(crate) mod rows;
+mod wasi;
+
+use std::sync::Arc;
+
+use warpline_core::{CellResult, Failure};
+use wasmtime::Engine;
+use wasmtime::component::{HasSelf, Linker, Resource, ResourceTable};
+use wasmtime_wasi::WasiCtx;
+
+use crate::contract::{Guest, wit};
+use crate::instance::{Access, Template};
+use crate::limits::Limits;
+use crate::memory::Account;
+use crate::timekeeper::Timekeeper;
+
+/// What the host spends on keeping one more thing for a guest, however short it is.
+const ITEM_OVERHEAD: usize = 256;
+
+pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
+    let mut linker = Linker::new(engine);
+    wasi::add_to_linker(&mut linker)?;
+    Guest::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    Ok(linker)
+}
+
+/// What an instance is started for. A guest gets handles only to what its role holds.
+pub(crate) enum Role {
+    Plugin,
+    Column(Arc<rows::Configured>),
+    Generate(Arc<rows::Configured>, rows::Work),
+}
+
+pub(crate) struct State {
+    pub(crate) memory: Account,
+    pub(crate) timekeeper: Arc<Timekeeper>,
+    pub(crate) log: diagnostics::Log,
+    plugin: Arc<str>,
+    limits: Limits,
+    access: Arc<Access>,
+    role: Role,
+    calls: calls::InFlight,
+    handles: ResourceTable,
+    wasi: WasiCtx,
+    ambient: wasi::Ambient,
+}
+
+/// What outlives an instance.
+pub(crate) struct Remains {
+    pub(crate) peak_memory: u64,
+    pub(crate) results: Vec<Option<CellResult>>,
+    pub(crate) last_taken: Option<usize>,
+    pub(crate) calls: calls::InFlight,
+}
+
+impl State {
+    pub(crate) fn new(template: &Template, role: Role, memory: Account) -> Self {
+        let log = diagnostics::Log::new(template.name.clone(), template.limits.log());
+        let mut handles = ResourceTable::new();
+        handles.set_max_capacity(template.limits.handles());
+        let ambient = match &role {
+            Role::Generate(_, work) => wasi::Ambient::of(work.cell(0)),
+            _ => wasi::Ambient::before_any_row(),
+        };
+        Self {
+            wasi: wasi::context(&template.access.granted, &log),
+            memory,
+            timekeeper: Arc::default(),
+            log,
+            plugin: template.name.clone(),
+            limits: template.limits,
+            access: template.access.clone(),
+            role,
+            calls: calls::InFlight::default(),
+            handles,
+            ambient,
+        }
+    }
+
+    pub(crate) fn into_remains(self) -> Remains {
+        let (results, last_taken) = match self.role {
+            Role::Generate(_, work) => work.into_results(),
+            _ => (Vec::new(), None),
+        };
+        Remains {
+            peak_memory: self.memory.peak(),
+            results,
+            last_taken,
+            calls: self.calls,
+        }
+    }
+
+    /// Starts a request that the guest will fill in.
+    fn draft<T: Send + 'static>(
+        &mut self,
+        request: T,
+        bytes: usize,
+    ) -> wasmtime::Result<Resource<Draft<T>>> {
+        let bytes = bytes + ITEM_OVERHEAD;
+        self.memory.take(bytes)?;
+        Ok(self.handles.push(Draft { request, bytes })?)
+    }
+
+    /// A request that is about to grow by `bytes`.
+    fn extend<T: 'static>(
+        &mut self,
+        draft: &Resource<Draft<T>>,
+        bytes: usize,
+    ) -> wasmtime::Result<&mut T> {
+        let draft = self.handles.get_mut(draft)?;
+        self.memory.take(bytes + ITEM_OVERHEAD)?;
+        draft.bytes += bytes + ITEM_OVERHEAD;
+        Ok(&mut draft.request)
+    }
+
+    fn discard<T: 'static>(&mut self, draft: Resource<Draft<T>>) -> wasmtime::Result<()> {
+        self.memory.give_back(self.handles.delete(draft)?.bytes);
+        Ok(())
+    }
+}
+
+/// A request under construction, and what it counts for in the instance's memory.
+#[allow(unreachable_pub)]
+pub struct Draft<T> {
+    request: T,
+    bytes: usize,
+}
+
+/// The result of a host call, which can end the instance, or else fail in the guest's hands.
+type Outcome<T> = wasmtime::Result<Result<T, wit::rows::Failure>>;
+
+fn refusal(code: &str, message: String) -> wit::rows::Failure {
+    wit::rows::Failure {
+        code: code.into(),
+        message,
+        retryable: false,
+    }
+}
+
+impl From<&Failure> for wit::rows::Failure {
+    fn from(failure: &Failure) -> Self {
+        Self {
+            code: failure.reason.to_string(),
+            message: failure.message.clone(),
+            retryable: failure.recovery == warpline_core::Recovery::Retry,
+        }
+    }
+}

@@ -1,0 +1,265 @@
+use futures::{FutureExt, TryFutureExt};
+use jsonschema::Validator;
+use serde_json::Value;
+use warpline_core::model::{ChatReply, ChatRequest, Message};
+use warpline_core::{Failure, Reason, Recovery, excerpt};
+use wasmtime::Result;
+use wasmtime::component::Resource;
+
+use super::calls::{Answer, Pending, Wait};
+use super::{Draft, Outcome, State, refusal};
+use crate::contract::wit::models as wit;
+use crate::schema;
+
+#[allow(unreachable_pub)]
+#[derive(Clone, Default)]
+pub struct Chat {
+    alias: String,
+    request: ChatRequest,
+    /// As JSON text.
+    schema: Option<String>,
+}
+
+#[allow(unreachable_pub)]
+#[derive(Clone)]
+pub struct Embedding {
+    alias: String,
+    texts: Vec<String>,
+}
+
+#[allow(unreachable_pub)]
+pub type ChatDraft = Draft<Chat>;
+#[allow(unreachable_pub)]
+pub type EmbeddingDraft = Draft<Embedding>;
+
+impl Chat {
+    /// The request, and the validator of its reply.
+    fn finish(self) -> Result<(ChatRequest, Option<Validator>), String> {
+        let mut request = self.request;
+        if request.messages.is_empty() {
+            return Err("a chat request needs a message".into());
+        }
+        let mut numbers = [request.temperature, request.top_p].into_iter().flatten();
+        if numbers.any(|number| !(number.is_finite() && number >= 0.0)) {
+            return Err("`temperature` and `top_p` must be finite and not negative".into());
+        }
+        if request.max_tokens == Some(0) {
+            return Err("`max_tokens` must be at least 1".into());
+        }
+        let Some(text) = self.schema else {
+            return Ok((request, None));
+        };
+        let schema = serde_json::from_str(&text)
+            .map_err(|error| format!("the reply's schema is not JSON: {error}"))?;
+        let validator =
+            schema::compile(&schema).map_err(|cause| format!("the reply's schema {cause}"))?;
+        request.response_schema = Some(schema);
+        Ok((request, Some(validator)))
+    }
+}
+
+fn answer(reply: ChatReply, validator: Option<Validator>) -> Answer {
+    let text = reply.text().and_then(|text| match validator {
+        Some(validator) => valid_json(text, &validator),
+        None => Ok(text.into()),
+    });
+    Answer::Chat {
+        text: text.map_err(|failure| failure.recover_by(Recovery::Retry)),
+        reasoning: reply.reasoning,
+    }
+}
+
+fn valid_json(text: &str, validator: &Validator) -> Result<String, Failure> {
+    let invalid = |cause| Failure::new(Reason::InvalidReply, format!("the reply {cause}"));
+    let fenced = || {
+        let (_, rest) = text.split_once("```")?;
+        let (inside, _) = rest.rsplit_once("```")?;
+        serde_json::from_str(inside.strip_prefix("json").unwrap_or(inside)).ok()
+    };
+    let value: Value = (serde_json::from_str(text).ok().or_else(fenced))
+        .ok_or_else(|| invalid(format!("is not JSON: {}", excerpt(text, 80))))?;
+    validator.validate(&value).map_err(|error| {
+        let cause = format!("at ${}: {error}", error.instance_path());
+        invalid(format!("does not meet its schema {}", excerpt(&cause, 200)))
+    })?;
+    Ok(value.to_string())
+}
+
+impl State {
+    fn check_alias(&mut self, alias: &str) -> Outcome<()> {
+        let declared = &self.role.work()?.layout.description.model_aliases;
+        if declared.iter().any(|known| known == alias) {
+            return Ok(Ok(()));
+        }
+        let alias = excerpt(alias, 64);
+        let message = format!("the column's description declares no model alias `{alias}`");
+        Ok(Err(refusal("not_granted", message)))
+    }
+
+    fn add_message(
+        &mut self,
+        chat: &Resource<ChatDraft>,
+        text: String,
+        role: fn(String) -> Message,
+    ) -> Result<()> {
+        self.extend(chat, text.len())?
+            .request
+            .messages
+            .push(role(text));
+        Ok(())
+    }
+}
+
+impl wit::Host for State {}
+
+impl wit::HostChatRequest for State {
+    fn new(&mut self, alias: String) -> Result<Resource<ChatDraft>> {
+        let bytes = alias.len();
+        self.draft(
+            Chat {
+                alias,
+                ..Chat::default()
+            },
+            bytes,
+        )
+    }
+
+    fn add_system(&mut self, chat: Resource<ChatDraft>, text: String) -> Result<()> {
+        self.add_message(&chat, text, Message::System)
+    }
+
+    fn add_user(&mut self, chat: Resource<ChatDraft>, text: String) -> Result<()> {
+        self.add_message(&chat, text, Message::user)
+    }
+
+    fn add_assistant(&mut self, chat: Resource<ChatDraft>, text: String) -> Result<()> {
+        self.add_message(&chat, text, |content| {
+            Message::Assistant(ChatReply {
+                content,
+                ..ChatReply::default()
+            })
+        })
+    }
+
+    fn set_temperature(&mut self, chat: Resource<ChatDraft>, temperature: f64) -> Result<()> {
+        self.extend(&chat, 0)?.request.temperature = Some(temperature);
+        Ok(())
+    }
+
+    fn set_top_p(&mut self, chat: Resource<ChatDraft>, top_p: f64) -> Result<()> {
+        self.extend(&chat, 0)?.request.top_p = Some(top_p);
+        Ok(())
+    }
+
+    fn set_max_tokens(&mut self, chat: Resource<ChatDraft>, tokens: u32) -> Result<()> {
+        self.extend(&chat, 0)?.request.max_tokens = Some(tokens);
+        Ok(())
+    }
+
+    fn set_json_schema(&mut self, chat: Resource<ChatDraft>, schema: String) -> Result<()> {
+        let chat = self.extend(&chat, schema.len())?;
+        chat.schema = Some(schema);
+        Ok(())
+    }
+
+    fn send(
+        &mut self,
+        chat: Resource<ChatDraft>,
+        row: Resource<wit::Row>,
+    ) -> Result<Resource<Pending>> {
+        let draft = self.handles.get(&chat)?;
+        let (chat, bytes) = (draft.request.clone(), draft.bytes);
+        let declared = self.check_alias(&chat.alias)?;
+        self.send_call(&row, bytes, |calls| {
+            declared?;
+            let alias = chat.alias.clone();
+            let (request, validator) = chat
+                .finish()
+                .map_err(|cause| refusal("invalid_request", cause))?;
+            let reply = calls.chat(&alias, request);
+            Ok(reply.map_ok(|reply| answer(reply, validator)).boxed())
+        })
+    }
+
+    fn drop(&mut self, chat: Resource<ChatDraft>) -> Result<()> {
+        self.discard(chat)
+    }
+}
+
+impl wit::HostChatReply for State {
+    async fn text(&mut self, reply: Resource<Pending>) -> Outcome<String> {
+        self.await_call(reply, Wait::Excused, |answer| match answer {
+            Answer::Chat { text, .. } => Some(text.as_ref().cloned()),
+            _ => None,
+        })
+        .await
+    }
+
+    async fn reasoning(&mut self, reply: Resource<Pending>) -> Outcome<Option<String>> {
+        self.await_call(reply, Wait::Excused, |answer| match answer {
+            Answer::Chat { reasoning, .. } => Some(Ok(reasoning.clone())),
+            _ => None,
+        })
+        .await
+    }
+
+    fn drop(&mut self, reply: Resource<Pending>) -> Result<()> {
+        self.cancel_call(reply)
+    }
+}
+
+impl wit::HostEmbeddingRequest for State {
+    fn new(&mut self, alias: String) -> Result<Resource<EmbeddingDraft>> {
+        let bytes = alias.len();
+        self.draft(
+            Embedding {
+                alias,
+                texts: Vec::new(),
+            },
+            bytes,
+        )
+    }
+
+    fn add_text(&mut self, request: Resource<EmbeddingDraft>, text: String) -> Result<()> {
+        self.extend(&request, text.len())?.texts.push(text);
+        Ok(())
+    }
+
+    fn send(
+        &mut self,
+        request: Resource<EmbeddingDraft>,
+        row: Resource<wit::Row>,
+    ) -> Result<Resource<Pending>> {
+        let draft = self.handles.get(&request)?;
+        let (Embedding { alias, texts }, bytes) = (draft.request.clone(), draft.bytes);
+        let declared = self.check_alias(&alias)?;
+        self.send_call(&row, bytes, |calls| {
+            declared?;
+            if texts.is_empty() {
+                return Ok(futures::future::ok(Answer::Vectors(Vec::new())).boxed());
+            }
+            let reply = calls.embed(&alias, texts);
+            Ok(reply
+                .map_ok(|reply| Answer::Vectors(reply.embeddings))
+                .boxed())
+        })
+    }
+
+    fn drop(&mut self, request: Resource<EmbeddingDraft>) -> Result<()> {
+        self.discard(request)
+    }
+}
+
+impl wit::HostEmbeddingReply for State {
+    async fn vectors(&mut self, reply: Resource<Pending>) -> Outcome<Vec<Vec<f64>>> {
+        self.await_call(reply, Wait::Excused, |answer| match answer {
+            Answer::Vectors(vectors) => Some(Ok(vectors.clone())),
+            _ => None,
+        })
+        .await
+    }
+
+    fn drop(&mut self, reply: Resource<Pending>) -> Result<()> {
+        self.cancel_call(reply)
+    }
+}

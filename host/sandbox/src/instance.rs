@@ -1,0 +1,122 @@
+//! One fresh instance, from its start to its end, under its plugin's limits.
+
+use std::sync::Arc;
+use std::{panic, thread};
+
+use warpline_core::{Failure, Reason};
+use wasmtime::{Store, UpdateDeadline};
+
+use crate::contract::{Guest, GuestPre};
+use crate::grants::Granted;
+use crate::halt::Halt;
+use crate::imports::http::Client;
+use crate::imports::{Remains, Role, State};
+use crate::limits::Limits;
+use crate::memory::{Budget, Footprint};
+
+/// What all of a plugin's instances are made from.
+pub(crate) struct Template {
+    /// The column type; until the plugin has told it, the file.
+    pub(crate) name: Arc<str>,
+    pub(crate) limits: Limits,
+    pub(crate) budget: Arc<Budget>,
+    pub(crate) access: Arc<Access>,
+    guest: GuestPre<State>,
+}
+
+/// A plugin's ways out of the sandbox.
+pub(crate) struct Access {
+    pub(crate) granted: Granted,
+    pub(crate) http: Client,
+}
+
+impl Template {
+    pub(crate) fn new(
+        name: &str,
+        guest: GuestPre<State>,
+        limits: Limits,
+        granted: Granted,
+        budget: Arc<Budget>,
+    ) -> Self {
+        let http = Client::default();
+        Self {
+            name: name.into(),
+            limits,
+            budget,
+            access: Arc::new(Access { granted, http }),
+            guest,
+        }
+    }
+
+    /// Makes `call` on a fresh instance, once the memory budget has room for it.
+    pub(crate) async fn run<T>(
+        &self,
+        role: Role,
+        footprint: &Footprint,
+        call: impl AsyncFnOnce(&mut Store<State>, Guest) -> wasmtime::Result<T>,
+    ) -> (Result<T, Halt>, Remains) {
+        let expected = footprint.expected().min(self.limits.memory());
+        let memory = self.budget.open(expected, self.limits.memory()).await;
+        let mut store = self.store(State::new(self, role, memory));
+        let timekeeper = store.data().timekeeper.clone();
+        let life = async {
+            let guest = self.guest.instantiate_async(&mut store).await?;
+            call(&mut store, guest).await
+        };
+        let ended = timekeeper.watch(&self.limits, life).await;
+        let state = store.into_data();
+        let ended = ended.map_err(|error| Halt::from_error(error, state.log.last_words()));
+        match ended {
+            Ok(_) => footprint.finished_at(state.memory.peak()),
+            Err(Halt::Crowded { wanted }) => footprint.refused_at(wanted),
+            Err(_) => {}
+        }
+        (ended, state.into_remains())
+    }
+
+    /// [`Self::run`] for callers that block. It also gives the most memory that the instance took.
+    pub(crate) fn ask<T: Send>(
+        &self,
+        role: Role,
+        when: &str,
+        call: impl AsyncFnOnce(&mut Store<State>, Guest) -> wasmtime::Result<T> + Send,
+    ) -> Result<(T, u64), Failure> {
+        // A thread of its own, since the caller's may already be driving a runtime.
+        let on_own_thread = || {
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_time()
+                .build()?;
+            let ran = runtime.block_on(self.run(role, &Footprint::default(), call));
+            runtime.shutdown_background();
+            std::io::Result::Ok(ran)
+        };
+        let ran = thread::scope(|scope| {
+            let thread = thread::Builder::new().spawn_scoped(scope, on_own_thread)?;
+            thread
+                .join()
+                .unwrap_or_else(|cause| panic::resume_unwind(cause))
+        });
+        let (ended, remains) = ran.map_err(|error| {
+            Failure::new(
+                Reason::Internal,
+                format!("cannot start a thread for a plugin: {error}"),
+            )
+        })?;
+        ended
+            .map(|answer| (answer, remains.peak_memory))
+            .map_err(|halt| halt.into_failure(&self.name, &self.limits, format_args!("{when}")))
+    }
+
+    fn store(&self, state: State) -> Store<State> {
+        let mut store = Store::new(self.guest.engine(), state);
+        store.limiter(|state| &mut state.memory);
+        store.set_hostcall_fuel(self.limits.output());
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(|store| {
+            let timekeeper = store.data().timekeeper.clone();
+            let turn = async move { timekeeper.excuse(tokio::task::yield_now()).await };
+            Ok(UpdateDeadline::YieldCustom(1, Box::pin(turn)))
+        });
+        store
+    }
+}
