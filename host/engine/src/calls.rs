@@ -71,9 +71,21 @@ pub(crate) struct TaskCalls {
     pub(crate) retries: u32,
     pub(crate) placement: Placement,
     pub(crate) tag: TaskTag,
+    pub(crate) pending: PendingCalls,
+}
+
+/// Each call that is under way holds a clone of its kind's token, so dropping it is counted too.
+#[derive(Default)]
+pub(crate) struct PendingCalls {
+    models: Arc<()>,
+    others: Arc<()>,
 }
 
 impl TaskCalls {
+    pub(crate) fn waits_only_for_models(&self) -> bool {
+        Arc::strong_count(&self.pending.models) > 1 && Arc::strong_count(&self.pending.others) == 1
+    }
+
     /// Makes the next run ask again, rather than replay the answers on which the cell failed.
     pub(crate) fn retire_attempt(&self, row: RowId) {
         if let Some(journal) = &self.gateway.journal
@@ -173,6 +185,7 @@ impl Outside for TaskCalls {
     ) -> BoxFuture<'static, Result<ModelReply, Failure>> {
         let (calls, alias) = (self.clone(), alias.to_owned());
         self.on_io(async move {
+            let _pending = calls.pending.models.clone();
             let executor = &calls.gateway.executor;
             let prepare = |attempt| {
                 let prepared = executor.prepare(&alias, request, site.random(attempt))?;
@@ -192,7 +205,10 @@ impl Outside for TaskCalls {
         fetch: BoxFuture<'static, Result<Value, Failure>>,
     ) -> BoxFuture<'static, Result<Value, Failure>> {
         let calls = self.clone();
-        self.on_io(async move { calls.answer(site, |_| Ok((request_hash, fetch))).await })
+        self.on_io(async move {
+            let _pending = calls.pending.others.clone();
+            calls.answer(site, |_| Ok((request_hash, fetch))).await
+        })
     }
 }
 

@@ -170,6 +170,7 @@ impl AsyncTaskScheduler<'_> {
             retries: earlier.as_ref().map_or(0, |earlier| earlier.retries),
             placement: column.runner.placement,
             tag,
+            pending: Default::default(),
         });
         let work = worker::work(
             column.runner.clone(),
@@ -191,8 +192,16 @@ impl AsyncTaskScheduler<'_> {
             .workers
             .spawn_on(RuntimeCorrelationProvider::scope(tag, work), runtime);
         self.running_local += u32::from(!column.calls_model);
-        self.running
-            .insert(worker.id(), Running { task, lease, calls });
+        self.running.insert(
+            worker.id(),
+            Running {
+                task,
+                lease,
+                calls,
+                worker,
+                recalled: false,
+            },
+        );
         true
     }
 

@@ -1,6 +1,7 @@
 //! The control flow of a run: one loop that opens rows, starts tasks and takes their results.
 
 mod columns;
+mod cooldown;
 mod dispatch;
 mod growth;
 mod health;
@@ -18,7 +19,7 @@ use std::time::Duration;
 use futures::future;
 use rustc_hash::FxHashMap;
 use tokio::runtime::Handle;
-use tokio::task::{self, JoinError, JoinSet};
+use tokio::task::{self, AbortHandle, JoinError, JoinSet};
 use tokio::time::{Instant, sleep_until};
 use warpline_core::Failure;
 use warpline_providers::RequestPressureSnapshotProvider;
@@ -66,6 +67,9 @@ struct Running {
     task: Task,
     lease: TaskAdmissionLease,
     calls: Arc<TaskCalls>,
+    worker: AbortHandle,
+    /// It was cancelled to make room, and runs again.
+    recalled: bool,
 }
 
 enum Phase {
@@ -286,16 +290,6 @@ impl<'a> AsyncTaskScheduler<'a> {
         }
     }
 
-    fn read_pressure(&mut self) {
-        for endpoint in 0..self.endpoints.len() {
-            let until = self.pressure.endpoint(endpoint).blocked_until;
-            self.admission.set_cooling(
-                endpoint,
-                until.map(|until| until.duration_since(self.started)),
-            );
-        }
-    }
-
     fn meet_deadlines(&mut self, now: Instant) {
         while let Some(due) = self
             .deferred
@@ -319,6 +313,7 @@ impl<'a> AsyncTaskScheduler<'a> {
 
     fn tick(&mut self, now: Instant) {
         self.grow_shares();
+        self.recall_idle_tasks();
         self.report_health(true);
         let cells: u64 = self
             .around

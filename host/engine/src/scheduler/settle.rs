@@ -21,10 +21,27 @@ const ROUNDS_FOR_MEMORY: u32 = 30;
 /// Each round waits this much longer than the last.
 const ROUND_DELAY: Duration = Duration::from_secs(1);
 
+impl EarlierTries {
+    fn of(task: &Task, calls: &TaskCalls) -> Self {
+        let first = || Self {
+            answers: calls.answers.clone(),
+            ..Self::default()
+        };
+        task.work.earlier.as_deref().cloned().unwrap_or_else(first)
+    }
+}
+
 impl AsyncTaskScheduler<'_> {
     pub(super) fn settle(&mut self, joined: Result<(Id, Worked), JoinError>) {
         let id = joined.as_ref().map_or_else(JoinError::id, |(id, _)| *id);
-        let Some(Running { task, lease, calls }) = self.running.remove(&id) else {
+        let Some(Running {
+            task,
+            lease,
+            calls,
+            recalled,
+            ..
+        }) = self.running.remove(&id)
+        else {
             return;
         };
         let Work {
@@ -36,6 +53,23 @@ impl AsyncTaskScheduler<'_> {
         self.running_local -= u32::from(!self.columns[column].calls_model);
         let Worked { failures, bytes } = match joined {
             Ok((_, worked)) => worked,
+            Err(error) if recalled && error.is_cancelled() => {
+                self.around
+                    .telemetry
+                    .scheduler(Event::Cancelled)
+                    .task(calls.tag)
+                    .reason("cooldown")
+                    .emit();
+                self.release(lease, calls.tag);
+                let earlier = Some(EarlierTries::of(&task, &calls).into());
+                return self.enqueue(Task {
+                    work: Work {
+                        earlier,
+                        ..task.work
+                    },
+                    ..task
+                });
+            }
             Err(error) => Worked::all_failed(slots, &self.failure_of_worker(&error, &calls)),
         };
 
@@ -120,15 +154,7 @@ impl AsyncTaskScheduler<'_> {
         failure: Failure,
     ) -> Option<Stop> {
         let stopping = matches!(self.phase, Phase::Stopping(..));
-        let mut tries = task
-            .work
-            .earlier
-            .as_deref()
-            .cloned()
-            .unwrap_or_else(|| EarlierTries {
-                answers: calls.answers.clone(),
-                ..EarlierTries::default()
-            });
+        let mut tries = EarlierTries::of(task, calls);
         let (rounds, most_rounds) = match (failure.recovery, failure.reason) {
             (Recovery::StopRun, _) => {
                 self.leave_unfinished(&task.work, slot);

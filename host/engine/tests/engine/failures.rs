@@ -129,7 +129,7 @@ async fn a_failed_health_check_stops_the_run_before_any_row() {
     assert!(
         matches!(&ran.preview.outcome.stop, Some(Stop::HealthCheck { alias, .. }) if alias == "a")
     );
-    assert_eq!(ran.usage("a").requests, 1);
+    assert_eq!(ran.usage("a").requests, 0);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,5 +1,4 @@
 use serde_json::json;
-use warpline_engine::lab::PolicyKind;
 use warpline_telemetry::SchedulerEventKind::{
     RowGroupAdmissionTargetChanged, TaskCompleted, WorkerSpawned,
 };
@@ -62,31 +61,28 @@ async fn a_slow_root_does_not_starve_its_consumer_of_sixteen_slots() {
 
 #[tokio::test(start_paused = true)]
 async fn a_cooling_provider_does_not_stall_a_healthy_one_with_sixteen_slots() {
-    let mut simulation = Simulation::new()
+    let ran = Simulation::new()
         .model(
             "a",
             16,
-            json!({"latency": 0.1, "outages": [{"from": 0, "to": 10}]}),
+            json!({"latency": 0.1, "outages": [{"from": 1, "to": 11}]}),
         )
         .model("b", 16, json!({"latency": 0.2}))
-        .ask("x", "a", "id")
+        .column(json!({"name": "x", "column_type": "steps", "models": ["a", "a"]}))
         .ask("y", "b", "id")
-        .configured(json!({"max_in_flight_tasks": 16, "buffer_size": 20}));
-    for policy in [
-        PolicyKind::StrictFair,
-        PolicyKind::BoundedBorrow,
-        PolicyKind::ProviderAware,
-    ] {
-        simulation.overrides.policy = Some(policy);
-        let ran = simulation.run(500).await;
-        let during_outage = ran
-            .times(TaskCompleted, "y")
-            .into_iter()
-            .filter(|&time| time < 10.0)
-            .count();
-        assert!(during_outage >= 350, "{policy}: {during_outage}");
-        assert_eq!(ran.preview.rows.len(), 500);
-    }
+        .configured(json!({"max_in_flight_tasks": 16, "buffer_size": 20}))
+        .run(900)
+        .await;
+    let during_outage = ran
+        .times(TaskCompleted, "y")
+        .into_iter()
+        .filter(|time| (1.0..11.0).contains(time));
+    // Its own share of 8 slots would give 400.
+    assert!(during_outage.count() > 650);
+    assert_eq!(
+        (ran.preview.rows.len(), ran.usage("a").replies),
+        (900, 1800)
+    );
 }
 
 #[tokio::test(start_paused = true)]
