@@ -10,6 +10,7 @@ mod json_schema;
 mod metadata;
 pub mod model;
 mod problem;
+pub mod reply;
 mod resource;
 mod row;
 mod schema;

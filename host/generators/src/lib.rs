@@ -9,7 +9,6 @@ mod image;
 mod language;
 mod media;
 mod model_column;
-mod repair;
 mod schema;
 mod tools;
 mod validation;

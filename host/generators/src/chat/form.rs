@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use warpline_core::reply::{fenced_blocks, read_json};
 use warpline_core::{DataType, Failure, Problem, Reason, excerpt};
 
-use super::{fence, judge};
+use super::judge;
 use crate::language::Language;
-use crate::repair;
 use crate::schema::Schema;
 
 pub(crate) enum Form {
@@ -138,7 +138,13 @@ impl Structure {
     }
 
     fn accept(&self, mut json: Value) -> Result<Value, String> {
+        let has_properties = |json: &Value| json.as_object().is_some_and(|map| !map.is_empty());
+        let had_properties = has_properties(&json);
         self.schema.prune(&mut json);
+        // Where no property is required, a model that echoes the schema would pass as `{}`.
+        if had_properties && !has_properties(&json) {
+            return Err("the JSON has none of the properties that the schema declares".into());
+        }
         (self.schema.check(&json))
             .and_then(|()| {
                 self.data_type
@@ -151,11 +157,12 @@ impl Structure {
 
 fn read_code(reply: &str, language: Language) -> Result<Value, String> {
     let (_, tag, other_tags) = language.names();
-    let Some(block) = fence::blocks(reply).pop() else {
+    let Some(block) = fenced_blocks(reply).pop() else {
         let shown = excerpt(reply, 60);
         return Err(format!("there is no fenced `{tag}` block in \"{shown}\""));
     };
-    if !block.is_untagged_or(std::iter::once(&tag).chain(other_tags)) {
+    let mut accepted = ["", tag].into_iter().chain(other_tags.iter().copied());
+    if !accepted.any(|tag| tag.eq_ignore_ascii_case(block.tag)) {
         let found = excerpt(block.tag, 30);
         return Err(format!(
             "the last fenced block is tagged `{found}`, not `{tag}`"
@@ -165,20 +172,4 @@ fn read_code(reply: &str, language: Language) -> Result<Value, String> {
         "" => Err("the last fenced block is empty".into()),
         code => Ok(code.into()),
     }
-}
-
-/// The whole reply is tried first, so that a fence inside one of its strings is left alone.
-fn read_json(reply: &str) -> Result<Value, String> {
-    serde_json::from_str(reply).or_else(|_| {
-        let blocks = fence::blocks(reply);
-        let tagged = blocks
-            .iter()
-            .rfind(|block| block.tag.eq_ignore_ascii_case("json"));
-        let block = tagged.or(blocks.iter().rfind(|block| block.tag.is_empty()));
-        let block = block.ok_or_else(|| {
-            let shown = excerpt(reply, 60);
-            format!("there is no JSON, bare or in a fenced `json` block, in \"{shown}\"")
-        })?;
-        repair::parse_json(block.body).map_err(|error| format!("the JSON is malformed: {error}"))
-    })
 }

@@ -1,7 +1,6 @@
 //! `llm-text`, `llm-code`, `llm-structured` and `llm-judge`: one conversation, four forms of answer.
 
 mod conversation;
-mod fence;
 mod form;
 mod judge;
 mod trace;

@@ -107,6 +107,8 @@ async fn undeclared_properties_go_unless_the_schema_allows_them() {
         "both": tight, "child": {"both": tight},
     });
     assert_eq!(column.reading(&reply.to_string()).await, Ok(expected));
+    assert_eq!(column.reading("{}").await, Ok(json!({})));
+    assert!(column.reading("{\"type\": \"object\"}").await.is_err());
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-pub(crate) fn parse_json(text: &str) -> Result<Value, serde_json::Error> {
+pub fn parse_lenient_json(text: &str) -> Result<Value, serde_json::Error> {
     serde_json::from_str(text).or_else(|error| {
         let mended = mend(text).and_then(|mended| serde_json::from_str(&mended).ok());
         mended.ok_or(error)
@@ -124,7 +124,7 @@ mod tests {
                 json!({"a": ["\\d+ \\“ é // #", "b"]}),
             ),
         ] {
-            assert_eq!(parse_json(text).ok(), Some(expected), "{text}");
+            assert_eq!(parse_lenient_json(text).ok(), Some(expected), "{text}");
         }
     }
 
@@ -142,7 +142,7 @@ mod tests {
             "[1}",
             "[1, ...]",
         ] {
-            assert!(parse_json(text).is_err(), "{text}");
+            assert!(parse_lenient_json(text).is_err(), "{text}");
         }
     }
 }

@@ -2,16 +2,11 @@
 
 const FENCE: &str = "```";
 
-#[derive(Debug, PartialEq)]
-pub(super) struct Block<'a> {
-    pub(super) tag: &'a str,
-    pub(super) body: &'a str,
-}
-
-impl Block<'_> {
-    pub(super) fn is_untagged_or<'t>(&self, mut tags: impl Iterator<Item = &'t &'t str>) -> bool {
-        self.tag.is_empty() || tags.any(|tag| tag.eq_ignore_ascii_case(self.tag))
-    }
+#[derive(Debug, PartialEq, Eq)]
+pub struct Fenced<'a> {
+    /// The language after the opening backticks, or nothing.
+    pub tag: &'a str,
+    pub body: &'a str,
 }
 
 /// A line's first run of backticks, and what is around it.
@@ -48,7 +43,7 @@ struct Open<'a> {
     inner_blocks: usize,
 }
 
-pub(super) fn blocks(text: &str) -> Vec<Block<'_>> {
+pub fn fenced_blocks(text: &str) -> Vec<Fenced<'_>> {
     let mut blocks = Vec::new();
     let mut open: Option<Open<'_>> = None;
     let mut line_end = 0;
@@ -64,7 +59,7 @@ pub(super) fn blocks(text: &str) -> Vec<Block<'_>> {
                 Some((body, _))
                     if mark.before.is_empty() || !tag.is_empty() && blocks.is_empty() =>
                 {
-                    blocks.push(Block { tag, body });
+                    blocks.push(Fenced { tag, body });
                 }
                 None if mark.before.is_empty() || rest.is_empty() => {
                     open = Some(Open {
@@ -81,7 +76,7 @@ pub(super) fn blocks(text: &str) -> Vec<Block<'_>> {
             Some(block) if block.inner_blocks > 0 => block.inner_blocks -= 1,
             Some(block) => {
                 let body = &text[block.body_start..line_start];
-                blocks.push(Block {
+                blocks.push(Fenced {
                     tag: block.tag,
                     body,
                 });
@@ -93,10 +88,10 @@ pub(super) fn blocks(text: &str) -> Vec<Block<'_>> {
     blocks
 }
 
-fn closed_on_last_line_of_code<'a>(block: &Open<'a>, text: &'a str) -> Option<Block<'a>> {
+fn closed_on_last_line_of_code<'a>(block: &Open<'a>, text: &'a str) -> Option<Fenced<'a>> {
     let (body, _) = text[block.body_start..].rsplit_once(FENCE)?;
     let shares_line = !body.trim_end_matches([' ', '`']).ends_with('\n');
-    shares_line.then_some(Block {
+    shares_line.then_some(Fenced {
         tag: block.tag,
         body,
     })
@@ -129,7 +124,7 @@ mod tests {
             ),
             ("```py\nnever closed", &[]),
         ] {
-            let found: Vec<_> = blocks(text)
+            let found: Vec<_> = fenced_blocks(text)
                 .iter()
                 .map(|b| (b.tag, b.body.trim()))
                 .collect();
