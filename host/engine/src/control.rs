@@ -40,7 +40,6 @@ pub struct ColumnProgress {
     pub name: String,
     pub column_type: String,
     pub calls_model: bool,
-    pub started: u64,
     pub done: u64,
     pub failed: u64,
 }

@@ -7,6 +7,7 @@ use warpline_core::{ColumnScope, Generator, Granularity, Placement, RunInfo};
 use warpline_task_admission::{ColumnNode, Lane, LaneId, Rank, TaskAdmissionConfig};
 use warpline_telemetry::{ColumnId, EndpointId, GroupId, Telemetry};
 
+use super::watchdog::Tally;
 use crate::Pipeline;
 use crate::capacity::{self, Capacity, LAST_WAVES};
 
@@ -19,6 +20,7 @@ pub(super) struct Column {
     pub(super) opens_chain: bool,
     pub(super) tag: ColumnId,
     pub(super) runner: Arc<Runner>,
+    pub(super) tally: Tally,
     /// The model columns on its longest way to the end of a row, itself included.
     chain: u64,
     /// The first row of the run's last waves on its endpoint.
@@ -165,6 +167,7 @@ impl Layout {
                     first_output: node.first_column,
                     outputs: description.outputs.len(),
                 }),
+                tally: Tally::default(),
                 chain: chains[index],
                 last_waves_from: end.saturating_sub(LAST_WAVES * wave),
             });

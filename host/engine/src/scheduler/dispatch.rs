@@ -155,9 +155,9 @@ impl AsyncTaskScheduler<'_> {
             return false;
         }
 
-        let (column, rows) = (&self.columns[*index], self.window.set(*set));
-        if earlier.is_none() {
-            self.around.control.progress.lock().columns[*index].started += slots.len() as u64;
+        let (column, rows) = (&mut self.columns[*index], self.window.set(*set));
+        if earlier.is_none() && rows.table.ids()[0].draw == 0 {
+            column.tally.started += slots.len() as u64;
         }
         let calls = Arc::new(TaskCalls {
             gateway: self.around.gateway.clone(),

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
-use warpline_core::Failure;
 use warpline_task_admission::SchedulerResourceKey::{
     self, Endpoint, Local, SandboxMemory, Submission,
 };
@@ -16,8 +14,6 @@ use super::{AsyncTaskScheduler, Phase};
 const SHARED_RESOURCES: [SchedulerResourceKey; 3] = [Submission, Local, SandboxMemory];
 
 pub(super) struct Observer {
-    /// The last failure after which a cell was deferred.
-    pub(super) last_setback: Option<Failure>,
     reported: SchedulerHealth,
     scratch: Vec<GroupLoad>,
     blocked_by: Option<(DenialReason, SchedulerResourceKey)>,
@@ -32,7 +28,6 @@ pub(super) struct Observer {
 impl Observer {
     pub(super) fn new(groups: usize, endpoints: usize) -> Self {
         Self {
-            last_setback: None,
             reported: SchedulerHealth::default(),
             scratch: Vec::new(),
             blocked_by: None,
@@ -125,41 +120,6 @@ impl AsyncTaskScheduler<'_> {
             .zip(resources())
             .for_each(|(most, resource)| *most = ledger.leased(resource).max(*most));
         observer.scratch = std::mem::replace(&mut observer.reported, health).groups;
-    }
-
-    pub(super) fn what_is_awaited(&self, now: Instant) -> String {
-        let states = self
-            .around
-            .gateway
-            .executor
-            .usage()
-            .into_iter()
-            .enumerate()
-            .filter_map(|(index, usage)| {
-                let pressure = self.pressure.endpoint(index);
-                let pause = pressure
-                    .blocked_until
-                    .map(|until| until.duration_since(now))
-                    .filter(|left| !left.is_zero());
-                let pause = pause
-                    .map(|left| format!(", paused for another {} s", left.as_secs()))
-                    .unwrap_or_default();
-                let awaited = self.admission.controller().view().leased(Endpoint(index))
-                    + self.admission.queue().queued_for(Endpoint(index))
-                    > 0;
-                awaited.then(|| {
-                    format!(
-                        "{} ({} requests unanswered; {} of {} refused by its rate limit{pause})",
-                        usage.key, pressure.in_flight, usage.refusals, usage.requests
-                    )
-                })
-            });
-        let setback = self
-            .observer
-            .last_setback
-            .iter()
-            .map(|failure| format!("cells that were deferred after: {failure}"));
-        states.chain(setback).collect::<Vec<_>>().join(" and ")
     }
 
     pub(super) fn observed_maxima(&self) -> ObservedMaxima {

@@ -13,7 +13,6 @@ mod worker;
 use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::future;
@@ -114,6 +113,8 @@ pub(crate) struct AsyncTaskScheduler<'a> {
     cut_short: bool,
     /// The count of cells and answers, and when it was last seen to change.
     last_progress: (u64, Instant),
+    /// The last failure after which a cell was deferred.
+    last_setback: Option<Failure>,
     observer: Observer,
 }
 
@@ -185,6 +186,7 @@ impl<'a> AsyncTaskScheduler<'a> {
             phase: Phase::Running,
             cut_short: false,
             last_progress: (0, started),
+            last_setback: None,
             observer: Observer::new(groups.len(), endpoints.len()),
             columns,
             groups,
@@ -315,27 +317,7 @@ impl<'a> AsyncTaskScheduler<'a> {
         self.grow_shares();
         self.recall_idle_tasks();
         self.report_health(true);
-        let cells: u64 = self
-            .around
-            .control
-            .progress
-            .lock()
-            .columns
-            .iter()
-            .map(|column| column.done + column.failed)
-            .sum();
-        let progress = cells + self.around.gateway.answers.load(Ordering::Relaxed);
-        // Local work and writes are bounded by limits of their own.
-        if progress != self.last_progress.0 || self.running_local > 0 || !self.writes.is_empty() {
-            self.last_progress = (progress, now);
-        }
-        let waited = no_progress_timeout(&self.pipeline.plan);
-        if now - self.last_progress.1 >= waited && !matches!(self.phase, Phase::Stopping(..)) {
-            self.stop(Stop::NoProgress {
-                waited,
-                waited_for: self.what_is_awaited(now),
-            });
-        }
+        self.check_progress(now);
     }
 
     fn write(&mut self, group: RowGroup) {

@@ -9,7 +9,7 @@ use warpline_task_admission::{RowSetId, TaskId};
 use warpline_telemetry::SchedulerEventKind as Event;
 
 use super::worker::Worked;
-use super::{AsyncTaskScheduler, EarlierTries, Phase, Running, Task, Work, watchdog};
+use super::{AsyncTaskScheduler, EarlierTries, Phase, Running, Task, Work};
 use crate::calls::{TaskCalls, internal};
 use crate::row_group::Loss;
 use crate::{CreateOptions, Stop};
@@ -75,6 +75,7 @@ impl AsyncTaskScheduler<'_> {
 
         let done = (slots.len() - failures.len()) as u64;
         self.around.control.progress.lock().columns[column].done += done;
+        self.columns[column].tally.has_succeeded |= done > 0;
         self.window.record_size(column, done, bytes);
         let mut failed = failures.iter().map(|(slot, _)| *slot).peekable();
         self.tracker.mark_complete(
@@ -184,7 +185,7 @@ impl AsyncTaskScheduler<'_> {
             .task(calls.tag)
             .reason(failure.reason)
             .emit();
-        self.observer.last_setback = Some(failure);
+        self.last_setback = Some(failure);
 
         // A batch breaks up, since each of its rows has its own count of rounds.
         self.tasks_made += 1;
@@ -217,17 +218,13 @@ impl AsyncTaskScheduler<'_> {
             calls.retire_attempt(row);
         }
         let first_failure = self.tracker.mark_dropped(work.set, slot);
-        let stop = {
+        {
             let mut progress = self.around.control.progress.lock();
             progress.columns[work.column].failed += 1;
             progress.rows_dropped += u64::from(first_failure && !replaced);
-            watchdog::early_shutdown(
-                &self.pipeline.plan.run_config,
-                &progress,
-                work.column,
-                &failure,
-            )
-        };
+        }
+        self.columns[work.column].tally.failed += u64::from(row.draw == 0);
+        let stop = self.early_shutdown(work.column, &failure);
         if first_failure {
             self.around
                 .telemetry

@@ -1,12 +1,15 @@
 //! When a run is not worth going on with.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use tokio::time::Instant;
 use warpline_core::Failure;
-use warpline_core::config::RunConfig;
 use warpline_job::Plan;
+use warpline_task_admission::SchedulerResourceKey::Endpoint;
 
-use crate::{Progress, Stop};
+use super::{AsyncTaskScheduler, Column, Phase};
+use crate::Stop;
 
 const LEAST_PATIENCE: Duration = Duration::from_secs(300);
 
@@ -26,36 +29,100 @@ pub(crate) fn no_progress_timeout(plan: &Plan) -> Duration {
         .map_or_else(derived, |seconds| Duration::from_secs(seconds.get().into()))
 }
 
-/// Judges the run after a cell of `column` has finally failed.
-///
-/// Failures count against started cells, not finished ones, because refusals come back sooner than
-/// answers. Local cells are left out, since thousands start at once and would hide any failure. But
-/// a column of any kind that has never succeeded is judged alone: every row needs it.
-pub(super) fn early_shutdown(
-    config: &RunConfig,
-    progress: &Progress,
-    column: usize,
-    failure: &Failure,
-) -> Option<Stop> {
-    let column = &progress.columns[column];
-    let model_cells = progress.columns.iter().filter(|column| column.calls_model);
-    let overall = model_cells.fold((0, 0), |(failed, started), column| {
-        (failed + column.failed, started + column.started)
-    });
-    let alone = (column.done == 0).then_some((column.failed, column.started));
-    let too_many = |&(failed, started): &(u64, u64)| {
-        failed >= config.shutdown_error_window.max(1).into()
-            && failed as f64 >= config.shutdown_error_rate * started as f64
-    };
-    let (failed, started) = alone
-        .into_iter()
-        .chain([overall])
-        .find(too_many)
-        .filter(|_| !config.disable_early_shutdown)?;
-    Some(Stop::EarlyShutdown {
-        failed,
-        started,
-        column: column.name.clone(),
-        failure: failure.clone(),
-    })
+/// One column's cells of first draws. Replacements are left out, or one hopeless row could stop a run.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    pub(super) started: u64,
+    pub(super) failed: u64,
+    pub(super) has_succeeded: bool,
+}
+
+impl AsyncTaskScheduler<'_> {
+    /// Judges the run after a cell of `column` has finally failed.
+    ///
+    /// Failures count against started cells, not finished ones, because refusals come back sooner than
+    /// answers. Local cells are left out, since thousands start at once and would hide any failure. But
+    /// a column of any kind that has never succeeded is judged alone: every row needs it.
+    pub(super) fn early_shutdown(&self, column: usize, failure: &Failure) -> Option<Stop> {
+        let config = &self.pipeline.plan.run_config;
+        let Column { name, tally, .. } = &self.columns[column];
+        let model_cells = self.columns.iter().filter(|column| column.calls_model);
+        let overall = model_cells.fold((0, 0), |(failed, started), column| {
+            (failed + column.tally.failed, started + column.tally.started)
+        });
+        let alone = (!tally.has_succeeded).then_some((tally.failed, tally.started));
+        let too_many = |&(failed, started): &(u64, u64)| {
+            failed >= config.shutdown_error_window.max(1).into()
+                && failed as f64 >= config.shutdown_error_rate * started as f64
+        };
+        let (failed, started) = alone
+            .into_iter()
+            .chain([overall])
+            .find(too_many)
+            .filter(|_| !config.disable_early_shutdown)?;
+        Some(Stop::EarlyShutdown {
+            failed,
+            started,
+            column: name.to_string(),
+            failure: failure.clone(),
+        })
+    }
+
+    pub(super) fn check_progress(&mut self, now: Instant) {
+        let cells: u64 = self
+            .around
+            .control
+            .progress
+            .lock()
+            .columns
+            .iter()
+            .map(|column| column.done + column.failed)
+            .sum();
+        let progress = cells + self.around.gateway.answers.load(Ordering::Relaxed);
+        // Local work and writes are bounded by limits of their own.
+        if progress != self.last_progress.0 || self.running_local > 0 || !self.writes.is_empty() {
+            self.last_progress = (progress, now);
+        }
+        let waited = no_progress_timeout(&self.pipeline.plan);
+        if now - self.last_progress.1 >= waited && !matches!(self.phase, Phase::Stopping(..)) {
+            self.stop(Stop::NoProgress {
+                waited,
+                waited_for: self.what_is_awaited(now),
+            });
+        }
+    }
+
+    fn what_is_awaited(&self, now: Instant) -> String {
+        let states = self
+            .around
+            .gateway
+            .executor
+            .usage()
+            .into_iter()
+            .enumerate()
+            .filter_map(|(index, usage)| {
+                let pressure = self.pressure.endpoint(index);
+                let pause = pressure
+                    .blocked_until
+                    .map(|until| until.duration_since(now))
+                    .filter(|left| !left.is_zero());
+                let pause = pause
+                    .map(|left| format!(", paused for another {} s", left.as_secs()))
+                    .unwrap_or_default();
+                let awaited = self.admission.controller().view().leased(Endpoint(index))
+                    + self.admission.queue().queued_for(Endpoint(index))
+                    > 0;
+                awaited.then(|| {
+                    format!(
+                        "{} ({} requests unanswered; {} of {} refused by its rate limit{pause})",
+                        usage.key, pressure.in_flight, usage.refusals, usage.requests
+                    )
+                })
+            });
+        let setback = self
+            .last_setback
+            .iter()
+            .map(|failure| format!("cells that were deferred after: {failure}"));
+        states.chain(setback).collect::<Vec<_>>().join(" and ")
+    }
 }
