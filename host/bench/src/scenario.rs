@@ -30,7 +30,7 @@ pub(crate) enum Scenario {
     Crowd,
     /// A slow from-scratch column feeds three fast ones, in 16 task slots
     HeavyRoot,
-    /// One of two providers is closed for six seconds, in 32 task slots
+    /// One of two providers is closed for six seconds, in 16 task slots
     Cooldown,
     /// A provider refuses more than 24 requests at once, under a cap of 128
     HiddenSlots,
@@ -125,17 +125,17 @@ impl Scenario {
             Self::Cooldown => {
                 let closed = scripted(
                     "a",
-                    8,
+                    16,
                     json!({"latency": 0.05, "spread": 0.2, "outages": [{"from": 0, "to": 6}]}),
                 );
                 let models = [
                     closed,
-                    scripted("b", 24, json!({"latency": 0.4, "spread": 0.2})),
+                    scripted("b", 16, json!({"latency": 0.4, "spread": 0.2})),
                 ];
                 Workload {
-                    task_slots: Some(32),
+                    task_slots: Some(16),
                     ..Workload::new(
-                        700,
+                        400,
                         models,
                         [ask("left", "a", "id"), ask("right", "b", "id")],
                     )
