@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
 use strum::VariantArray;
-use warpline_engine::lab::PolicyKind;
+use warpline_engine::lab::{PolicyKind, RequestAlgorithm};
 use warpline_engine::{Control, Engine, Job, PreviewOptions, Sinks};
 use warpline_telemetry::{CorrelatedRuntimeView, Event, RequestEventKind, SchedulerEventKind};
 
@@ -109,14 +110,20 @@ async fn a_plugins_concurrent_calls_carry_its_task_across_the_sandbox_and_its_th
     let plugin = Path::new(env!("CARGO_TARGET_TMPDIR"))
         .with_file_name("plugins")
         .join("probe.wasm");
-    let probe = |name: &str| json!({"name": name, "column_type": "probe", "aliases": ["a"]});
-    let act = json!({"values": [{"chats": ["a", ["one", "two", "three"]]}]});
+    let folder = tempfile::tempdir().unwrap();
+    let seed = folder.path().join("acts.jsonl");
+    std::fs::write(
+        &seed,
+        r#"{"act": {"chats": ["a", ["one", "two", "three"]]}}"#,
+    )
+    .unwrap();
     let job = json!({
         "plugins": [{"path": plugin}],
         "model_configs": [{"alias": "a", "model": "a", "provider": "mock", "skip_health_check": true}],
-        "columns": [{"name": "act", "column_type": "sampler", "sampler_type": "category", "params": act}, probe("x")],
+        "seed_config": {"source": {"seed_type": "local", "path": seed}},
+        "columns": [{"name": "x", "column_type": "probe", "aliases": ["a"]}],
     });
-    let events = std::sync::Arc::new(Events::default());
+    let events = Arc::new(Events::default());
     let engine = Engine::new().with_sinks(Sinks::default().both(events.clone()));
     let pipeline = engine
         .plan(Job::from_values(job, json!([]), json!({})).unwrap())
@@ -133,38 +140,41 @@ async fn a_plugins_concurrent_calls_carry_its_task_across_the_sandbox_and_its_th
 
 #[tokio::test(start_paused = true)]
 async fn hard_runs_emit_every_kind_of_event_that_is_no_sign_of_a_fault() {
-    let failing = json!({"latency": 1, "replies": [{"status": 400, "share": 0.05}, {"status": 500, "share": 0.05, "times": 5}]});
-    let mut troubled = Simulation::new()
-        .model(
-            "a",
-            8,
-            json!({"latency": 1, "outages": [{"from": 3, "to": 9}]}),
-        )
+    let outage = json!({"latency": 1, "outages": [{"from": 3, "to": 9}]});
+    let failing = json!({"replies": [{"status": 400, "share": 0.05}, {"status": 500, "after": 145, "times": 5}]});
+    let slow = |name: &str, models: &[&str]| json!({"name": name, "column_type": "steps", "seconds": 1, "models": models});
+    let two_models = Simulation::new()
+        .model("a", 8, outage.clone())
         .model("b", 8, failing)
         .ask("x", "a", "id")
-        .ask("y", "b", "id")
-        .configured(json!({"buffer_size": 5}));
-    let mut wider = troubled.models[0].clone();
-    (
-        wider["alias"],
-        wider["inference_parameters"]["max_parallel_requests"],
-    ) = (json!("wider"), json!(99));
-    troubled.models.push(wider);
-    let troubled = troubled.ask("z", "wider", "id");
-    let mut aimd = troubled.clone();
-    aimd.overrides.algorithm = Some(warpline_engine::lab::RequestAlgorithm::PlainAimd);
-    let mut stopped = troubled.clone();
-    stopped.stop_after = Some(Duration::from_millis(1500));
-    let mut cramped = troubled
+        .ask("y", "b", "id");
+
+    let mut aimd = two_models
+        .clone()
+        .model("alias", 99, json!({}))
+        .ask("z", "alias", "id");
+    aimd.models[2]["model"] = "a".into();
+    aimd.overrides.algorithm = Some(RequestAlgorithm::PlainAimd);
+    let mut stopped = two_models.clone().column(slow("z", &["b"]));
+    stopped.stop_after = Some(Duration::from_millis(500));
+    let mut cramped = two_models
         .clone()
         .configured(json!({"max_in_flight_tasks": 3}));
     cramped.overrides.policy = Some(PolicyKind::StrictFair);
+    let trickling = Simulation::new()
+        .model("a", 64, outage)
+        .column(slow("x", &[]))
+        .ask("y", "a", "x");
+    let straggling = Simulation::new()
+        .model("a", 8, json!({"latency": 1, "spread": 2}))
+        .ask("x", "a", "id")
+        .configured(json!({"buffer_size": 10}));
 
     let mut seen = HashSet::<&str>::new();
-    for (simulation, rows) in [(troubled, 150), (aimd, 150), (stopped, 150), (cramped, 10)] {
+    for simulation in [two_models, aimd, stopped, cramped, trickling, straggling] {
         seen.extend(
             simulation
-                .run(rows)
+                .run(150)
                 .await
                 .events
                 .iter()
@@ -185,6 +195,7 @@ async fn hard_runs_emit_every_kind_of_event_that_is_no_sign_of_a_fault() {
             "worker_spawn_failed",
             "stale_selection",
             "release_diagnostic",
+            "request_wait_timeout",
             "request_release_diagnostic"
         ]
     );

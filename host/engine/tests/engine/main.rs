@@ -1,8 +1,10 @@
 //! The engine on simulated time, against the mock provider.
 
 mod capacity;
+mod correlation;
 mod failures;
 mod metadata;
 mod properties;
 mod scheduling;
 mod support;
+mod verdicts;

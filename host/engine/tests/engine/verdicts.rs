@@ -213,7 +213,8 @@ async fn an_outage_is_a_cooldown_that_another_model_avoids() {
 
 #[tokio::test(start_paused = true)]
 async fn repeated_pauses_are_a_cooldown_that_a_lower_cap_avoids() {
-    let mut simulation = one_column(64, json!({"latency": 0.1, "slots": 8}));
+    let tuning = json!({"request_admission": {"successes_until_increase": 5}});
+    let mut simulation = one_column(64, json!({"latency": 0.1, "slots": 8})).configured(tuning);
     simulation.overrides.algorithm = Some(lab::RequestAlgorithm::PlainAimd);
     Case::of(simulation)
         .await

@@ -38,7 +38,9 @@ impl Pressure {
     pub(super) fn update(&mut self, now: f64, domain: RequestDomain, snapshot: RequestSnapshot) {
         self.cap = snapshot.static_cap;
         self.in_flight = snapshot.endpoint_in_flight;
-        let paused_until = now + snapshot.cooldown_remaining_seconds;
+        // Booking lags events by up to a quantum, so a pause that ends at `now` would count.
+        let left = snapshot.cooldown_remaining_seconds;
+        let paused_until = if left > 0.0 { now + left } else { 0.0 };
         let latest = Domain {
             domain,
             snapshot,

@@ -138,3 +138,28 @@ async fn numbers_that_a_provider_sends_cannot_overflow_the_totals() {
         (u64::MAX, 1.0, 2.0)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn events_in_quick_succession_make_up_no_cooldown() {
+    let recorder = recorder(Sinks::default());
+    let column = Column::new(&recorder, "answer");
+    for _ in 0..100 {
+        report(
+            &column,
+            RequestSnapshot {
+                waiters: 1,
+                ..snapshot(4)
+            },
+        );
+        pass(0.000_1).await;
+    }
+    let aggregates = recorder.finish();
+    assert_eq!(aggregates.endpoints[0].traffic.cooldown_seconds, 0.0);
+    assert!(
+        aggregates
+            .timeline
+            .steps
+            .iter()
+            .all(|step| step.endpoints[0].cooldown == 0.0)
+    );
+}
