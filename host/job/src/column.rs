@@ -55,7 +55,7 @@ pub(crate) fn read(entry: &Value) -> Result<(Column, ColumnSpec), Problem> {
     }
     let spec = ColumnSpec {
         name: column.name.clone(),
-        column_type: column.column_type.clone(),
+        column_type: column.column_type.trim().to_ascii_lowercase(),
         config,
     };
     Ok((column, spec))

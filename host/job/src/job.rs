@@ -186,7 +186,8 @@ impl Job {
         &self.document.value()[key]
     }
 
-    pub(crate) fn context(&self) -> JobContext<'_> {
+    /// What a column of this job is built against.
+    pub fn context(&self) -> JobContext<'_> {
         JobContext {
             columns: &self.specs,
             models: &self.models.configs,

@@ -3,8 +3,14 @@
 //! Data Designer takes `"100"` and `100.0` for an integer and `"true"` for a boolean, so its jobs have them.
 
 use serde::de::value::{MapDeserializer, SeqDeserializer};
-use serde::de::{Deserializer, IntoDeserializer, Visitor};
+use serde::de::{Deserializer, Error as _, Expected, IntoDeserializer, Visitor};
 use serde_json::{Error, Map, Number, Value};
+
+use crate::excerpt;
+
+const TEXT: &str = "text";
+const LIST: &str = "a list";
+const MAPPING: &str = "a mapping of keys to values";
 
 pub(crate) struct Lenient(pub(crate) Value);
 
@@ -30,6 +36,7 @@ impl Lenient {
 
     fn boolean(&self) -> Option<bool> {
         match &self.0 {
+            Value::Bool(flag) => Some(*flag),
             Value::String(text) => match text.trim().to_ascii_lowercase().as_str() {
                 "true" | "yes" | "on" | "1" => Some(true),
                 "false" | "no" | "off" | "0" => Some(false),
@@ -42,24 +49,52 @@ impl Lenient {
         }
     }
 
-    /// Not a float, since `3.10` is `3.1` by now.
-    fn digits(&self) -> Option<String> {
-        self.0
-            .as_number()
-            .filter(|number| !number.is_f64())
-            .map(Number::to_string)
+    /// Not from a float, since `3.10` is `3.1` by now.
+    fn text(&self) -> Option<String> {
+        match &self.0 {
+            Value::String(text) => Some(text.clone()),
+            Value::Number(number) if !number.is_f64() => Some(number.to_string()),
+            _ => None,
+        }
+    }
+
+    /// In the user's words, where serde would give Rust's.
+    fn mismatch(&self, wanted: &str) -> Error {
+        let found = match &self.0 {
+            Value::Null => "nothing".into(),
+            Value::Array(_) => "a list".into(),
+            Value::Object(_) => "a mapping".into(),
+            // What stands in place of a list or mapping may be a header with a key in it.
+            Value::String(_) if [LIST, MAPPING].contains(&wanted) => "text".into(),
+            Value::Bool(_) | Value::Number(_) if wanted == TEXT => {
+                format!("{}; put it in quotes", self.0)
+            }
+            scalar => excerpt(&scalar.to_string(), 60),
+        };
+        Error::custom(format_args!("expected {wanted}, found {found}"))
     }
 }
 
-macro_rules! read_as {
-    ($($meaning:ident: $($method:ident)+;)+) => {$($(
+macro_rules! read_integers {
+    ($($method:ident: $integer:ty),+) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-            match self.$meaning() {
-                Some(meant) => Value::from(meant).$method(visitor),
-                None => self.0.$method(visitor),
+            let refuses_zero = <$integer>::MIN == 0 && (&visitor as &dyn Expected).to_string().contains("nonzero");
+            let range = if refuses_zero { 1 } else { <$integer>::MIN }..=<$integer>::MAX;
+            let number = self.whole_number().and_then(|number| <$integer>::try_from(number.as_i128()?).ok());
+            match number.filter(|number| range.contains(number)) {
+                Some(number) => number.into_deserializer().$method(visitor),
+                None => Err(self.mismatch(&format!("a whole number from {} to {}", range.start(), range.end()))),
             }
         }
-    )+)+};
+    )+};
+}
+
+macro_rules! read_scalars {
+    ($($method:ident: $meaning:ident or $wanted:expr),+) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+            Value::from(self.$meaning().ok_or_else(|| self.mismatch($wanted))?).$method(visitor)
+        }
+    )+};
 }
 
 impl<'de> Deserializer<'de> for Lenient {
@@ -80,12 +115,17 @@ impl<'de> Deserializer<'de> for Lenient {
         }
     }
 
-    read_as! {
-        boolean: deserialize_bool;
-        number: deserialize_f32 deserialize_f64;
-        whole_number: deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64
-            deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64;
-        digits: deserialize_str deserialize_string;
+    read_integers! {
+        deserialize_i8: i8, deserialize_i16: i16, deserialize_i32: i32, deserialize_i64: i64,
+        deserialize_u8: u8, deserialize_u16: u16, deserialize_u32: u32, deserialize_u64: u64
+    }
+
+    read_scalars! {
+        deserialize_bool: boolean or "true or false",
+        deserialize_f32: number or "a number",
+        deserialize_f64: number or "a number",
+        deserialize_str: text or TEXT,
+        deserialize_string: text or TEXT
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -104,37 +144,58 @@ impl<'de> Deserializer<'de> for Lenient {
         visitor.visit_newtype_struct(self)
     }
 
-    /// A key with nothing under it is an empty mapping. A list is not one, though serde would take it.
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.0.is_array() {
+            self.deserialize_any(visitor)
+        } else {
+            Err(self.mismatch(LIST))
+        }
+    }
+
+    /// A key with nothing under it is an empty mapping.
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.0 {
+            Value::Null => Value::Object(Map::new()).deserialize_map(visitor),
+            Value::Object(_) => self.deserialize_any(visitor),
+            _ => Err(self.mismatch(MAPPING)),
+        }
+    }
+
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: &'static str,
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        match self.0 {
-            Value::Null => Value::Object(Map::new()).deserialize_map(visitor),
-            Value::Object(_) => self.deserialize_any(visitor),
-            other => other.deserialize_map(visitor),
-        }
+        self.deserialize_map(visitor)
     }
 
+    /// Letter case does not count, except in units such as `M` and `m`.
     fn deserialize_enum<V: Visitor<'de>>(
         self,
         name: &'static str,
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        match self.0 {
-            Value::String(_) | Value::Object(_) => self.0.deserialize_enum(name, variants, visitor),
-            other => other
-                .to_string()
-                .into_deserializer()
-                .deserialize_enum(name, variants, visitor),
-        }
+        let typed = match self.0 {
+            Value::Object(_) => return self.0.deserialize_enum(name, variants, visitor),
+            Value::String(text) => text,
+            other => other.to_string(),
+        };
+        let mut alike = variants
+            .iter()
+            .filter(|variant| variant.eq_ignore_ascii_case(typed.trim()));
+        let meant = match (alike.next(), alike.next()) {
+            (Some(only), None) if only.len() > 1 => only,
+            _ => typed.trim(),
+        };
+        meant
+            .into_deserializer()
+            .deserialize_enum(name, variants, visitor)
     }
 
     serde::forward_to_deserialize_any! {
-        char bytes byte_buf unit unit_struct seq tuple tuple_struct map identifier ignored_any
+        char bytes byte_buf unit unit_struct tuple tuple_struct identifier ignored_any
     }
 }
 
@@ -148,9 +209,12 @@ impl IntoDeserializer<'_, Error> for Lenient {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use std::num::NonZeroU8;
 
-    use crate::config::{ModelConfig, Sampled};
+    use serde::de::DeserializeOwned;
+    use serde_json::{Value, json};
+
+    use crate::config::{ModelConfig, ProviderType, Sampled};
     use crate::decode;
 
     #[test]
@@ -168,10 +232,47 @@ mod tests {
     }
 
     #[test]
-    fn what_could_mean_something_else_is_refused() {
-        assert!(decode::<u32>(&json!(2.5)).is_err());
-        assert!(decode::<f64>(&json!("0,5")).is_err());
-        assert!(decode::<String>(&json!(3.10)).is_err());
-        assert!(decode::<ModelConfig>(&json!(["a", "m", "p"])).is_err());
+    fn a_value_of_the_wanted_type_is_read_as_it_is() {
+        let value = json!([true, false, -1, u64::MAX, 0.5, "007"]);
+        assert_eq!(
+            decode(&value),
+            Ok((true, false, -1, u64::MAX, 0.5, "007".to_owned()))
+        );
+    }
+
+    #[test]
+    fn a_choice_may_be_in_any_letter_case() {
+        assert_eq!(decode(&json!(" OpenAI")), Ok(ProviderType::Openai));
+    }
+
+    #[test]
+    fn what_could_mean_something_else_is_refused_in_plain_words() {
+        fn refusal<T: DeserializeOwned>(value: Value) -> String {
+            decode::<T>(&value).err().unwrap().cause
+        }
+        assert_eq!(
+            refusal::<u8>(json!(2.5)),
+            "expected a whole number from 0 to 255, found 2.5"
+        );
+        assert_eq!(
+            refusal::<NonZeroU8>(json!(0)),
+            "expected a whole number from 1 to 255, found 0"
+        );
+        assert_eq!(
+            refusal::<f64>(json!("0,5")),
+            "expected a number, found \"0,5\""
+        );
+        assert_eq!(
+            refusal::<String>(json!(3.10)),
+            "expected text, found 3.1; put it in quotes"
+        );
+        assert_eq!(
+            refusal::<Vec<String>>(json!("Bearer secret")),
+            "expected a list, found text"
+        );
+        assert_eq!(
+            refusal::<ModelConfig>(json!(["a", "m", "p"])),
+            "expected a mapping of keys to values, found a list"
+        );
     }
 }

@@ -16,6 +16,10 @@ const MOST_TEXT_MB: usize = 64;
 
 const QUOTE_TEMPLATES: &str = "put a template in quotes, as in `prompt: \"{{ topic }}\"`";
 
+const NO_BREAK_SPACE: char = '\u{a0}';
+const RETYPE_SPACES: &str =
+    "replace the no-break spaces (U+00A0), which come from copying a web page, with plain ones";
+
 /// Both count from 1.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Position {
@@ -108,20 +112,12 @@ impl<'a> Reader<'a> {
 
     fn explain(&self, error: &ScanError) -> (Position, Problem) {
         let position = Position::from(*error.marker());
-        let line = self
-            .text
-            .lines()
-            .nth(position.line.saturating_sub(1))
-            .unwrap_or_default();
-        let fix = if line.trim_start_matches(' ').starts_with('\t') {
-            "indent with spaces, not tabs"
-        } else if line.contains("{{") || line.contains("{%") {
-            QUOTE_TEMPLATES
-        } else if line.contains(['“', '”']) {
-            "use straight quotes"
-        } else {
-            "check the indentation, brackets and quotes here and just above; text with `: ` in it needs quotes"
-        };
+        // The parser often notices a slip only a line or two after it.
+        let suspects =
+            [1, 2, 3].map(|back| self.text.lines().nth(position.line.checked_sub(back)?));
+        let fix = suspects.into_iter().flatten().find_map(advice_on).unwrap_or(
+            "check the indentation, brackets and quotes here and just above; text with `: ` in it needs quotes",
+        );
         (
             position,
             Problem::new(format!("not valid YAML or JSON: {}", error.info())).fix(fix),
@@ -194,6 +190,12 @@ impl<'a> Reader<'a> {
                     ));
                 }
             };
+            if style.is_plain() && key.starts_with(NO_BREAK_SPACE) {
+                return Err((
+                    key_position,
+                    Problem::new("this line only looks indented").fix(RETYPE_SPACES),
+                ));
+            }
             self.text_bytes += key.len();
             let (event, start) = self.next()?;
             let mut node = self.node(event, start, depth + 1)?;
@@ -252,6 +254,37 @@ impl<'a> Reader<'a> {
             _ => Ok(()),
         }
     }
+}
+
+fn advice_on(line: &str) -> Option<&'static str> {
+    let start = line.trim_start();
+    let is_bare_template = |opening| {
+        start.contains(&format!(": {opening}")) || start.starts_with(&format!("- {opening}"))
+    };
+    let slips = [
+        (
+            line.starts_with("```"),
+            "remove the Markdown fence (```) around the file's content",
+        ),
+        (
+            start.starts_with("//") || start.starts_with("/*"),
+            "start a comment with `#`",
+        ),
+        (line.contains(NO_BREAK_SPACE), RETYPE_SPACES),
+        (
+            line.trim_start_matches(' ').starts_with('\t')
+                && !start.starts_with(['"', '}', ']', '{']),
+            "indent with spaces, not tabs",
+        ),
+        (
+            is_bare_template("{{") || is_bare_template("{%"),
+            QUOTE_TEMPLATES,
+        ),
+        (line.contains(['“', '”']), "use straight quotes"),
+    ];
+    slips
+        .into_iter()
+        .find_map(|(found, advice)| found.then_some(advice))
 }
 
 fn is_tagged_text(tag: Option<&Tag>) -> Result<bool, Problem> {
@@ -330,6 +363,10 @@ mod tests {
         assert!(
             refusal("a: !!python/object:x {}").contains("`!!python/object:x` is not supported")
         );
+        assert!(refusal("```yaml\na: 1\n```").contains("Markdown fence"));
+        assert!(refusal("// the job\n{\n\"a\": 1}").contains("comment with `#`"));
+        assert!(refusal("a: 1\nb:\u{a0}2\nc: 3").contains(RETYPE_SPACES));
+        assert!(refusal("a:\n\u{a0}\u{a0}b: 2").contains(RETYPE_SPACES));
         assert!(refusal("a: &a [*a]").contains("contains it"));
     }
 

@@ -124,7 +124,11 @@ impl Types {
                 .and_then(|()| load_plugin(entry, &job.context()));
             let plugin = loaded.inspect_err(|_| incomplete = true)?;
             let name = plugin.name();
-            if name == SEED_TYPE || known.iter().any(|other| other.name() == name) {
+            if name == SEED_TYPE
+                || known
+                    .iter()
+                    .any(|other| other.name().eq_ignore_ascii_case(name))
+            {
                 return Err(Problem::new(format!(
                     "it adds the column type `{name}`, which exists already"
                 ))
@@ -146,7 +150,7 @@ impl Types {
         let Some(column_type) = self
             .known
             .iter()
-            .find(|known| known.name() == spec.column_type)
+            .find(|known| known.name().eq_ignore_ascii_case(&spec.column_type))
         else {
             return if self.incomplete {
                 Ok(None)

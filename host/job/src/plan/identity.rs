@@ -68,22 +68,17 @@ impl Identity {
             let entries = self.0[list].as_array().into_iter().flatten();
             entries
                 .filter(|entry| entry[key] == *wanted)
-                .map(essence)
+                .map(|entry| sorted(entry, &PACE_KEYS))
                 .collect()
         };
         let configuration = match draft.origin {
-            Origin::Seed => {
-                let mut seed = essence(&self.0["seed_config"]);
-                seed["source"] = essence(&seed["source"]);
-                seed
-            }
-            Origin::Processor(index) => essence(&self.0["processors"][index]),
+            Origin::Seed => sorted(&self.0["seed_config"], &[]),
+            Origin::Processor(index) => sorted(&self.0["processors"][index], &[]),
             Origin::Column(index) => {
-                let mut column = self.0["columns"][index].clone();
-                column["drop"] = Value::Null;
-                column["validator_params"] = essence(&column["validator_params"]);
+                let column = &self.0["columns"][index];
                 json!([
-                    essence(&column),
+                    sorted(column, &["drop", "validator_params"]),
+                    sorted(&column["validator_params"], &PACE_KEYS),
                     entries_with("constraints", "target_column", &column["name"]),
                     entries_with("tool_configs", "tool_alias", &column["tool_alias"]),
                 ])
@@ -117,15 +112,15 @@ impl Identity {
     }
 }
 
-/// An entry's own keys, sorted, less those that are null or only set the pace. Deeper keys keep their
-/// order, which decides a schema's fields and which condition wins.
-fn essence(entry: &Value) -> Value {
+/// An entry's own keys in one order. Deeper keys keep theirs, which decides a schema's fields and which
+/// condition wins.
+fn sorted(entry: &Value, left_out: &[&str]) -> Value {
     let Some(keys) = entry.as_object() else {
         return entry.clone();
     };
     let kept = keys
         .iter()
-        .filter(|(key, value)| !value.is_null() && !PACE_KEYS.contains(&key.as_str()));
+        .filter(|(key, _)| !left_out.contains(&key.as_str()));
     json!(kept.collect::<BTreeMap<_, _>>())
 }
 
@@ -140,12 +135,14 @@ fn without_pace(model: &ModelConfig) -> Value {
     };
     let mut parameters = json!(parameters);
     forget_secrets(&mut parameters["extra_body"]);
-    json!([
-        model.alias,
-        model.model,
-        model.provider,
-        essence(&parameters)
-    ])
+    // Unset parameters are left out, so that a release that adds one keeps stored hashes.
+    let set: BTreeMap<_, _> = parameters
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null())
+        .collect();
+    json!([model.alias, model.model, model.provider, set])
 }
 
 /// Empties the keys that hold credentials, and takes credentials out of addresses.

@@ -90,6 +90,19 @@ fn line_ends_and_byte_order_marks_do_not_change_the_job() {
 }
 
 #[test]
+fn choices_may_be_in_any_letter_case() {
+    let job = JOB
+        .replace("llm-text", "LLM-Text")
+        .replace("type: sampler", "type: Sampler")
+        .replace("category", "CATEGORY");
+    let plan = plan_files(job, &format!("{PROVIDERS}    provider_type: OpenAI\n"), "").unwrap();
+    assert_eq!(
+        plan.columns,
+        plan_files(JOB, PROVIDERS, "").unwrap().columns
+    );
+}
+
+#[test]
 fn a_file_that_is_no_job_says_why() {
     let latin1: Vec<u8> = JOB.chars().map(|c| c as u8).collect();
     let cases = [

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use warpline_core::{ColumnSpec, ColumnType, Generator, JobContext, Problem};
 use warpline_job::{Job, Plan};
 
-use crate::{ask, expression, pick, plan, with, writer};
+use crate::{ask, expression, no_plugin, pick, plan, with, writer};
 
 fn chain(prompt: &str, parameters: Value) -> Plan {
     let columns = [
@@ -105,4 +105,16 @@ fn the_stored_job_holds_no_secret_and_runs_again() {
         plan(first.builder_config).unwrap().config_hash,
         first.config_hash
     );
+}
+
+#[test]
+fn a_plugins_own_keys_always_count() {
+    let hash = |retries: u32| {
+        let column = json!({"name": "a", "column_type": "rebuilt", "max_retries": retries});
+        let job = Job::from_values(json!({"columns": [column]}), json!([]), Value::Null).unwrap();
+        job.plan(&[Arc::new(Rebuilt("one".into()))], &no_plugin)
+            .unwrap()
+            .config_hash
+    };
+    assert_ne!(hash(1), hash(2));
 }
