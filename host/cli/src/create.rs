@@ -1,25 +1,26 @@
 //! `create`.
 
 use std::num::NonZeroU32;
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use chrono::NaiveDate;
 use clap::value_parser;
-use warpline_engine::{Budget, Control, CreateOptions, Created, Engine, Resume, Shard, Stop};
-use warpline_store::ExportFormat;
+use warpline_engine::{
+    Budget, Control, CreateOptions, Created, Engine, Error, Resume, Shard, Stop,
+};
 
 use crate::flags::{MOST_ROWS, one_of};
 use crate::job::{self, JobArgs};
+use crate::merge::OutputArgs;
 use crate::monitoring::Monitoring;
 use crate::signals::Interruption;
 use crate::table::{count, counted};
 use crate::terminal::{self, note, say};
 use crate::{progress, summary};
 
-const SHORT_OF_EXACT: u8 = 3;
+pub(crate) const SHORT_OF_EXACT: u8 = 3;
 const BUDGET_SPENT: u8 = 4;
 
 #[derive(clap::Args)]
@@ -31,15 +32,8 @@ pub(crate) struct Args {
     /// How many rows to generate
     #[arg(short, long, value_name = "ROWS", default_value_t = 10, value_parser = value_parser!(u64).range(1..=MOST_ROWS))]
     num_records: u64,
-    /// The folder that holds datasets
-    #[arg(short = 'o', long, value_name = "DIR", default_value = "artifacts")]
-    artifact_path: PathBuf,
-    /// The dataset's folder in it. If that is taken, and not resumed, the time is added
-    #[arg(short, long, value_name = "NAME", default_value = "dataset")]
-    dataset_name: String,
-    /// Also write the dataset as one file. spreadsheet-csv keeps formulas as text
-    #[arg(short = 'f', long, value_name = "FORMAT", ignore_case = true, value_parser = one_of::<ExportFormat>())]
-    output_format: Option<ExportFormat>,
+    #[command(flatten)]
+    output: OutputArgs,
     /// Continue the dataset of this name. if_possible also reuses an edited job's answers
     #[arg(short, long, value_name = "MODE", default_value_t, ignore_case = true, value_parser = one_of::<Resume>())]
     resume: Resume,
@@ -77,8 +71,8 @@ pub(crate) struct Args {
 
 impl Args {
     fn options(&self) -> CreateOptions {
-        let mut options = CreateOptions::new(self.num_records, &self.artifact_path);
-        options.name.clone_from(&self.dataset_name);
+        let mut options = CreateOptions::new(self.num_records, &self.output.artifact_path);
+        options.name.clone_from(&self.output.dataset_name);
         options.resume = self.resume;
         options.seed = self.seed;
         options.date = self.date;
@@ -98,7 +92,7 @@ impl Args {
         let mut words: Vec<String> = std::env::args_os()
             .map(|word| word.to_string_lossy().into())
             .collect();
-        let rename = (name != self.dataset_name).then(|| ["-d".to_owned(), name.to_owned()]);
+        let rename = (name != self.output.dataset_name).then(|| ["-d".to_owned(), name.to_owned()]);
         let resume =
             (self.resume == Resume::Never).then(|| ["-r".to_owned(), Resume::Always.to_string()]);
         let end_of_flags = words
@@ -132,7 +126,11 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 
     let control = Control::default();
     let interruption = Interruption::watch(control.clone(), Some(resume_hint.clone()))?;
-    let created = display.during(&control, || job::on_io_thread(run.execute(&control)))??;
+    let created = display.during(&control, || job::on_io_thread(run.execute(&control)))?;
+    let created = created.map_err(|error| match error {
+        Error::Store(error) => anyhow!("{error}\n{resume_hint}"),
+        other => other.into(),
+    })?;
     let Created {
         summary, outcome, ..
     } = &created;
@@ -140,7 +138,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     report(&created, started, seed);
     let is_whole =
         outcome.stop.is_none() && summary.outcome.rows_written > 0 && summary.unreplaced.is_none();
-    if let Some(format) = args.output_format.filter(|_| is_whole) {
+    if let Some(format) = args.output.output_format.filter(|_| is_whole) {
         say(format_args!(
             "Export:  {}",
             warpline_store::export(&summary.folder, format)?.display()
@@ -163,11 +161,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
             _ => interruption.exit_code(),
         });
     }
-    // More shards than rows leave some with none to write.
-    ensure!(
-        summary.outcome.rows_written > 0 || summary.rows_asked == 0,
-        "every row was dropped"
-    );
+    ensure!(summary.outcome.rows_written > 0, "every row was dropped");
     if args.exact && summary.outcome.rows_lost > 0 {
         let (lost, draws) = (
             counted(summary.outcome.rows_lost, "row"),

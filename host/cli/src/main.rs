@@ -8,10 +8,13 @@ mod create;
 mod explain;
 mod flags;
 mod job;
+mod merge;
 mod monitoring;
+mod plugin;
 mod preview;
 mod progress;
 mod signals;
+mod submit;
 mod summary;
 mod table;
 mod terminal;
@@ -34,7 +37,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    #[command(flatten)]
+    #[command(flatten, next_display_order = 900)]
     logs: monitoring::LogArgs,
 }
 
@@ -48,8 +51,15 @@ enum Command {
     Validate(job::JobArgs),
     /// Send one small request to each model that a job uses
     CheckModels(job::JobArgs),
+    /// Join the shards of a job into one dataset
+    Merge(merge::Args),
+    /// Run a job's shards as a Slurm job array, and merge them
+    Submit(submit::Args),
     /// Say what held a run back, and which setting to change
     Explain(explain::Args),
+    /// Write, build, try and examine plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
     /// Print the JSON Schema of a job file, for editors
     Schema,
     /// Print a script that completes warpline's commands in a shell
@@ -71,7 +81,10 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Preview(args) => return preview::run(args),
         Command::Validate(args) => check::validate(args)?,
         Command::CheckModels(args) => check::models(args)?,
+        Command::Merge(args) => return merge::run(args),
+        Command::Submit(args) => submit::run(args)?,
         Command::Explain(args) => explain::run(args)?,
+        Command::Plugin(command) => plugin::run(command)?,
         Command::Schema => {
             terminal::emit(format!("{:#}\n", warpline_engine::job_schema()).as_bytes())?
         }

@@ -82,6 +82,11 @@ impl Scratch {
     pub(crate) fn run(&self, arguments: &str) -> Finished {
         self.command(arguments).output().unwrap().into()
     }
+
+    /// With `file` as the last argument.
+    pub(crate) fn run_on(&self, arguments: &str, file: &Path) -> Finished {
+        self.command(arguments).arg(file).output().unwrap().into()
+    }
 }
 
 #[derive(Debug)]
