@@ -4,7 +4,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-use warpline_core::{Problem, excerpt};
+use warpline_core::excerpt;
 
 /// A number that stays exact while it is an integer.
 #[derive(Clone, Copy, Debug)]
@@ -95,26 +95,6 @@ impl JsonSchema for Number {
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         f64::json_schema(generator)
-    }
-}
-
-/// An integer in a job file, which may be written `40`, `40.0` or `"40"`.
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
-#[serde(try_from = "Number")]
-#[schemars(!try_from)]
-pub(crate) struct Whole(pub(crate) i64);
-
-impl TryFrom<Number> for Whole {
-    type Error = Problem;
-
-    fn try_from(number: Number) -> Result<Self, Problem> {
-        let problem = || {
-            Problem::new(format!(
-                "expected a whole number, found {:?}",
-                number.float()
-            ))
-        };
-        number.whole().map(Self).ok_or_else(problem)
     }
 }
 

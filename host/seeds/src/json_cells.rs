@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, from_str};
 use warpline_core::{DataType, Field, Problem, excerpt};
 
-use crate::text_cells::{EXACT_IN_A_FLOAT, timestamp};
+use crate::text_cells::{DateOrder, EXACT_IN_A_FLOAT, timestamp};
 
 const MOST_DEPTH: usize = 32;
 /// Past this, an object's keys are data rather than field names.
@@ -74,7 +74,8 @@ impl Shape {
                 .is_ok_and(|date| date.to_string() == text)
         {
             Self::Date
-        } else if text.len() < 30 && timestamp(text).is_some_and(|time| format!("{time:?}") == text)
+        } else if text.len() < 30
+            && timestamp(text, DateOrder::Year).is_some_and(|time| format!("{time:?}") == text)
         {
             Self::Timestamp
         } else {

@@ -17,11 +17,17 @@ pub(crate) enum Reading {
     DecimalComma,
     /// `1,234.5`. It is never chosen, and only shows that `1,234` has two meanings.
     ThousandsComma,
-    YearFirst,
-    DayFirst,
-    MonthFirst,
-    Timestamp,
+    Date(DateOrder),
+    Timestamp(DateOrder),
     Text,
+}
+
+/// The part that a date starts with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DateOrder {
+    Year,
+    Day,
+    Month,
 }
 
 impl Reading {
@@ -35,11 +41,8 @@ impl Reading {
             Self::Float => float(text).map(Value::from),
             Self::DecimalComma => grouped(text, '.', ',').map(Value::from),
             Self::ThousandsComma => grouped(text, ',', '.').map(Value::from),
-            Self::YearFirst => date(text, [0, 1, 2]).map(|date| date.to_string().into()),
-            Self::DayFirst => date(text, [2, 1, 0]).map(|date| date.to_string().into()),
-            Self::MonthFirst if text.contains('.') => None,
-            Self::MonthFirst => date(text, [2, 0, 1]).map(|date| date.to_string().into()),
-            Self::Timestamp => timestamp(text).map(|time| format!("{time:?}").into()),
+            Self::Date(order) => date(text, order).map(|date| date.to_string().into()),
+            Self::Timestamp(order) => timestamp(text, order).map(|time| format!("{time:?}").into()),
             Self::Text => Some(cell.into()),
         }
     }
@@ -49,8 +52,8 @@ impl Reading {
             Self::Bool => DataType::Bool,
             Self::Int => DataType::Int,
             Self::Float | Self::DecimalComma | Self::ThousandsComma => DataType::Float,
-            Self::YearFirst | Self::DayFirst | Self::MonthFirst => DataType::Date,
-            Self::Timestamp => DataType::Timestamp,
+            Self::Date(_) => DataType::Date,
+            Self::Timestamp(_) => DataType::Timestamp,
             Self::Text => DataType::Text,
         }
     }
@@ -102,14 +105,18 @@ fn grouped(text: &str, thousands: char, point: char) -> Option<f64> {
     ))
 }
 
-/// `order` gives the places of the year, the month and the day.
-fn date(text: &str, order: [usize; 3]) -> Option<NaiveDate> {
+fn date(text: &str, order: DateOrder) -> Option<NaiveDate> {
     let separator = text.chars().find(|c| matches!(c, '-' | '/' | '.'))?;
     let mut parts = text.splitn(3, separator);
-    let parts = [parts.next()?, parts.next()?, parts.next()?];
-    let [year, month, day] = order.map(|place| parts[place]);
+    let (year, month, day) = match (order, [parts.next()?, parts.next()?, parts.next()?]) {
+        (DateOrder::Year, [year, month, day]) | (DateOrder::Day, [day, month, year]) => {
+            (year, month, day)
+        }
+        (DateOrder::Month, [month, day, year]) if separator != '.' => (year, month, day),
+        (DateOrder::Month, _) => return None,
+    };
     // `2024.1.2` is more likely a version than a date.
-    let least_digits = if separator == '.' && order[0] == 0 {
+    let least_digits = if separator == '.' && order == DateOrder::Year {
         2
     } else {
         1
@@ -127,9 +134,9 @@ fn date(text: &str, order: [usize; 3]) -> Option<NaiveDate> {
 
 /// A time without a zone, to the microsecond, which is what a timestamp column holds. A bare date is
 /// its midnight, since spreadsheets cannot tell the two apart.
-pub(crate) fn timestamp(text: &str) -> Option<NaiveDateTime> {
+pub(crate) fn timestamp(text: &str, order: DateOrder) -> Option<NaiveDateTime> {
     let (day, time) = text.split_once(['T', ' ']).unwrap_or((text, "00:00"));
-    let moment = date(day, [0, 1, 2])?.and_time(time.parse().ok()?);
+    let moment = date(day, order)?.and_time(time.parse().ok()?);
     let nanoseconds = moment.nanosecond();
     (nanoseconds % 1000 == 0 && nanoseconds < 1_000_000_000 && moment.year() > 0).then_some(moment)
 }
@@ -152,7 +159,8 @@ struct Sighting {
 impl TextEvidence {
     pub(crate) fn new(decimal_commas: bool) -> Self {
         use Reading::*;
-        let mut readings = vec![Bool, Int, Float, YearFirst, DayFirst, MonthFirst, Timestamp];
+        let orders = [DateOrder::Year, DateOrder::Day, DateOrder::Month];
+        let mut readings = [[Bool, Int, Float], orders.map(Date), orders.map(Timestamp)].concat();
         if decimal_commas {
             readings.extend([DecimalComma, ThousandsComma]);
         }
@@ -204,7 +212,8 @@ impl TextEvidence {
         let (odd, doubt) = match self.readings[..] {
             _ if self.cells == 0 => return Text,
             [Float, ..] if self.numbers == 0 => return Text,
-            [DayFirst, MonthFirst] => (
+            [Date(DateOrder::Day), Date(DateOrder::Month), ..]
+            | [Timestamp(DateOrder::Day), Timestamp(DateOrder::Month)] => (
                 self.first_with_punctuation,
                 "could have the day or the month first; write dates as 2024-03-01",
             ),

@@ -10,14 +10,14 @@ use warpline_core::{Cell, DataType, Failure, Problem, Random, Reason};
 use super::scipy::{self, Argument, Distribution, discrete};
 use super::{Draw, Params, Setting};
 use crate::convert::Conversion;
-use crate::number::{Number, Span, Whole};
+use crate::number::{Number, Span};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct UniformParams {
     low: Number,
     high: Number,
-    decimal_places: Option<Whole>,
+    decimal_places: Option<i64>,
 }
 
 impl Params for UniformParams {
@@ -41,7 +41,7 @@ impl Params for UniformParams {
 pub(super) struct GaussianParams {
     mean: Number,
     stddev: Number,
-    decimal_places: Option<Whole>,
+    decimal_places: Option<i64>,
 }
 
 impl Params for GaussianParams {
@@ -111,7 +111,7 @@ pub(super) struct ScipyParams {
     /// Its keywords, `loc` and `scale` included.
     #[serde(default)]
     dist_params: IndexMap<String, Number>,
-    decimal_places: Option<Whole>,
+    decimal_places: Option<i64>,
 }
 
 impl Params for ScipyParams {
@@ -165,19 +165,13 @@ struct Numeric {
 }
 
 impl Numeric {
-    fn new(
-        distribution: Distribution,
-        decimal_places: Option<Whole>,
-        setting: &Setting<'_>,
-    ) -> Self {
+    fn new(distribution: Distribution, decimal_places: Option<i64>, setting: &Setting<'_>) -> Self {
         let natural = if distribution.is_discrete {
             Conversion::Int
         } else {
             Conversion::Float
         };
-        let places = decimal_places
-            .map(|Whole(places)| places)
-            .filter(|places| *places < 0 || !distribution.is_discrete);
+        let places = decimal_places.filter(|places| *places < 0 || !distribution.is_discrete);
         Self {
             distribution,
             rounding: places.map(Rounding::to),

@@ -10,7 +10,7 @@ use warpline_core::{Cell, DataType, Failure, Problem, Random, Reason, Recovery, 
 use super::category::category_cells;
 use super::{Draw, Family, Params, SamplerType, Setting, moment};
 use crate::column::unformatted;
-use crate::number::{Span, Whole};
+use crate::number::Span;
 
 pub(crate) const REFERENCE_KEY: &str = "reference_column_name";
 const DAY: i64 = 86_400;
@@ -157,9 +157,9 @@ impl Draw for Datetime {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct TimedeltaParams {
-    dt_min: Whole,
+    dt_min: i64,
     /// Not included.
-    dt_max: Whole,
+    dt_max: i64,
     /// The sampler whose time is added to.
     reference_column_name: String,
     #[serde(default)]
@@ -168,7 +168,7 @@ pub(super) struct TimedeltaParams {
 
 impl Params for TimedeltaParams {
     fn compile(self, setting: &Setting<'_>) -> Result<impl Draw + 'static, Problem> {
-        let (Whole(least), Whole(past_most)) = (self.dt_min, self.dt_max);
+        let (least, past_most) = (self.dt_min, self.dt_max);
         let unit = self.unit.seconds().ok_or_else(|| {
             Problem::new("months and years have no fixed length")
                 .fix("use D, h, m or s")

@@ -166,7 +166,10 @@ fn faults_are_refused_at_their_key() {
             datetime("x", "2024-02-30", "2025", "D"),
             ["params.start", "`2024-02-30`"],
         ),
-        (datetime("x", "2024", "2025", "d"), ["params.unit", "`D`"]),
+        (
+            datetime("x", "2024", "2025", "week"),
+            ["params.unit", "Y, M, D"],
+        ),
         (
             with(
                 datetime("x", "2024", "2025", "D"),

@@ -64,6 +64,21 @@ impl Row {
         self.filled().last().map_or(0, |(index, _)| index + 1)
     }
 
+    fn has_number(&self) -> bool {
+        self.cells()
+            .any(|cell| Reading::Float.parse(cell).is_some())
+    }
+
+    fn is_total(&self) -> bool {
+        let label = self
+            .filled()
+            .next()
+            .map_or("", |(_, cell)| cell.trim_end_matches(':'));
+        ["total", "totals", "grand total", "sum"]
+            .iter()
+            .any(|word| label.eq_ignore_ascii_case(word))
+    }
+
     fn is_comment(&self) -> bool {
         self.text.starts_with("# ")
     }
@@ -80,6 +95,17 @@ pub(super) trait Rows {
 
 /// The index of the header among a table's opening rows.
 pub(super) fn find_header(rows: &[Row], has_separators: bool) -> usize {
+    let top = below_titles(rows, has_separators);
+    // Names for groups of columns leave gaps, above a full row of words, above numbers.
+    let names_groups = matches!(&rows[top..], [groups, names, values, ..]
+        if (2..names.filled().count().saturating_sub(1)).contains(&groups.filled().count())
+            && (!has_separators || groups.len() == names.len())
+            && !names.has_number()
+            && values.has_number());
+    top + usize::from(names_groups)
+}
+
+fn below_titles(rows: &[Row], has_separators: bool) -> usize {
     let comments = rows
         .iter()
         .take_while(|row| row.is_comment() && row.extent() == 1)
@@ -142,15 +168,19 @@ pub(super) fn read<R: Rows>(
     let on_line = |row: &Row, problem| within(&format!("line {}", row.line), problem);
     let mut layout = Layout::new(header, R::HAS_SEPARATORS, decimal_commas, table)
         .map_err(|problem| on_line(header, problem))?;
-    for row in body {
+    let mut total_line = None;
+    let mut add = |row: &Row| {
+        total_line = row.is_total().then_some(row.line);
         layout
             .add(row, table)
-            .map_err(|problem| on_line(row, problem))?;
-    }
+            .map_err(|problem| on_line(row, problem))
+    };
+    body.iter().try_for_each(&mut add)?;
     while rows.next_into(&mut row)? {
-        layout
-            .add(&row, table)
-            .map_err(|problem| on_line(&row, problem))?;
+        add(&row)?;
+    }
+    if let Some(line) = total_line {
+        table.warn(&format!("line {line} looks like a row of totals, and is used like any other; delete it if it is one"));
     }
     Ok(())
 }

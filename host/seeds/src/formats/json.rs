@@ -10,6 +10,7 @@ use serde_json::Deserializer;
 use serde_json::value::RawValue;
 use warpline_core::{Problem, excerpt};
 
+use super::nan::NanAsNull;
 use super::read_failed;
 use crate::json_cells::{Shape, entries};
 use crate::table::{Evidence, MOST_ROW_BYTES, TableBuilder, row_too_long, within};
@@ -17,7 +18,7 @@ use crate::table::{Evidence, MOST_ROW_BYTES, TableBuilder, row_too_long, within}
 pub(super) fn read(text: impl Read, table: &mut TableBuilder) -> Result<(), Problem> {
     let row_bytes = Cell::new(0);
     let mut input = BufReader::new(Metered {
-        text,
+        text: NanAsNull::new(text),
         row_bytes: &row_bytes,
     });
     let is_array = input
@@ -47,7 +48,7 @@ pub(super) fn read(text: impl Read, table: &mut TableBuilder) -> Result<(), Prob
         }
         rows.refusal.take().unwrap_or_else(|| {
             Problem::new(format!("it is not valid JSON: {error}")).fix(
-                "use UTF-8, double quotes, and `null` for NaN or None, with no comments and no comma after a last item",
+                "use UTF-8, double quotes, and `null` for None or Infinity, with no comments and no comma after a last item",
             )
         })
     })?;

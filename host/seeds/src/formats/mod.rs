@@ -3,6 +3,7 @@
 mod delimited;
 mod grid;
 mod json;
+mod nan;
 pub(crate) mod parquet;
 mod xlsx;
 

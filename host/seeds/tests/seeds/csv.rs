@@ -82,6 +82,11 @@ fn a_column_gets_the_type_that_loses_nothing() {
             "timestamp",
             json!(["2024-01-02T03:04:00", "2024-01-02T03:04:05.250"]),
         ),
+        (
+            ["14/03/2024 08:30", "1/4/2024 9:05"],
+            "timestamp",
+            json!(["2024-03-14T08:30:00", "2024-04-01T09:05:00"]),
+        ),
         (["", ""], "string", json!([null, null])),
     ] {
         let seed = open("a.csv", format!("k,x\na,{}\nb,{}\n", cells[0], cells[1])).unwrap();
@@ -116,6 +121,15 @@ fn the_last_of_many_rows_still_decides_the_type() {
 }
 
 #[test]
+fn names_for_groups_of_columns_are_not_the_header() {
+    let seed = open("a.csv", "Who,,Size,\nname,kind,low,high\nTib,cat,1,2\n").unwrap();
+    assert_eq!(
+        rows(&seed),
+        json!([{"name": "Tib", "kind": "cat", "low": 1, "high": 2}])
+    );
+}
+
+#[test]
 fn one_column_is_not_split_by_what_its_values_hold() {
     assert_eq!(
         rows(&open("a.csv", "tags\na|b\nc|d\n").unwrap()),
@@ -138,6 +152,7 @@ fn doubtful_readings_get_a_warning() {
             ["line 2", "`1,234.5`", "not a plain number"],
         ),
         ("Report\n\nk,x\na,b\n", ["line 3", "`Report`", "left out"]),
+        ("k,x\na,1\nTotal,1\n", ["line 3", "totals", "delete it"]),
         (",x\n0,a\n", ["column 1", "no name", "`column0`"]),
     ] {
         assert_mentions(open("a.csv", text).unwrap().warnings().join("\n"), &parts);

@@ -77,6 +77,19 @@ fn a_column_gets_the_type_that_loses_nothing() {
 }
 
 #[test]
+fn pythons_nan_is_null_outside_strings() {
+    let seed = open(
+        "a.json",
+        r#"[{"x": NaN, "NaN": "\\\"NaN\\"}, {"x": 1.5, "y": [NaN]}]"#,
+    )
+    .unwrap();
+    assert_eq!(
+        rows(&seed),
+        json!([{"x": null, "NaN": "\\\"NaN\\", "y": null}, {"x": 1.5, "NaN": null, "y": [null]}])
+    );
+}
+
+#[test]
 fn an_object_whose_keys_are_data_has_no_fixed_type() {
     let lines: String = (0..300)
         .map(|n| format!("{{\"votes\": {{\"user{n}\": 1}}}}\n"))
@@ -91,8 +104,8 @@ fn a_fault_is_named_with_its_place() {
     let deep = format!("{{\"a\": {}{}}}", "[".repeat(100_000), "]".repeat(100_000));
     for (text, parts) in [
         (
-            "{\"a\": 1}\n{\"a\": NaN}\n",
-            ["a.jsonl", "line 2", "`null` for NaN"],
+            "{\"a\": 1}\n{\"a\": None}\n",
+            ["a.jsonl", "line 2", "`null` for None"],
         ),
         (
             "{\"a\": 1}\n{\"a\": ",

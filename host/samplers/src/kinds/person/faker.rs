@@ -9,7 +9,6 @@ use warpline_core::{Cell, DataType, Failure, Problem, Random};
 use super::locales::{Locale, Place};
 use super::{ADULT_AGE, Cities, DEFAULT_LOCALE, Sex, ages, birth_date, city_names, fill, pick};
 use crate::kinds::{Draw, Params, Setting, uuid};
-use crate::number::Whole;
 
 const FIELDS: [&str; 20] = [
     "uuid",
@@ -65,7 +64,7 @@ pub(crate) struct FakerParams {
     sex: Option<Sex>,
     city: Option<Cities>,
     /// Both ends are included: 18 to 114 unless set.
-    age_range: Option<[Whole; 2]>,
+    age_range: Option<[i64; 2]>,
 }
 
 impl Params for FakerParams {

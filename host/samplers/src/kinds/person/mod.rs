@@ -14,8 +14,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use warpline_core::{Problem, Random};
 
-use crate::number::Whole;
-
 const DEFAULT_LOCALE: &str = "en_US";
 const ADULT_AGE: u32 = 18;
 const OLDEST_AGE: u32 = 114;
@@ -42,15 +40,15 @@ fn city_names(cities: Option<Cities>) -> Vec<String> {
     }
 }
 
-fn ages(age_range: Option<[Whole; 2]>) -> Result<RangeInclusive<u32>, Problem> {
+fn ages(age_range: Option<[i64; 2]>) -> Result<RangeInclusive<u32>, Problem> {
     match age_range {
         None => Ok(ADULT_AGE..=OLDEST_AGE),
-        Some([Whole(youngest), Whole(oldest)])
+        Some([youngest, oldest])
             if 0 <= youngest && youngest <= oldest && oldest <= OLDEST_AGE.into() =>
         {
             Ok(youngest as u32..=oldest as u32)
         }
-        Some([Whole(youngest), Whole(oldest)]) => Err(Problem::new(format!(
+        Some([youngest, oldest]) => Err(Problem::new(format!(
             "nobody is from {youngest} to {oldest} years old"
         ))
         .fix(format!(

@@ -15,7 +15,6 @@ use super::{
     ADULT_AGE, Cities, DEFAULT_LOCALE, OLDEST_AGE, Sex, ages, birth_date, city_names, fill, pick,
 };
 use crate::kinds::{Draw, Params, Setting};
-use crate::number::Whole;
 
 /// The long descriptions of the Nemotron persona sets, besides those whose name ends in `persona`.
 const NARRATIVES: [&str; 15] = [
@@ -56,7 +55,7 @@ pub(crate) struct PersonaParams {
     sex: Option<Sex>,
     city: Option<Cities>,
     /// Both ends are included: 18 to 114 unless set.
-    age_range: Option<[Whole; 2]>,
+    age_range: Option<[i64; 2]>,
     /// The values allowed in each of some fields.
     select_field_values: Option<IndexMap<String, Vec<Value>>>,
     /// Whether to include the long descriptions.
