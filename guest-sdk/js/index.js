@@ -1,6 +1,6 @@
 /**
  * Write warpline generator plugins in JavaScript: `plugin.js` exports a `Plugin` as its default.
- * `console.debug`, `info`, `warn` and `error` reach the run's log.
+ * `console.log`, `debug`, `info`, `warn` and `error` reach the run's log.
  */
 
 import { host } from "./runtime.js";

@@ -29,6 +29,10 @@ from warpline._schema import to_json
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
+# The standard library imports these on first use, for tracebacks, `strptime` and text with a BOM.
+for _name in ("ast", "difflib", "tokenize", "unicodedata", "_strptime", "encodings.utf_8_sig"):
+    importlib.import_module(_name)
+
 _MODULE = importlib.import_module("plugin")
 _PROJECT = os.path.dirname(inspect.getfile(_MODULE)) + "/"
 
@@ -46,8 +50,6 @@ def _find_plugin() -> type[warpline.Plugin]:
 
 def _prepare_tracebacks() -> None:
     """Keeps what `traceback` would read from files, which are gone at run time."""
-    for lazily_imported in ("ast", "difflib", "tokenize", "unicodedata"):
-        importlib.import_module(lazily_imported)
     for module in list(sys.modules.values()):
         path = getattr(module, "__file__", None)
         if path and path.startswith(_PROJECT):
@@ -76,7 +78,10 @@ def _reporting_crashes(export: Callable[_P, _T]) -> Callable[_P, _T]:
         except Err:
             raise
         except BaseException as error:
-            diagnostics.report_panic(f"{type(error).__name__}: {error}", _backtrace(error))
+            message = f"{type(error).__name__}: {error}"
+            if isinstance(error, ModuleNotFoundError):
+                message += "; a plugin can import only at the top level of a module"
+            diagnostics.report_panic(message, _backtrace(error))
             raise
 
     return guarded

@@ -1,3 +1,5 @@
+from __future__ import annotations
+
 import random
 from dataclasses import field
 from typing import Annotated, Literal, NotRequired, TypedDict

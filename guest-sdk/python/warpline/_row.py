@@ -56,6 +56,8 @@ class Row:
         max_tokens: int | None = None,
     ) -> ChatReply:
         """Sends a prompt or a conversation. What is not set comes from the model's settings."""
+        if not isinstance(prompt, Sequence):
+            raise TypeError(f"expected text or a list of messages, found {prompt!r}")
         messages = [] if system is None else [Message(role="system", content=system)]
         messages += [Message(role="user", content=prompt)] if isinstance(prompt, str) else prompt
         wanted = None if schema is None else json_schema(schema)

@@ -39,8 +39,7 @@ def json_schema(schema: Schema) -> dict[str, Any]:
         values = json_schema(arguments[1] if arguments else Any)
         return {"type": "object", "additionalProperties": values}
     if typing.is_typeddict(origin):
-        typed_dict: Any = origin
-        return _object(_hints(typed_dict), typed_dict.__required_keys__)
+        return _typed_dict(origin)
     raise TypeError(
         f"{schema!r} has no JSON Schema; use str, int, float, bool, list, dict, Literal, "
         "a union, a TypedDict, or a JSON Schema as a dict"
@@ -68,6 +67,17 @@ def to_json(value: object) -> str:
 
 def _hints(owner: object) -> dict[str, Any]:
     return typing.get_type_hints(owner, include_extras=True)
+
+
+def _typed_dict(kind: Any) -> dict[str, Any]:
+    def is_required(name: str) -> bool:
+        # `__required_keys__` misses these marks under `from __future__ import annotations`.
+        marks = {typing.Required: True, typing.NotRequired: False}
+        origin: Any = typing.get_origin(hints[name])
+        return marks.get(origin, name in kind.__required_keys__)
+
+    hints = _hints(kind)
+    return _object(hints, list(filter(is_required, hints)))
 
 
 def _object(hints: dict[str, Any], required: Collection[str]) -> dict[str, Any]:

@@ -71,6 +71,7 @@ export default {
         return row.chat("other", "Hello").catch((failure) => failure.code);
       case "log":
         console.warn("noted", row.number);
+        console.log("printed", row.number);
         break;
       case "fail":
         throw new Failure("not this row");

@@ -71,7 +71,7 @@ class Probe(Plugin):
                 kind = dict(response.headers())["content-type"]
                 return [response.status(), kind, response.json()]
             case "grants":
-                text = Path("/words/a.txt").read_text()
+                text = Path("/words/a.txt").read_text("utf-8-sig")
                 return [text, sorted(os.listdir("/words")), os.environ.get("PROBE_WORD")]
             case "undeclared":
                 try:
@@ -80,6 +80,7 @@ class Probe(Plugin):
                     return failure.code
             case "log":
                 log.warning("noted %d", row.number)
+                print("printed", row.number)
             case "fail":
                 raise Failure("not this row")
             case "retry":
