@@ -14,13 +14,13 @@ const FILES_BESIDES_CONNECTIONS: u64 = 128;
 #[derive(Clone, clap::Args)]
 pub(crate) struct JobArgs {
     /// The job file, in YAML or JSON: a path or a URL
-    job: PathBuf,
+    pub(crate) job: PathBuf,
     /// A run configuration file
     #[arg(short = 'c', long, value_name = "FILE")]
-    run_config: Option<PathBuf>,
+    pub(crate) run_config: Option<PathBuf>,
     /// The providers file [default: model_providers.yaml in $DATA_DESIGNER_HOME or ~/.data-designer]
     #[arg(long, value_name = "FILE")]
-    providers: Option<PathBuf>,
+    pub(crate) providers: Option<PathBuf>,
 }
 
 impl JobArgs {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use warpline_authoring::Language;
 
 use crate::checkout::{Checkout, Run};
-use crate::{guests, setup};
+use crate::{guests, setup, slurm};
 
 pub(crate) fn everything(checkout: &Checkout) -> Result<()> {
     setup::python(checkout)?;
@@ -35,7 +35,8 @@ pub(crate) fn everything(checkout: &Checkout) -> Result<()> {
     checkout
         .cargo()
         .args(["test", "--locked", "--workspace", "--no-fail-fast"])
-        .run()
+        .run()?;
+    slurm::test(checkout)
 }
 
 /// The SDK and the examples of Python or JavaScript.

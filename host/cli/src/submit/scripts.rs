@@ -1,0 +1,112 @@
+//! The two batch scripts. Whatever comes from the user enters them as one quoted word.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::num::NonZeroU32;
+use std::path::{self, Path};
+
+use anyhow::Result;
+use warpline_store::ShardSet;
+
+use super::Args;
+
+pub(super) fn shard(
+    program: &Path,
+    args: &Args,
+    set: &ShardSet,
+    endpoint_share: NonZeroU32,
+) -> Result<Vec<u8>> {
+    let mut script = Script::starting_in(&env::current_dir()?)?;
+    if let Some(setup) = &args.setup {
+        script.code("\nsource").word(path::absolute(setup)?)?;
+    }
+    script.code("\nexec").word(program)?.code(&format!(
+        " create \\\n  --shard=\"$SLURM_ARRAY_TASK_ID/{}\" --dataset-name=\"{}$SLURM_ARRAY_TASK_ID\" \\\n  \
+         --num-records={} --seed={} --date={} --endpoint-share={endpoint_share} --resume=if_possible --no-tui \\\n ",
+        args.shards, ShardSet::PREFIX, args.num_records, set.seed, set.date,
+    ));
+    script.option("--artifact-path", &set.folder)?;
+    for (flag, file) in [
+        ("--run-config", &args.job.run_config),
+        ("--providers", &args.job.providers),
+    ] {
+        if let Some(file) = file {
+            script.option(flag, file)?;
+        }
+    }
+    for (flag, part) in args.budgets() {
+        script.code(&format!(" {flag}={part}"));
+    }
+    script
+        .flag("--exact", args.exact)
+        .flag("--trace", args.trace);
+    script.code(" --").word(&args.job.job)?.code("\n");
+    Ok(script.0)
+}
+
+pub(super) fn merge(
+    program: &Path,
+    args: &Args,
+    set: &ShardSet,
+    artifact_path: &Path,
+) -> Result<Vec<u8>> {
+    let mut script = Script::starting_in(&set.folder)?;
+    script
+        .code("\nexec")
+        .word(program)?
+        .code(" merge --replace")
+        .flag("--exact", args.exact);
+    script
+        .option("--artifact-path", artifact_path)?
+        .option("--dataset-name", &set.name)?;
+    if let Some(format) = args.output.output_format {
+        script.code(&format!(" --output-format={format}"));
+    }
+    script.code(&format!(
+        " {}{{0..{}}}\n",
+        ShardSet::PREFIX,
+        args.shards.get() - 1
+    ));
+    Ok(script.0)
+}
+
+struct Script(Vec<u8>);
+
+impl Script {
+    fn starting_in(folder: &Path) -> Result<Self> {
+        let mut script = Self(Vec::new());
+        script
+            .code("#!/usr/bin/env bash\nset -e\ncd")
+            .word(folder)?;
+        Ok(script)
+    }
+
+    fn code(&mut self, code: &str) -> &mut Self {
+        self.0.extend(code.as_bytes());
+        self
+    }
+
+    fn flag(&mut self, flag: &str, is_set: bool) -> &mut Self {
+        if is_set {
+            self.code(" ").code(flag)
+        } else {
+            self
+        }
+    }
+
+    fn word(&mut self, word: impl AsRef<OsStr>) -> Result<&mut Self> {
+        self.0.push(b' ');
+        self.0
+            .extend(&*shlex::bytes::try_quote(word.as_ref().as_encoded_bytes())?);
+        Ok(self)
+    }
+
+    /// Joined by `=`, so that a value may start with a dash.
+    fn option(&mut self, flag: &str, value: impl AsRef<OsStr>) -> Result<&mut Self> {
+        self.word(OsString::from_iter([
+            flag.as_ref(),
+            "=".as_ref(),
+            value.as_ref(),
+        ]))
+    }
+}

@@ -1,0 +1,102 @@
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rand::{RngExt, SeedableRng};
+use warpline_core::Random;
+
+use super::*;
+
+#[test]
+fn an_edit_pays_only_for_the_requests_that_differ() {
+    let server = Server::echo();
+    let mut job = job();
+    let scratch = scratch_for(&server, &job);
+    scratch.run(&create("-n 20")).exits(0);
+    let seed = metadata(&scratch, "dataset")["seed"].clone();
+    let rerun = |job: &Value, rows: u32, says: &str| {
+        scratch.write("job.json", job.to_string());
+        prompts_during(&server, || {
+            scratch
+                .run(&create(&format!("-n {rows} -r if_possible")))
+                .exits(0)
+                .says(says)
+        })
+    };
+
+    assert_eq!(rerun(&job, 20, "keeping 3 of 3 batches").len(), 0);
+    job["model_configs"][0]["inference_parameters"] =
+        json!({"max_parallel_requests": 9, "timeout": 77});
+    assert_eq!(rerun(&job, 20, "keeping 3 of 3 batches").len(), 0);
+    assert_eq!(rerun(&job, 25, "`-n` changed from 20 to 25").len(), 10);
+
+    job["columns"][2] = llm("check", "Verify {{ answer }}");
+    scratch.write("job.json", job.to_string());
+    scratch
+        .run(&create("-n 25 -r always"))
+        .exits(1)
+        .says("`check` changed");
+    let paid = rerun(&job, 25, "reusing the journal's answers: 25 for `answer`");
+    assert!(paid.len() == 25 && paid.iter().all(|prompt| prompt.starts_with("Verify")));
+
+    job["columns"]
+        .as_array_mut()
+        .unwrap()
+        .push(llm("title", "Title {{ check }}"));
+    assert_eq!(rerun(&job, 25, "`title` was added").len(), 25);
+
+    scratch.write(
+        "seeds.csv",
+        scratch.read("seeds.csv").replace("\n7\n", "\n7777\n"),
+    );
+    scratch
+        .run(&create("-n 25 -r always"))
+        .exits(1)
+        .says("the seed data changed");
+    let paid = rerun(&job, 25, "the seed data changed");
+    assert!(paid.len() == 3 && paid.iter().all(|prompt| prompt.contains("7777")));
+
+    assert_eq!(fs::read_dir(scratch.path("artifacts")).unwrap().count(), 1);
+    scratch
+        .run(&create(&format!("-n 25 -d fresh --seed {seed}")))
+        .exits(0);
+    assert_same_dataset(&scratch, "dataset", "fresh");
+}
+
+#[test]
+fn a_kill_at_any_moment_of_a_rebuild_leaves_the_old_dataset_or_the_new() {
+    let server = Server::echo();
+    let scratch = scratch_for(&server, &job());
+    let mut edited = job();
+    edited["columns"][2] = llm("check", "Verify {{ answer }}");
+    let command = create("-n 24 --seed 1 -r if_possible");
+    let finish = |job: &Value| {
+        scratch.write("job.json", job.to_string());
+        scratch.run(&command).exits(0);
+        row_files(&scratch, "dataset")
+    };
+    let jobs = [job(), edited];
+    let versions = [finish(&jobs[0]), finish(&jobs[1])];
+    let paid = server.requests().len();
+    // Only to spread the kills over a whole rebuild.
+    let started = Instant::now();
+    finish(&jobs[0]);
+    let rebuild = started.elapsed().max(Duration::from_millis(1));
+
+    let mut random = Random::seed_from_u64(8);
+    let mut current = 0;
+    for _ in 0..40 {
+        scratch.write("job.json", jobs[1 - current].to_string());
+        let mut child = spawn(&scratch, &command);
+        thread::sleep(rebuild.mul_f64(random.random_range(0.3..1.2)));
+        child.kill().unwrap();
+        child.wait().unwrap();
+        let found = row_files(&scratch, "dataset");
+        current = versions
+            .iter()
+            .position(|version| *version == found)
+            .unwrap();
+        assert_eq!(metadata(&scratch, "dataset")["status"], "complete");
+    }
+    assert!(finish(&jobs[1 - current]) == versions[1 - current]);
+    assert_eq!(server.requests().len(), paid);
+}
