@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 /// What a configured column reads, writes and calls.
 #[derive(Clone, Debug, Default)]
 pub struct Column {
+    #[cfg_attr(not(target_arch = "wasm32"), allow(dead_code))]
     pub(crate) by_batch: bool,
     pub(crate) inputs: Map<String, Value>,
     pub(crate) side_columns: Map<String, Value>,

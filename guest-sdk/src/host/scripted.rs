@@ -6,7 +6,10 @@ use std::collections::{BTreeSet, VecDeque};
 use crate::testing::{Outcome, Script};
 use crate::{Chat, Column, Error, HttpRequest, Result};
 
-pub(crate) use std::convert::identity as error;
+/// A script's failures are in the SDK's form already.
+pub(crate) fn error(error: Error) -> Error {
+    error
+}
 
 pub(crate) struct Scene {
     pub(crate) script: Script,

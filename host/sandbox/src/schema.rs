@@ -8,6 +8,21 @@ use warpline_core::excerpt;
 const MOST_NODES: usize = 50_000;
 const DEEPEST: usize = 100;
 
+/// The validator recurses through a recursive schema again for each level of a value.
+pub(crate) const DEEPEST_VALUE: usize = 32;
+
+pub(crate) fn is_shallow(value: &Value) -> bool {
+    fn within(value: &Value, levels: usize) -> bool {
+        let fits = |inner| levels > 0 && within(inner, levels - 1);
+        match value {
+            Value::Array(items) => items.iter().all(fits),
+            Value::Object(fields) => fields.values().all(fits),
+            _ => true,
+        }
+    }
+    within(value, DEEPEST_VALUE)
+}
+
 /// The error completes "the schema …".
 pub(crate) fn compile(schema: &Value) -> Result<Validator, String> {
     let mut walk = Walk {

@@ -1,7 +1,7 @@
 use futures::{FutureExt, TryFutureExt};
 use jsonschema::Validator;
-use serde_json::Value;
 use warpline_core::model::{ChatReply, ChatRequest, Message};
+use warpline_core::reply::read_json;
 use warpline_core::{Failure, Reason, Recovery, excerpt};
 use wasmtime::Result;
 use wasmtime::component::Resource;
@@ -70,17 +70,18 @@ fn answer(reply: ChatReply, validator: Option<Validator>) -> Answer {
 }
 
 fn valid_json(text: &str, validator: &Validator) -> Result<String, Failure> {
-    let invalid = |cause| Failure::new(Reason::InvalidReply, format!("the reply {cause}"));
-    let fenced = || {
-        let (_, rest) = text.split_once("```")?;
-        let (inside, _) = rest.rsplit_once("```")?;
-        serde_json::from_str(inside.strip_prefix("json").unwrap_or(inside)).ok()
-    };
-    let value: Value = (serde_json::from_str(text).ok().or_else(fenced))
-        .ok_or_else(|| invalid(format!("is not JSON: {}", excerpt(text, 80))))?;
+    let invalid = |cause| Failure::new(Reason::InvalidReply, cause);
+    let value = read_json(text).map_err(invalid)?;
+    if !schema::is_shallow(&value) {
+        let most = schema::DEEPEST_VALUE;
+        return Err(invalid(format!("the reply nests more than {most} levels")));
+    }
     validator.validate(&value).map_err(|error| {
         let cause = format!("at ${}: {error}", error.instance_path());
-        invalid(format!("does not meet its schema {}", excerpt(&cause, 200)))
+        invalid(format!(
+            "the reply does not meet its schema {}",
+            excerpt(&cause, 200)
+        ))
     })?;
     Ok(value.to_string())
 }

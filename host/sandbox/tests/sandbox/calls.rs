@@ -72,7 +72,7 @@ async fn a_reply_is_validated_against_its_schema() {
     let results = act(&probe(json!({}), with_chat()), acts).await;
     assert_eq!(results[0], Ok(json!({"age": 40})));
     assert_eq!(
-        assert_fails(&results[1], Reason::InvalidReply, "not"),
+        assert_fails(&results[1], Reason::InvalidReply, "no JSON"),
         Recovery::Retry
     );
     assert_fails(&results[2], Reason::InvalidReply, "age");
@@ -139,4 +139,17 @@ async fn a_deferred_cell_still_collects_the_answers_that_were_under_way() {
     .await;
     assert_fails(&results[0], Reason::ProviderError, "outage");
     assert_eq!(*model.answered.lock(), [(0, 0)]);
+}
+
+#[tokio::test]
+async fn the_deepest_schema_and_reply_fit_on_the_hosts_stack() {
+    let mut schema = json!({"items": {"$ref": "#"}});
+    for _ in 0..96 {
+        schema = json!({"not": schema});
+    }
+    let nested = |levels| format!("{}1{}", "[".repeat(levels), "]".repeat(levels));
+    let acts = json!([{"chat": [nested(32), schema]}, {"chat": [nested(33), schema]}]);
+    let results = act(&probe(json!({}), with_chat()), acts).await;
+    assert_eq!(results[0].as_ref().unwrap().to_string(), nested(32));
+    assert_fails(&results[1], Reason::InvalidReply, "more than 32 levels");
 }

@@ -101,7 +101,7 @@ impl Model {
             "quota" => return failure(Reason::Quota, Recovery::StopRun),
             "stopping" => return failure(Reason::Cancelled, Recovery::DropRow),
             "filtered" => return failure(Reason::Rejected, Recovery::DropRow),
-            "meet" => drop(self.meeting.wait().await),
+            "meet" => _ = self.meeting.wait().await,
             "slow" => tokio::time::sleep(Duration::from_millis(700)).await,
             _ => {}
         }
