@@ -87,10 +87,6 @@ impl Explanation {
         }
     }
 
-    pub fn verdict(&self) -> &Verdict {
-        &self.verdict
-    }
-
     pub(crate) fn headline(&self) -> String {
         let seconds = crate::tables::duration(self.seconds);
         format!(

@@ -82,15 +82,6 @@ impl<T> CapacityValue<T> {
         }
     }
 
-    pub fn missing(source: CapacitySource, reason: impl Into<String>) -> Self {
-        Self {
-            value: None,
-            source,
-            fallback_from: None,
-            missing_reason: Some(reason.into()),
-        }
-    }
-
     #[must_use]
     pub fn falling_back_from(self, source: CapacitySource) -> Self {
         Self {

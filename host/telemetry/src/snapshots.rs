@@ -12,7 +12,7 @@ pub struct SchedulerHealth {
     pub running_model: u32,
     /// Tasks that wait out a delay before they are tried again.
     pub deferred: u32,
-    /// Every local worker is taken.
+    /// There are local tasks for every thread that computes.
     pub local_cpu_full: bool,
     /// Rows remain that the window has no room for.
     pub row_window_full: bool,

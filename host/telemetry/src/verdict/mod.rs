@@ -91,7 +91,7 @@ impl RunAggregates {
         });
         let finding = wording::Finding {
             run: self,
-            configured: plan.map(|plan| &plan.configured),
+            plan,
             limited_by,
             seconds,
         };

@@ -3,11 +3,14 @@
 use warpline_core::excerpt;
 
 use super::{LimitedBy, largest};
-use crate::{CapacityValue, ConfiguredCapacity, Constraint, EndpointTotals, RunAggregates};
+use crate::{
+    AsyncCapacityPlan, CapacitySource, ConfiguredCapacity, Constraint, EndpointTotals,
+    RunAggregates,
+};
 
 pub(super) struct Finding<'a> {
     pub run: &'a RunAggregates,
-    pub configured: Option<&'a ConfiguredCapacity>,
+    pub plan: Option<&'a AsyncCapacityPlan>,
     pub limited_by: LimitedBy,
     pub seconds: f64,
 }
@@ -19,16 +22,8 @@ pub(super) struct Words {
 }
 
 impl Words {
-    fn raise(
-        cause: String,
-        setting: &'static str,
-        now: Option<&CapacityValue<u64>>,
-        rest: &str,
-    ) -> Self {
-        let now = now
-            .and_then(|now| now.value)
-            .map(|now| format!(" (now {now})"))
-            .unwrap_or_default();
+    fn raise(cause: String, setting: &'static str, now: Option<u64>, rest: &str) -> Self {
+        let now = now.map(|now| format!(" (now {now})")).unwrap_or_default();
         Self {
             cause,
             advice: format!("Raise `{setting}`{now} in the run configuration{rest}"),
@@ -49,8 +44,8 @@ impl Finding<'_> {
     pub(super) fn words(&self, constraint: Constraint) -> Words {
         let part = self.part(self.seconds);
         let slots = self
-            .configured
-            .map(|configured| &configured.submission_capacity);
+            .configured()
+            .and_then(|configured| configured.submission_capacity.value);
         match constraint {
             Constraint::Endpoint => match self.run.tightest_endpoint() {
                 Some(endpoint) if self.limited_by == LimitedBy::ProviderCooldown => {
@@ -89,15 +84,15 @@ impl Finding<'_> {
             Constraint::RowWindow => Words::raise(
                 format!("the row window was full for {part}, with capacity free"),
                 "max_concurrent_row_groups",
-                self.configured
-                    .map(|configured| &configured.row_group_admission.max_concurrent_row_groups),
+                self.open_row_groups(),
                 ", or `buffer_size`",
             ),
             Constraint::LocalWork | Constraint::LocalWorkers => self.local(constraint),
             Constraint::Writing => Words::raise(
                 format!("finished rows waited to be written for {part}"),
                 "buffer_size",
-                self.configured.map(|configured| &configured.buffer_size),
+                self.configured()
+                    .and_then(|configured| configured.buffer_size.value),
                 " if row groups are small, or put `--artifact-path` on a faster disk",
             ),
             Constraint::RetryDelay => Words::no_setting(
@@ -207,11 +202,29 @@ impl Finding<'_> {
             _ => format!("local work{mostly} took {part}"),
         };
         if constraint == Constraint::LocalWorkers {
-            let rest = " if cores are free, or make that column cheaper";
+            let setting = "non_inference_max_parallel_workers";
             let workers = self
-                .configured
+                .configured()
                 .and_then(|configured| configured.task_resource_limits.get("local"));
-            return Words::raise(cause, "non_inference_max_parallel_workers", workers, rest);
+            if let Some(stated) =
+                workers.filter(|workers| workers.source == CapacitySource::RunConfig)
+            {
+                return Words::raise(
+                    cause,
+                    setting,
+                    stated.value,
+                    ", or make that column cheaper",
+                );
+            }
+            // The default already keeps every core busy.
+            let advice = format!(
+                "Make that column cheaper or use more cores; if it mostly waits, raise `{setting}`"
+            );
+            return Words {
+                cause,
+                advice,
+                setting: Some(setting),
+            };
         }
         let advice = "Make that column cheaper, or lower `buffer_size` and raise `max_concurrent_row_groups` so that more workers share it";
         Words {
@@ -246,7 +259,7 @@ impl Finding<'_> {
     /// Only the aliases that ask for the least decide the cap.
     fn aliases_at_cap(&self, endpoint: &EndpointTotals) -> String {
         let caps = self
-            .configured
+            .configured()
             .map(|configured| &configured.provider_model_static_caps);
         let cap = caps.and_then(|caps| caps.get(&endpoint.key.to_string())?.value.as_ref());
         let aliases = cap
@@ -261,6 +274,20 @@ impl Finding<'_> {
         } else {
             format!(" for {}", names.join(" and "))
         }
+    }
+
+    /// An adaptive window may have stayed far below its ceiling.
+    fn open_row_groups(&self) -> Option<u64> {
+        let first = self
+            .configured()?
+            .row_group_admission
+            .initial_target
+            .value?;
+        Some(first.max(self.plan?.observed_maxima.row_groups_in_flight))
+    }
+
+    fn configured(&self) -> Option<&ConfiguredCapacity> {
+        Some(&self.plan?.configured)
     }
 
     fn part(&self, seconds: f64) -> String {
