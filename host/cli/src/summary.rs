@@ -67,6 +67,9 @@ fn values(column: &ColumnStatistics) -> String {
             return shown.chain(more).collect::<Vec<_>>().join(", ");
         }
     };
+    if spread.min == spread.max {
+        return format!("{unit}{}", figure(spread.min));
+    }
     let mean = spread
         .mean
         .map(|mean| format!(", mean {}", figure(mean)))

@@ -56,7 +56,7 @@ pub(super) fn build_all(
     };
     add(Origin::Seed, open_seed(job, warnings), faults);
     for (index, (column, spec)) in job.columns.iter().zip(&job.specs).enumerate() {
-        if !faults.is_full() {
+        if !faults.is_full() && spec.column_type != SEED_TYPE {
             add(
                 Origin::Column(index),
                 types.build(index, column, spec, job),
@@ -192,8 +192,6 @@ impl Types {
         match name {
             "custom" => Problem::new("`custom` columns call a Python function, which a job file does not hold")
                 .fix("make the function a plugin with `warpline plugin new`, and list it under `plugins`"),
-            SEED_TYPE => Problem::new("a seed's columns are added by themselves")
-                .fix("remove this column, and give `seed_config`"),
             _ => {
                 let mut problem = Problem::unknown(
                     "column type",

@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use warpline_core::{Destination, Input, Output, Problem, StoredColumn};
+use warpline_core::{ColumnSpec, Destination, Input, Output, Problem, StoredColumn};
 
 use super::Origin;
-use super::draft::Draft;
+use super::draft::{Draft, SEED_TYPE};
 use crate::Job;
+use crate::column::Column;
 use crate::error::Faults;
 use crate::processor::{DropColumns, Processor};
 
@@ -76,7 +77,52 @@ impl Layout {
                 });
             }
         }
+        for (index, (column, spec)) in job.columns.iter().zip(&job.specs).enumerate() {
+            if spec.column_type == SEED_TYPE {
+                let restated = layout.restate_seed_column(column, spec);
+                faults.keep(
+                    restated
+                        .map_err(|problem| Origin::Column(index).locate(&job.document, problem)),
+                );
+            }
+        }
         layout
+    }
+
+    /// The job that Data Designer stores beside a dataset lists the seed's columns too.
+    fn restate_seed_column(&mut self, column: &Column, spec: &ColumnSpec) -> Result<(), Problem> {
+        if let Some(key) = spec
+            .config
+            .keys()
+            .next()
+            .map(String::as_str)
+            .or(column.skip.as_ref().map(|_| "skip"))
+        {
+            return Err(Problem::new("a seed's column takes only `drop`")
+                .fix("remove this key")
+                .at(key));
+        }
+        let of_seed = |stored: &StoredColumn| stored.column_type == SEED_TYPE;
+        match self
+            .readable
+            .get(&column.name)
+            .map(|source| &mut self.columns[source.column])
+        {
+            Some(stored) if of_seed(stored) && column.drop => {
+                stored.destination = Destination::DroppedColumns
+            }
+            Some(stored) if of_seed(stored) => {}
+            _ if self.seed_is_unread => {}
+            _ => {
+                let names = self
+                    .columns
+                    .iter()
+                    .filter(|stored| of_seed(stored))
+                    .map(|stored| &stored.field.name);
+                return Err(Problem::unknown("seed column", &column.name, names).at("name"));
+            }
+        }
+        Ok(())
     }
 
     /// `None` for what may come from a column or seed that is at fault already.

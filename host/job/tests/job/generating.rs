@@ -150,3 +150,23 @@ fn columns_keep_the_files_order_and_dropping_spares_side_columns() {
         assert_eq!(nodes, [("c", &[][..]), ("tmp_b", &[0]), ("a", &[1])]);
     }
 }
+
+#[test]
+fn a_seeds_columns_may_be_listed_as_a_stored_job_lists_them() {
+    let seed = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/jobs/phrases.csv");
+    let listing = |name: &str| {
+        plan(json!({
+            "seed_config": {"source": {"seed_type": "local", "path": seed}},
+            "columns": [expression("a", "{{ phrase }}"), {"name": name, "column_type": "seed-dataset", "drop": true, "skip": null}],
+        }))
+    };
+    let columns = listing("phrase").unwrap().columns;
+    let phrase = columns.iter().find(|column| column.field.name == "phrase");
+    assert_eq!(phrase.unwrap().destination, Destination::DroppedColumns);
+    assert!(
+        listing("phrases")
+            .unwrap_err()
+            .to_string()
+            .contains("unknown seed column `phrases`")
+    );
+}
