@@ -173,15 +173,18 @@ impl Dataset {
         let folder = self.folder();
         let mut metadata = self.metadata.clone();
         (metadata.outcome, metadata.file_paths) = self.groups.sum_up()?;
-        metadata.extra = extra;
-        (metadata.status, metadata.stop_reason) = match (ending, &journal_closed) {
-            (Ending::Stopped(reason), _) => (Status::Stopped, Some(reason)),
-            (Ending::Complete, Err(error)) => (Status::Stopped, Some(error.to_string())),
-            (Ending::Complete, _) if metadata.outcome.groups_written < self.group_count() => {
-                return Err(StoreError::bug("the run ended with groups unwritten"));
-            }
-            (Ending::Complete, _) => (Status::Complete, None),
-        };
+        // It is still complete only if there was nothing to do, and then the last real run stays on record.
+        if metadata.status != Status::Complete {
+            metadata.extra = extra;
+            (metadata.status, metadata.stop_reason) = match (ending, &journal_closed) {
+                (Ending::Stopped(reason), _) => (Status::Stopped, Some(reason)),
+                (Ending::Complete, Err(error)) => (Status::Stopped, Some(error.to_string())),
+                (Ending::Complete, _) if metadata.outcome.groups_written < self.group_count() => {
+                    return Err(StoreError::bug("the run ended with groups unwritten"));
+                }
+                (Ending::Complete, _) => (Status::Complete, None),
+            };
+        }
         if self.groups.wrote_any() {
             export::remove_all(folder, &metadata.dataset_name)?;
         }

@@ -1,8 +1,8 @@
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Map, json};
 use tempfile::tempdir;
-use warpline_store::{Dataset, DatasetSpec, ExportFormat, Resume, Shard, Summary, export};
+use warpline_store::{Dataset, DatasetSpec, Ending, ExportFormat, Resume, Shard, Summary, export};
 
 use crate::support::*;
 
@@ -321,4 +321,21 @@ fn a_partial_group_shows_its_rows_until_a_better_one_comes() {
     assert_eq!(stop_at(2), (vec![0, 2], 1, 0));
     assert_eq!(stop_at(4), (vec![0, 2, 3], 1, 1));
     assert_eq!(stop_at(3), (vec![0, 2, 3], 1, 1));
+}
+
+#[test]
+fn a_run_with_nothing_to_do_changes_nothing_however_it_ends() {
+    let root = tempdir().unwrap();
+    let first = Dataset::open(spec(&root, 4)).unwrap();
+    write_group(&first, 0, &Faults::default());
+    let usage = Map::from_iter([("requests".into(), json!(4))]);
+    export(
+        &first.finish(Ending::Complete, usage).unwrap().folder,
+        ExportFormat::Csv,
+    )
+    .unwrap();
+    drop(first);
+    let before = contents(root.path());
+    stop(Dataset::open(spec(&root, 4)).unwrap());
+    assert_eq!(contents(root.path()), before);
 }
