@@ -64,16 +64,17 @@ impl Row {
         self.filled().last().map_or(0, |(index, _)| index + 1)
     }
 
+    fn first_value(&self) -> &str {
+        self.filled().next().map_or("", |(_, cell)| cell)
+    }
+
     fn has_number(&self) -> bool {
         self.cells()
             .any(|cell| Reading::Float.parse(cell).is_some())
     }
 
     fn is_total(&self) -> bool {
-        let label = self
-            .filled()
-            .next()
-            .map_or("", |(_, cell)| cell.trim_end_matches(':'));
+        let label = self.first_value().trim_end_matches(':');
         ["total", "totals", "grand total", "sum"]
             .iter()
             .any(|word| label.eq_ignore_ascii_case(word))
@@ -162,7 +163,7 @@ pub(super) fn read<R: Rows>(
         table.warn(&format!(
             "line {} is taken as the header, and what is above it (`{}`) is left out",
             header.line,
-            excerpt(&title.text, 40)
+            excerpt(title.first_value(), 40)
         ));
     }
     let on_line = |row: &Row, problem| within(&format!("line {}", row.line), problem);
@@ -225,7 +226,7 @@ impl Layout {
         if row.len() < self.least_cells {
             return Err(Problem::new(format!(
                 "the row that starts `{}` has {} of the {} values that the header on line {} names",
-                excerpt(row.cells().next().unwrap_or_default(), 40),
+                excerpt(row.first_value(), 40),
                 row.len(),
                 self.least_cells,
                 self.header_line
