@@ -34,10 +34,13 @@ impl Bucket {
         self.as_of + seconds((amount.min(self.capacity) - self.level) / self.per_second)
     }
 
+    pub(crate) fn level_at(&self, now: Instant) -> f64 {
+        (self.level + self.per_second * (now - self.as_of).as_secs_f64()).min(self.capacity)
+    }
+
     /// A negative amount is a refund.
     pub(crate) fn take(&mut self, amount: f64, now: Instant) {
-        let refill = self.per_second * (now - self.as_of).as_secs_f64();
-        self.level = ((self.level + refill).min(self.capacity) - amount).min(self.capacity);
+        self.level = (self.level_at(now) - amount).min(self.capacity);
         self.as_of = now;
     }
 }

@@ -16,6 +16,8 @@ mod pressure;
 mod queue;
 mod rates;
 mod resolver;
+#[cfg(test)]
+mod tests;
 
 pub use config::RequestAlgorithm;
 pub use controller::AdaptiveRequestAdmissionController;

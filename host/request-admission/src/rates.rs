@@ -9,6 +9,7 @@ use crate::bucket::Bucket;
 use crate::{Allowance, Endpoint, RateReport, RequestOutcome, TokenEstimate};
 
 const MINUTE: f64 = 60.0;
+const VOLLEY: Duration = Duration::from_millis(20);
 
 /// Requests, tokens, input tokens and output tokens, in the order of [`RateReport`].
 type ByMeter<T> = [T; 4];
@@ -19,6 +20,7 @@ pub(crate) struct Rates {
     announced: ByMeter<Option<Mirror>>,
     spent: ByMeter<f64>,
     usual_output: Option<f64>,
+    latest: Option<Charge>,
     charges: u64,
     /// Reports on charges up to this one are out of date.
     reported: u64,
@@ -33,6 +35,9 @@ pub(crate) struct Charge {
     at: Instant,
     costs: ByMeter<f64>,
     spent: ByMeter<f64>,
+    /// When its volley began, and what had been spent before. Requests that leave together arrive
+    /// in any order.
+    volley: (Instant, ByMeter<f64>),
 }
 
 /// A refusal that the headers account for.
@@ -65,6 +70,7 @@ impl Rates {
             announced: [None; 4],
             spent: [0.0; 4],
             usual_output: None,
+            latest: None,
             charges: 0,
             reported: 0,
             surprises: 0,
@@ -109,14 +115,20 @@ impl Rates {
                 mirror.bucket.take(cost, now);
             }
         }
+        let volley = self
+            .latest
+            .map(|latest| latest.volley)
+            .filter(|(start, _)| now - *start < VOLLEY)
+            .unwrap_or((now, self.spent));
         self.spent = array::from_fn(|meter| self.spent[meter] + costs[meter]);
         self.charges += 1;
-        Charge {
+        *self.latest.insert(Charge {
             number: self.charges,
             at: now,
             costs,
             spent: self.spent,
-        }
+            volley,
+        })
     }
 
     /// Replaces the estimate with what the request used. Without a count, the estimate stands.
@@ -138,10 +150,20 @@ impl Rates {
         }
     }
 
-    /// Sets the mirrors by a reply's headers.
+    /// The least and the most that a bucket now holds, if it was `then` when `charge` arrived.
     ///
-    /// Headers describe the moment when their request arrived, which for a slow reply is long past:
-    /// the bucket has refilled since, and later requests have drawn on it.
+    /// For a slow reply that is long past: it has refilled since, and later requests have drawn on it.
+    fn level_now(&self, meter: usize, then: &Bucket, charge: &Charge, now: Instant) -> (f64, f64) {
+        let latest = self.latest.as_ref().unwrap_or(charge);
+        let refill = |since: Instant| then.per_second * (now - since).as_secs_f64();
+        let projected = then.level + refill(charge.at) - (self.spent[meter] - charge.spent[meter]);
+        let unless_it_overflowed = then.capacity - latest.costs[meter] + refill(latest.at);
+        let most = projected.min(unless_it_overflowed).min(then.capacity);
+        let overtaken = charge.spent[meter] - charge.costs[meter] - charge.volley.1[meter];
+        (most.min(projected - overtaken), most)
+    }
+
+    /// Sets the mirrors by a reply's headers.
     pub(crate) fn follow(
         &mut self,
         charge: &Charge,
@@ -150,6 +172,7 @@ impl Rates {
         now: Instant,
     ) -> Option<Explained> {
         const MOST_SURPRISES: u32 = 2;
+        const ESTIMATE_MARGIN: f64 = 1.5;
         let news = charge.number > self.reported;
         let allowances = [
             report.requests,
@@ -170,18 +193,16 @@ impl Rates {
                 cost,
                 now,
             );
-            let refill = mirror.bucket.per_second * (now - charge.at).as_secs_f64();
-            mirror
-                .bucket
-                .take(self.spent[meter] - charge.spent[meter] - refill, now);
-            self.announced[meter] = Some(match known {
-                Some(known) if !news && !refused => Mirror {
-                    bucket: known.bucket,
-                    ..mirror
-                },
-                _ => mirror,
-            });
-            if (allowance.remaining as f64) < cost.max(1.0) {
+            let (least, most) = self.level_now(meter, &mirror.bucket, charge, now);
+            mirror.bucket.level = match known.map(|known| known.bucket.level_at(now)) {
+                // What was sent after a refused request is being refused too, and takes nothing.
+                _ if refused => most.max(0.0),
+                Some(own) if news => own.max(least).min(most),
+                Some(own) => own,
+                None => least,
+            };
+            self.announced[meter] = Some(mirror);
+            if (allowance.remaining as f64) < (cost * ESTIMATE_MARGIN).max(1.0) {
                 exhausted = Some(allowance);
             }
         }
@@ -214,6 +235,8 @@ impl Mirror {
             }
             capacity = limit.min(fullest.max(remaining + per_second * reset));
         }
+        // Where the bucket holds a single request, this is all the room there is for jitter.
+        per_second *= 0.99;
         let capacity = capacity.max(Bucket::least_capacity(per_second));
         Self {
             bucket: Bucket {
@@ -230,6 +253,6 @@ impl Mirror {
     fn ready_at(&self, cost: f64) -> Instant {
         const RESERVE_SECONDS: f64 = 0.05;
         self.bucket
-            .ready_at(cost + self.bucket.per_second * RESERVE_SECONDS)
+            .ready_at(cost + cost.max(self.bucket.per_second * RESERVE_SECONDS))
     }
 }

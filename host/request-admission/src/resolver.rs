@@ -1,10 +1,8 @@
 use std::collections::HashMap;
-use std::num::{NonZeroU32, NonZeroU64};
+use std::num::NonZeroU64;
 
 use warpline_core::config::{GenerationType, ModelConfig};
 use warpline_core::{ProviderModelKey, RequestDomain};
-
-const DEFAULT_CAP: u32 = 4;
 
 /// The one place that turns aliases into endpoints, so that no alias gets around a cap.
 #[derive(Clone, Debug, Default)]
@@ -100,9 +98,7 @@ impl Endpoint {
 
     fn add_alias(&mut self, model: &ModelConfig, domain: RequestDomain) {
         let parameters = &model.inference_parameters;
-        let cap = parameters
-            .max_parallel_requests
-            .map_or(DEFAULT_CAP, NonZeroU32::get);
+        let cap = parameters.cap();
         self.static_cap = self.static_cap.min(cap);
         self.aliases.push(AliasCap {
             alias: model.alias.clone(),

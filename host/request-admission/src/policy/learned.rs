@@ -15,6 +15,9 @@ use super::tally::{Mark, Tally};
 use super::{Load, Refusal, RequestAdmissionPolicy, Ticket};
 use crate::config::RequestAdmissionConfig;
 
+/// A wrong belief in more would keep overrunning the limit.
+const MOST_CHANCE_BESIDE_A_LIMIT: f64 = 0.15;
+
 pub(super) struct Learned {
     config: RequestAdmissionConfig,
     maximum: u32,
@@ -56,41 +59,65 @@ impl Learned {
     }
 
     fn is_chance(&mut self, ticket: &Ticket, load: &Load, refusal: Refusal) -> bool {
-        let unexpected = match &self.theory {
-            Theory::NoLimit => true,
-            Theory::Slots(slots) => !slots.was_probe(ticket),
-            Theory::Rate(pace) => pace.is_early() || self.noise.is_measured(),
+        const FULL: f64 = 1.0;
+        // Where a limit cannot have eased since the request left, its replacement is a fair test: a
+        // limit refuses that too. And a request inside a known limit is seldom refused for it.
+        const CHEAP: f64 = 0.25;
+        // Being wrong would cost another pause.
+        const DEAR: f64 = 5.0;
+        let run = self.tally.run;
+        let price = match &self.theory {
+            Theory::Slots(slots) if !slots.had_room_for(ticket) => None,
+            Theory::NoLimit | Theory::Slots(_) if refusal.delay.is_some() => {
+                (ticket.level < load.limit).then_some(DEAR)
+            }
+            Theory::Slots(_) if load.successes == ticket.successes_before => Some(CHEAP),
+            Theory::NoLimit if load.successes > 0 && load.successes == ticket.successes_before => {
+                Some(FULL / 2.0)
+            }
+            Theory::NoLimit | Theory::Slots(_) => Some(FULL),
+            Theory::Rate(_) if refusal.delay.is_some() => None,
+            Theory::Rate(pace) if pace.is_early() => Some(CHEAP),
+            Theory::Rate(pace) if !pace.saw_chance || run > 1 => None,
+            Theory::Rate(pace) => Some(if pace.is_brief(load.now - ticket.sent_at) {
+                CHEAP
+            } else {
+                FULL
+            }),
         };
-        // Forgiving a limit that comes with a pause would cost that pause in every wave.
-        let dear = refusal.delay.is_some() && ticket.level >= load.limit;
-        unexpected && !dear && self.noise.forgive(self.theory.tolerance(), self.tally.run)
+        price.is_some_and(|price| self.noise.forgive(self.theory.tolerance(), run, price))
     }
 
     /// The theory to go on with, if this refusal ends the present one.
-    fn revise(&mut self, load: &Load, mark: Mark, new_burst: bool) -> Option<Theory> {
+    fn revise(
+        &mut self,
+        load: &Load,
+        mark: Mark,
+        new_burst: bool,
+        pause: Duration,
+    ) -> Option<Theory> {
         // Below this, asking now and then does as well as pacing, and recovers sooner.
         const SLOWEST_PACE: f64 = 0.3;
-        const MOST_EARLY_CUTS: u32 = 3;
+
         match &mut self.theory {
             Theory::NoLimit => Some(Theory::Slots(Slots::new(load.limit, mark, load))),
             Theory::Slots(slots) => {
                 if slots.explains(mark, load, new_burst) {
                     return None;
                 }
-                if mark.rate_since(slots.since) < SLOWEST_PACE {
+                if slots.reopened && mark.rate_since(slots.since) < SLOWEST_PACE {
                     slots.start_over(mark);
                     return None;
                 }
-                Some(Theory::Rate(Pace::new(slots.since, mark, load.now)))
+                Some(Theory::Rate(Pace::new(slots.since, mark, load.now, pause)))
             }
             Theory::Rate(_) if !new_burst => None,
             Theory::Rate(pace) => {
-                pace.cut(mark, load.now);
-                if pace.early_cuts < MOST_EARLY_CUTS {
-                    return None;
-                }
-                self.noise.expect(mark.refused_share_since(pace.since));
-                Some(Theory::NoLimit)
+                pace.cut(mark, load.now, pause);
+                pace.is_futile().then(|| {
+                    self.noise.expect(mark.refused_share_since(pace.since));
+                    Theory::NoLimit
+                })
             }
         }
     }
@@ -105,6 +132,9 @@ impl RequestAdmissionPolicy for Learned {
     }
 
     fn granted(&mut self, ticket: &Ticket) {
+        if !matches!(self.theory, Theory::NoLimit) {
+            self.noise.doubt(MOST_CHANCE_BESIDE_A_LIMIT);
+        }
         self.noise.earn(self.theory.tolerance());
         if let Theory::Rate(pace) = &mut self.theory {
             pace.granted(ticket);
@@ -118,7 +148,7 @@ impl RequestAdmissionPolicy for Learned {
         self.silent_queue
             .succeeded(&self.config, self.maximum, ticket, load);
         if let Theory::Slots(slots) = &mut self.theory {
-            slots.succeeded();
+            slots.succeeded(&self.config, ticket, load.now);
             if ticket.level == self.maximum
                 && slots.limit == self.maximum
                 && self.maximum > 1
@@ -138,16 +168,17 @@ impl RequestAdmissionPolicy for Learned {
         let new_burst = ticket.number > self.last_cut;
         if let Theory::Rate(pace) = &mut self.theory
             && new_burst
-            && self.tally.run == 1
             && pace.looks_like_slots(ticket)
         {
             self.theory = Theory::Slots(Slots::new(load.in_flight, mark, load));
         } else if new_burst && self.is_chance(ticket, load, refusal) {
             if let Theory::Rate(pace) = &mut self.theory {
-                pace.overlook();
+                pace.refund(load.now);
             }
             return refusal.delay;
-        } else if let Some(theory) = self.revise(load, mark, new_burst) {
+        } else if let Some(theory) =
+            self.revise(load, mark, new_burst, refusal.delay.unwrap_or_default())
+        {
             self.theory = theory;
             self.last_cut = load.granted;
         }

@@ -4,24 +4,23 @@
 /// requests in a row, because a forgiven request is replaced at once.
 pub(super) struct Noise {
     credit: f64,
-    most_credit: f64,
+    maximum: f64,
     /// A share of refusals that backing off did not remove, and for how many more requests it holds.
     measured: Option<(f64, u64)>,
     next_lifetime: u64,
 }
 
+/// So that a refusal or two in the first few requests mean nothing.
+const FREE_CREDIT: f64 = 2.0;
+
 impl Noise {
     pub(super) fn new(maximum: u32) -> Self {
         Self {
-            credit: 2.0,
-            most_credit: 24.0 + f64::from(maximum),
+            credit: FREE_CREDIT,
+            maximum: maximum.into(),
             measured: None,
             next_lifetime: 200,
         }
-    }
-
-    pub(super) fn is_measured(&self) -> bool {
-        self.measured.is_some()
     }
 
     fn share(&self, usual: f64) -> f64 {
@@ -29,17 +28,30 @@ impl Noise {
     }
 
     pub(super) fn earn(&mut self, usual: f64) {
+        const SAVED_FOR: f64 = 24.0;
         let share = self.share(usual);
-        self.credit = (self.credit + share).min(2.0 + self.most_credit * share / (1.0 - share));
+        let most = FREE_CREDIT + share * (self.maximum + SAVED_FOR / (1.0 - share));
+        self.credit = (self.credit + share).min(most);
+        if self.credit == most {
+            self.doubt(1.0);
+        }
+    }
+
+    /// Ages the belief in a measured share, and lowers it to `most`.
+    pub(super) fn doubt(&mut self, most: f64) {
         self.measured =
-            (self.measured).and_then(|(share, left)| Some((share, left.checked_sub(1)?)));
+            (self.measured).and_then(|(share, left)| Some((share.min(most), left.checked_sub(1)?)));
     }
 
     /// `run` is how many were refused in a row.
-    pub(super) fn forgive(&mut self, usual: f64, run: u32) -> bool {
+    pub(super) fn forgive(&mut self, usual: f64, run: u32, price: f64) -> bool {
         const TOO_UNLIKELY: f64 = 2e-4;
-        let forgiven = self.credit >= 1.0 && self.share(usual).powf(run.into()) > TOO_UNLIKELY;
-        self.credit = if forgiven { self.credit - 1.0 } else { 0.0 };
+        let forgiven = self.credit >= price && self.share(usual).powf(run.into()) > TOO_UNLIKELY;
+        self.credit = if forgiven {
+            self.credit - price
+        } else {
+            self.credit.min(FREE_CREDIT)
+        };
         forgiven
     }
 
@@ -48,8 +60,8 @@ impl Noise {
     pub(super) fn expect(&mut self, share: f64) {
         const MARGIN: f64 = 2.5;
         let odds = (MARGIN * share / (1.0 - share)).clamp(0.15, 40.0);
-        self.measured = Some((odds / (1.0 + odds), self.next_lifetime * (1 + odds as u64)));
+        self.measured = Some((odds / (1.0 + odds), self.next_lifetime));
         self.next_lifetime = (self.next_lifetime * 4).min(1 << 16);
-        self.credit = 2.0 + 2.0 * odds;
+        self.credit = FREE_CREDIT * (1.0 + odds);
     }
 }

@@ -26,17 +26,19 @@ pub(super) struct Slots {
     /// Since when every request has been refused.
     closed_since: Option<Instant>,
     served: bool,
-    wall: Wall,
+    /// What the last refusal cost in waiting.
+    pause: Duration,
+    /// How many were in flight when the provider refused, once the first refusals have settled.
+    wall: Option<u32>,
+    /// Requests have been accepted again after all were refused.
+    pub reopened: bool,
+    /// Requests were accepted between the last two refusals.
+    interleaved: bool,
+    successes_at_cut: u64,
+    refused_before_probe: Option<u64>,
     latest: (Mark, u32),
     /// Where measuring a rate would start.
     pub since: Mark,
-}
-
-/// How many were in flight when the provider refused.
-#[derive(Clone, Copy)]
-enum Wall {
-    Settling { after_closure: bool },
-    At(u32),
 }
 
 impl Slots {
@@ -53,17 +55,20 @@ impl Slots {
             verdict_time: SHORTEST_GAP,
             closed_since: None,
             served: false,
-            wall: Wall::Settling {
-                after_closure: false,
-            },
+            pause: Duration::ZERO,
+            wall: None,
+            reopened: false,
+            interleaved: false,
+            successes_at_cut: load.successes,
+            refused_before_probe: None,
             latest: (mark, load.in_flight),
             since: mark,
         }
     }
 
-    /// Whether the request went out with a raise that nothing had yet vouched for.
-    pub(super) fn was_probe(&self, ticket: &Ticket) -> bool {
-        self.tested_raise(ticket) && self.limit > self.known_good
+    /// Whether there should have been a slot for the request.
+    pub(super) fn had_room_for(&self, ticket: &Ticket) -> bool {
+        self.served && ticket.level <= self.wall.unwrap_or(self.latest.1)
     }
 
     fn tested_raise(&self, ticket: &Ticket) -> bool {
@@ -81,28 +86,43 @@ impl Slots {
         } else {
             0
         };
-        if let Wall::Settling { after_closure } = self.wall {
-            if accepted == 0 {
-                self.since.accepted = mark.accepted;
-                return true;
+        self.interleaved = accepted > 0;
+        if previous_level == 0 && accepted > 0 {
+            let was_outage = accepted >= PLENTY || (load.in_flight > 1 && !self.reopened);
+            if was_outage {
+                self.start_over(mark);
             }
-            if previous_level == 0 {
-                let was_outage = accepted >= PLENTY || (load.in_flight > 1 && !after_closure);
-                if was_outage {
-                    self.start_over(mark);
-                }
-                return was_outage;
-            }
-            self.wall = Wall::At(previous_level);
+            self.reopened = true;
+            return was_outage;
         }
-        matches!(self.wall, Wall::At(wall) if wall.abs_diff(load.in_flight) <= wall / 10)
+        if accepted > 0 {
+            self.wall.get_or_insert(previous_level);
+        }
+        let Some(wall) = self.wall else {
+            // The first burst's refusals come in any order, so its count is known only at its end.
+            if mark.at < self.since.at + self.verdict_time {
+                self.since.accepted = mark.accepted;
+            }
+            return true;
+        };
+        let since_first = mark.accepted_since(self.since);
+        let fell = load.in_flight < wall - wall / 10;
+        // A probe may slip in while a reply is on its way, so a rise must last.
+        let rose = load.in_flight.min(previous_level) > wall + wall / 10;
+        // One request is too few to measure a rate by.
+        if !(fell || rose) || since_first < 2 {
+            return true;
+        }
+        let has_stood = since_first >= 4 * (u64::from(wall) + PLENTY);
+        if has_stood {
+            self.start_over(mark);
+            self.reopened = false;
+        }
+        has_stood
     }
 
     pub(super) fn start_over(&mut self, mark: Mark) {
-        self.wall = Wall::Settling {
-            after_closure: true,
-        };
-        self.since = mark;
+        (self.wall, self.since) = (None, mark);
     }
 
     /// Goes to the number still in flight. Returns a pause if that is none.
@@ -132,12 +152,18 @@ impl Slots {
             let pause = refusal
                 .delay
                 .unwrap_or_else(|| self.poll_gap(config, refusal, load.now));
-            (self.failed_raises, self.successes_until_raise) = (0, 0);
+            (self.failed_raises, self.successes_until_raise, self.pause) = (0, 0, Duration::ZERO);
             self.next_raise = load.now + pause + self.verdict_time;
             return Some(pause);
         }
-        // Where each refusal costs a pause, trying again is too dear.
-        if refusal.delay.is_some() || (self.failed_raises >= 2 && self.served) {
+        // Where each refusal costs a pause, trying again is too dear, unless all slots are busy anyway.
+        self.pause = refusal.delay.unwrap_or_default();
+        let since_last_cut =
+            load.successes - std::mem::replace(&mut self.successes_at_cut, load.successes);
+        let again =
+            self.interleaved && since_last_cut < 2 * u64::from(config.successes_until_increase);
+        let beyond_wall = new_burst && self.wall.is_some_and(|wall| ticket.level > wall);
+        if self.served && (refusal.delay.is_some() || again || beyond_wall) {
             self.known_good = self.limit;
         }
         if self.limit < self.known_good {
@@ -145,7 +171,7 @@ impl Slots {
             self.next_raise = load.now
                 + (self.verdict_time * 4_u32.pow(self.failed_raises.min(6))).min(LONGEST_WAIT);
         } else {
-            self.rest(config, load.now, refusal.delay.unwrap_or_default());
+            self.rest(config, load.now);
         }
         None
     }
@@ -174,17 +200,39 @@ impl Slots {
     }
 
     /// Spaces probes so that they cost a few percent at most, in refusals and in pauses.
-    fn rest(&mut self, config: &RequestAdmissionConfig, now: Instant, pause: Duration) {
+    fn rest(&mut self, config: &RequestAdmissionConfig, now: Instant) {
         const PAUSES_BETWEEN_PROBES: u32 = 30;
-        let patience = 1 << self.failed_raises.saturating_sub(1).min(3);
-        self.successes_until_raise = config.successes_until_increase.saturating_mul(patience);
-        self.next_raise = now + self.verdict_time + pause * PAUSES_BETWEEN_PROBES;
+        const MOST_PATIENCE: u64 = 8;
+        let cost_of_last =
+            |before: u64| (self.latest.0.refused - before).max(u64::from(self.failed_raises));
+        let patience = self
+            .refused_before_probe
+            .map_or(1, cost_of_last)
+            .clamp(1, MOST_PATIENCE) as u32;
+        self.successes_until_raise = config
+            .successes_until_increase
+            .saturating_mul(patience)
+            .max(self.limit);
+        self.next_raise = now + self.verdict_time + self.pause * PAUSES_BETWEEN_PROBES;
         (self.step, self.climbing) = (config.increase_step, false);
     }
 
-    pub(super) fn succeeded(&mut self) {
+    pub(super) fn succeeded(
+        &mut self,
+        config: &RequestAdmissionConfig,
+        ticket: &Ticket,
+        now: Instant,
+    ) {
+        if !self.served && !self.pause.is_zero() && !self.climbing {
+            self.known_good = self.limit;
+            self.rest(config, now);
+        }
         self.served = true;
         self.closed_since = None;
+        if self.successes_until_raise == 1 {
+            // Beside this reply's replacement, a probe would be refused by a rate as well.
+            self.next_raise = self.next_raise.max(now + (now - ticket.sent_at) / 2);
+        }
         self.successes_until_raise = self.successes_until_raise.saturating_sub(1);
     }
 
@@ -199,6 +247,8 @@ impl Slots {
         }
         if self.climbing {
             self.step = self.step.saturating_mul(2);
+        } else if self.limit >= self.known_good {
+            self.refused_before_probe = Some(self.latest.0.refused);
         }
         let target = if self.limit < self.known_good {
             self.known_good
@@ -209,7 +259,7 @@ impl Slots {
         (self.raised_at, self.climbing) = (Some(now), true);
         self.next_raise = now + self.verdict_time;
         if self.limit == self.known_good && self.limit < maximum {
-            self.rest(config, now, Duration::ZERO);
+            self.rest(config, now);
         }
     }
 }

@@ -26,12 +26,12 @@ pub(super) struct Mark {
 
 impl Tally {
     pub(super) fn refusal(&mut self, ticket: &Ticket) -> Mark {
-        let after_acceptance = ticket.number > self.newest_refused + 1;
-        self.run = if after_acceptance {
-            1
-        } else {
-            self.run.saturating_add(1)
-        };
+        const NEIGHBOURS: u64 = 3;
+        if ticket.number > self.newest_refused + 1 {
+            self.run = 1;
+        } else if ticket.number + NEIGHBOURS > self.newest_refused {
+            self.run = self.run.saturating_add(1);
+        }
         self.newest_refused = self.newest_refused.max(ticket.number);
         self.refused += 1;
         Mark {
@@ -47,7 +47,8 @@ impl Mark {
         self.accepted.saturating_sub(earlier.accepted)
     }
 
-    /// A rate limiter is empty at each refusal, so what it accepted between two is its rate.
+    /// A rate limiter is empty at each refusal, so what it accepted between two is its rate,
+    /// give or take one request.
     pub(super) fn rate_since(self, earlier: Self) -> f64 {
         let elapsed = (self.at - earlier.at).max(Duration::from_millis(1));
         self.accepted_since(earlier) as f64 / elapsed.as_secs_f64()
