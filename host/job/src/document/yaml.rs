@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag};
 use indexmap::IndexMap;
 use serde_json::Value;
 use warpline_core::{Problem, excerpt};
@@ -112,6 +112,10 @@ impl<'a> Reader<'a> {
 
     fn explain(&self, error: &ScanError) -> (Position, Problem) {
         let position = Position::from(*error.marker());
+        // The parser looks ahead, and so may meet its own limit first.
+        if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
+            return (position, too_deep());
+        }
         // The parser often notices a slip only a line or two after it.
         let suspects =
             [1, 2, 3].map(|back| self.text.lines().nth(position.line.checked_sub(back)?));
@@ -225,10 +229,7 @@ impl<'a> Reader<'a> {
         self.values += 1;
         self.text_bytes += text_bytes;
         if depth > DEEPEST {
-            return Err(
-                Problem::new(format!("values are nested more than {DEEPEST} deep"))
-                    .fix("flatten them"),
-            );
+            return Err(too_deep());
         }
         if self.values > MOST_VALUES || self.text_bytes > MOST_TEXT_MB << 20 {
             let cause = format!(
@@ -254,6 +255,10 @@ impl<'a> Reader<'a> {
             _ => Ok(()),
         }
     }
+}
+
+fn too_deep() -> Problem {
+    Problem::new(format!("values are nested more than {DEEPEST} deep")).fix("flatten them")
 }
 
 fn advice_on(line: &str) -> Option<&'static str> {
@@ -376,6 +381,7 @@ mod tests {
             refusal(&format!("{}{}", "[".repeat(150), "]".repeat(150)))
                 .contains("more than 100 deep")
         );
+        assert!(refusal(&"[".repeat(100_000)).contains("more than 100 deep"));
         let level = |item: &str, n: usize| {
             format!(
                 "l{}: &l{0} [{}]\n",
