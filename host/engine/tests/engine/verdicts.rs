@@ -65,9 +65,9 @@ impl Case {
     }
 
     /// Gives `value` to whichever setting the verdict names.
-    async fn is_helped_by_its_setting(self, value: u32) {
+    async fn gains_from_its_setting(self, value: u32) {
         let setting = self.verdict.setting.expect("a setting");
-        self.is_helped_by(|simulation| match setting {
+        self.gains_from(|simulation| match setting {
             "max_parallel_requests" => {
                 simulation.models[0]["inference_parameters"][setting] = value.into()
             }
@@ -76,7 +76,7 @@ impl Case {
         .await;
     }
 
-    async fn is_helped_by(mut self, change: impl FnOnce(&mut Simulation)) {
+    async fn gains_from(mut self, change: impl FnOnce(&mut Simulation)) {
         change(&mut self.simulation);
         let after = Self::on_disk(self.simulation, self.disk).await.seconds;
         assert!(
@@ -98,7 +98,7 @@ async fn slow_local_inputs_are_a_dependency() {
     let case = Case::of(simulation)
         .await
         .says(LimitedBy::Dependency, "mostly in `slow`");
-    case.is_helped_by_its_setting(32).await;
+    case.gains_from_its_setting(32).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -111,7 +111,7 @@ async fn a_slot_that_no_share_may_take_is_the_ready_queue() {
     Case::of(simulation)
         .await
         .says(LimitedBy::ReadyQueue, "fair share")
-        .is_helped_by_its_setting(32)
+        .gains_from_its_setting(32)
         .await;
 }
 
@@ -147,7 +147,7 @@ async fn slots_window_memory_and_local_workers_are_scheduler_admission() {
         Case::of(simulation)
             .await
             .says(LimitedBy::SchedulerAdmission, words)
-            .is_helped_by_its_setting(64)
+            .gains_from_its_setting(64)
             .await;
     }
 }
@@ -162,7 +162,7 @@ async fn a_full_endpoint_is_request_admission_wherever_its_work_waits() {
         Case::of(simulation)
             .await
             .says(LimitedBy::RequestAdmission, words)
-            .is_helped_by_its_setting(16)
+            .gains_from_its_setting(16)
             .await;
     }
 }
@@ -177,7 +177,7 @@ async fn of_two_full_endpoints_the_tighter_is_named() {
     Case::of(simulation)
         .await
         .says(LimitedBy::RequestAdmission, "test/judge")
-        .is_helped_by_its_setting(8)
+        .gains_from_its_setting(8)
         .await;
 }
 
@@ -191,7 +191,7 @@ async fn a_providers_own_limits_are_not_put_down_to_the_cap() {
             .await
             .says(LimitedBy::RequestAdmission, words);
         assert_eq!(case.verdict.setting, None);
-        case.is_helped_by(|simulation| simulation.scripts["a"][limit] = 50.into())
+        case.gains_from(|simulation| simulation.scripts["a"][limit] = 50.into())
             .await;
     }
 }
@@ -207,7 +207,7 @@ async fn an_outage_is_a_cooldown_that_another_model_avoids() {
         .await
         .says(LimitedBy::ProviderCooldown, "another model");
     assert_eq!(case.verdict.setting, None);
-    case.is_helped_by(|simulation| simulation.columns[1]["model_alias"] = "b".into())
+    case.gains_from(|simulation| simulation.columns[1]["model_alias"] = "b".into())
         .await;
 }
 
@@ -219,7 +219,7 @@ async fn repeated_pauses_are_a_cooldown_that_a_lower_cap_avoids() {
     Case::of(simulation)
         .await
         .says(LimitedBy::ProviderCooldown, "Lower `max_parallel_requests`")
-        .is_helped_by_its_setting(8)
+        .gains_from_its_setting(8)
         .await;
 }
 
@@ -229,7 +229,7 @@ async fn with_room_to_spare_the_time_is_the_models_own() {
         .await
         .says(LimitedBy::ProviderExecution, "test/a took 9.00 s a call");
     assert_eq!(case.verdict.setting, None);
-    case.is_helped_by(|simulation| simulation.scripts["a"]["latency"] = 1.into())
+    case.gains_from(|simulation| simulation.scripts["a"]["latency"] = 1.into())
         .await;
 }
 
@@ -239,5 +239,5 @@ async fn a_slow_disk_is_completion() {
     let case = Case::on_disk(simulation, Duration::from_secs(5))
         .await
         .says(LimitedBy::Completion, "waited to be written");
-    case.is_helped_by_its_setting(100).await;
+    case.gains_from_its_setting(100).await;
 }
