@@ -193,12 +193,15 @@ impl ModelRequestExecutor {
     pub fn usage(&self) -> Vec<EndpointUsage> {
         self.endpoints
             .iter()
-            .map(|account| account.usage.lock().clone())
+            .enumerate()
+            .map(|(index, account)| EndpointUsage {
+                mock: self.mock_ledger(index),
+                ..account.usage.lock().clone()
+            })
             .collect()
     }
 
-    /// What the mock saw, if it serves this endpoint.
-    pub fn mock_ledger(&self, endpoint: usize) -> Option<MockLedger> {
+    fn mock_ledger(&self, endpoint: usize) -> Option<MockLedger> {
         let alias = &self
             .resolver
             .endpoints()

@@ -18,9 +18,10 @@ pub struct Budget {
 }
 
 /// One endpoint's traffic, without health checks.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct EndpointUsage {
+    #[serde(flatten)]
     pub key: ProviderModelKey,
     /// Attempts of every kind.
     pub requests: u64,
@@ -34,6 +35,10 @@ pub struct EndpointUsage {
     /// Replies whose tokens are estimated, because the provider gave no count.
     pub replies_without_usage: u64,
     pub truncated: u64,
+    /// What the mock saw, if it serves this endpoint. For benchmarks.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub mock: Option<crate::MockLedger>,
 }
 
 impl EndpointUsage {
@@ -48,6 +53,7 @@ impl EndpointUsage {
             output_tokens: 0,
             replies_without_usage: 0,
             truncated: 0,
+            mock: None,
         }
     }
 

@@ -1,11 +1,14 @@
 //! Admission for one endpoint, as a state machine that does no I/O and reads no clock.
 
+mod events;
+
 use std::collections::HashMap;
 
 use tokio::time::Instant;
 use warpline_core::RequestDomain;
-use warpline_telemetry::{AttemptTag, RequestEventKind as Kind, RequestSnapshot};
+use warpline_telemetry::{AttemptTag, RequestEventKind as Kind};
 
+use self::events::Event;
 use crate::config::{LONGEST_WAIT, RequestAdmissionConfig, RequestAlgorithm};
 use crate::limit::AdaptiveRequestLimitState;
 use crate::policy::Ticket;
@@ -51,14 +54,6 @@ pub(crate) enum Admission {
 pub(crate) enum Effect<W> {
     Event(Event),
     Answer(W, Result<Box<Grant>, RequestDenial>),
-}
-
-pub(crate) struct Event {
-    pub kind: Kind,
-    pub domain: RequestDomain,
-    pub attempt: Option<AttemptTag>,
-    pub reason: Option<&'static str>,
-    pub snapshot: Option<RequestSnapshot>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -387,105 +382,5 @@ impl<W> EndpointState<W> {
             self.note_departure(kind, id, attempt, Some(denial.into()), now);
             self.effects.push(Effect::Answer(caller, Err(denial)));
         }
-    }
-
-    fn note_departure(
-        &mut self,
-        kind: Kind,
-        id: WaiterId,
-        attempt: AttemptTag,
-        reason: Option<&'static str>,
-        now: Instant,
-    ) {
-        self.note(kind, id.lane, Some(attempt), reason, now);
-        if self.queue.waiting(id.lane) == 0 {
-            self.note(Kind::RequestQueueDrained, id.lane, None, None, now);
-        }
-    }
-
-    fn note_limit(&mut self, lane: usize, now: Instant) {
-        for kind in self.domains[lane].limit_events() {
-            self.note(kind, lane, None, None, now);
-        }
-    }
-
-    fn note_denial(
-        &mut self,
-        item: &RequestAdmissionItem,
-        attempt: AttemptTag,
-        denial: RequestDenial,
-    ) {
-        self.note_fault(
-            Kind::RequestAcquireDenied,
-            item.domain,
-            attempt,
-            denial.into(),
-        );
-    }
-
-    pub(crate) fn note_irregular_release(&mut self, grant: &Grant, reason: &'static str) {
-        if let Some(domain) = self
-            .domains
-            .iter_mut()
-            .find(|state| state.domain == grant.domain)
-        {
-            domain.irregular_releases += 1;
-        }
-        self.note_fault(
-            Kind::RequestReleaseDiagnostic,
-            grant.domain,
-            grant.attempt,
-            reason,
-        );
-    }
-
-    fn note_fault(
-        &mut self,
-        kind: Kind,
-        domain: RequestDomain,
-        attempt: AttemptTag,
-        reason: &'static str,
-    ) {
-        let event = Event {
-            kind,
-            domain,
-            attempt: Some(attempt),
-            reason: Some(reason),
-            snapshot: None,
-        };
-        self.effects.push(Effect::Event(event));
-    }
-
-    fn note(
-        &mut self,
-        kind: Kind,
-        lane: usize,
-        attempt: Option<AttemptTag>,
-        reason: Option<&'static str>,
-        now: Instant,
-    ) {
-        let state = &self.domains[lane];
-        let snapshot = RequestSnapshot {
-            static_cap: self.static_cap,
-            effective_max: self.static_cap,
-            current_limit: state.limit(),
-            in_flight: state.in_flight,
-            endpoint_in_flight: self.in_flight(),
-            waiters: self.queue.waiting(lane),
-            cooldown_remaining_seconds: state
-                .blocked_until
-                .map_or(0.0, |until| (until - now).as_secs_f64()),
-            paced: self.rate_binds || state.is_paced(),
-            rate_limit_ceiling: state.rate_limit_ceiling,
-            consecutive_rate_limits: state.consecutive_rate_limits,
-        };
-        let event = Event {
-            kind,
-            domain: state.domain,
-            attempt,
-            reason,
-            snapshot: Some(snapshot),
-        };
-        self.effects.push(Effect::Event(event));
     }
 }

@@ -1,0 +1,119 @@
+//! The events that the state machine leaves for its driver to emit.
+
+use tokio::time::Instant;
+use warpline_core::RequestDomain;
+use warpline_telemetry::{AttemptTag, RequestEventKind as Kind, RequestSnapshot};
+
+use super::{Effect, EndpointState, Grant};
+use crate::queue::WaiterId;
+use crate::{RequestAdmissionItem, RequestDenial};
+
+pub(crate) struct Event {
+    pub kind: Kind,
+    pub domain: RequestDomain,
+    pub attempt: Option<AttemptTag>,
+    pub reason: Option<&'static str>,
+    pub snapshot: Option<RequestSnapshot>,
+}
+
+impl<W> EndpointState<W> {
+    pub(super) fn note_departure(
+        &mut self,
+        kind: Kind,
+        id: WaiterId,
+        attempt: AttemptTag,
+        reason: Option<&'static str>,
+        now: Instant,
+    ) {
+        self.note(kind, id.lane, Some(attempt), reason, now);
+        if self.queue.waiting(id.lane) == 0 {
+            self.note(Kind::RequestQueueDrained, id.lane, None, None, now);
+        }
+    }
+
+    pub(super) fn note_limit(&mut self, lane: usize, now: Instant) {
+        for kind in self.domains[lane].limit_events() {
+            self.note(kind, lane, None, None, now);
+        }
+    }
+
+    pub(super) fn note_denial(
+        &mut self,
+        item: &RequestAdmissionItem,
+        attempt: AttemptTag,
+        denial: RequestDenial,
+    ) {
+        self.note_fault(
+            Kind::RequestAcquireDenied,
+            item.domain,
+            attempt,
+            denial.into(),
+        );
+    }
+
+    pub(crate) fn note_irregular_release(&mut self, grant: &Grant, reason: &'static str) {
+        if let Some(domain) = self
+            .domains
+            .iter_mut()
+            .find(|state| state.domain == grant.domain)
+        {
+            domain.irregular_releases += 1;
+        }
+        self.note_fault(
+            Kind::RequestReleaseDiagnostic,
+            grant.domain,
+            grant.attempt,
+            reason,
+        );
+    }
+
+    fn note_fault(
+        &mut self,
+        kind: Kind,
+        domain: RequestDomain,
+        attempt: AttemptTag,
+        reason: &'static str,
+    ) {
+        let event = Event {
+            kind,
+            domain,
+            attempt: Some(attempt),
+            reason: Some(reason),
+            snapshot: None,
+        };
+        self.effects.push(Effect::Event(event));
+    }
+
+    pub(super) fn note(
+        &mut self,
+        kind: Kind,
+        lane: usize,
+        attempt: Option<AttemptTag>,
+        reason: Option<&'static str>,
+        now: Instant,
+    ) {
+        let state = &self.domains[lane];
+        let snapshot = RequestSnapshot {
+            static_cap: self.static_cap,
+            effective_max: self.static_cap,
+            current_limit: state.limit(),
+            in_flight: state.in_flight,
+            endpoint_in_flight: self.in_flight(),
+            waiters: self.queue.waiting(lane),
+            cooldown_remaining_seconds: state
+                .blocked_until
+                .map_or(0.0, |until| (until - now).as_secs_f64()),
+            paced: self.rate_binds || state.is_paced(),
+            rate_limit_ceiling: state.rate_limit_ceiling,
+            consecutive_rate_limits: state.consecutive_rate_limits,
+        };
+        let event = Event {
+            kind,
+            domain: state.domain,
+            attempt,
+            reason,
+            snapshot: Some(snapshot),
+        };
+        self.effects.push(Effect::Event(event));
+    }
+}
