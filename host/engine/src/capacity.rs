@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroUsize};
+use std::sync::LazyLock;
 
+use sysinfo::{MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 use warpline_core::config::RunConfig;
 use warpline_providers::{Endpoint, ModelRequestExecutor};
 use warpline_task_admission::PolicyKind;
@@ -18,7 +20,8 @@ use warpline_telemetry::{
 use crate::lab::Overrides;
 
 const BUFFER_SIZE: NonZeroU32 = NonZeroU32::new(1000).unwrap();
-const SANDBOX_MEMORY_MB: u64 = 2048;
+/// Where the system does not say how much memory it has.
+const ASSUMED_MEMORY: u64 = 4 << 30;
 const LEAST_TASK_SLOTS: u64 = 1024;
 const LEAST_ROW_GROUPS: u64 = 3;
 
@@ -47,11 +50,34 @@ pub(crate) struct Capacity {
     pub(crate) configured: ConfiguredCapacity,
 }
 
+/// The budget counts all the memory that instances could touch, which is far more than they usually do.
 pub(crate) fn sandbox_memory(config: &RunConfig) -> u64 {
+    static DERIVED_MB: LazyLock<u64> =
+        LazyLock::new(|| (usable_memory().unwrap_or(ASSUMED_MEMORY) >> 20) * 2 / 5);
     config
         .sandbox_memory_mb
-        .map_or(SANDBOX_MEMORY_MB, |megabytes| megabytes.get().into())
+        .map_or_else(|| *DERIVED_MB, |megabytes| megabytes.get().into())
         << 20
+}
+
+/// A container or a Slurm job may have less than the machine.
+fn usable_memory() -> Option<u64> {
+    let (mut system, pid) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[pid]),
+        false,
+        ProcessRefreshKind::nothing(),
+    );
+    let limit = system
+        .process(pid)
+        .and_then(Process::cgroup_limits)
+        .map(|limits| limits.total_memory);
+    limit
+        .into_iter()
+        .chain([system.total_memory()])
+        .filter(|&bytes| bytes > 0)
+        .min()
 }
 
 pub(crate) fn first_share(cap: u64) -> u64 {
@@ -114,7 +140,7 @@ impl Capacity {
             record(
                 sandbox_memory(config),
                 config.sandbox_memory_mb.is_some(),
-                CapacitySource::Default,
+                Environment,
             ),
         );
         let settings = config.request_admission.unwrap_or_default();

@@ -39,7 +39,6 @@ pub struct Progress {
 pub struct ColumnProgress {
     pub name: String,
     pub column_type: String,
-    pub calls_model: bool,
     pub done: u64,
     pub failed: u64,
 }

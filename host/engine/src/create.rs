@@ -130,13 +130,16 @@ impl Run<'_> {
         let groups = (0..dataset.group_count())
             .filter(|&index| !dataset.is_kept(index))
             .map(|index| (index, dataset.group_rows(index)));
+        let count = numbers.end - numbers.start - dataset.kept_rows();
+        // Resuming a finished dataset, as for an export, must not replace the record of the run that made it.
+        let is_recorded = count > 0 || dataset.kept_rows() == 0;
         let execution = Execution {
             pipeline,
             control,
             rows: RowsToMake {
                 run: dataset.run_info().into(),
                 groups: Box::new(groups),
-                count: numbers.end - numbers.start - dataset.kept_rows(),
+                count,
                 end: numbers.end,
                 replace_dropped: options.exact,
             },
@@ -144,11 +147,15 @@ impl Run<'_> {
             sink: dataset.clone(),
             budget: options.budget,
             endpoint_share: options.endpoint_share,
-            telemetry_folder: Some(dataset.folder().to_owned()),
+            telemetry_folder: is_recorded.then(|| dataset.folder().to_owned()),
             trace: options.trace || config.write_scheduler_events || config.async_trace,
         };
-        let write_plan =
-            |plan: &AsyncCapacityPlan| Ok(dataset.write_json(AsyncCapacityPlan::FILE, plan)?);
+        let write_plan = |plan: &AsyncCapacityPlan| {
+            if is_recorded {
+                dataset.write_json(AsyncCapacityPlan::FILE, plan)?;
+            }
+            Ok(())
+        };
         let outcome = execution.run(write_plan).await?;
 
         // The dataset is closed even where the plan cannot be written, so that the journal is flushed.

@@ -74,7 +74,7 @@ impl AsyncTaskScheduler<'_> {
             running_local: self.running_local,
             running_model: self.running.len() as u32 - self.running_local,
             deferred: self.deferred.len() as u32,
-            local_cpu_full: ledger.leased(Local) >= ledger.limit(Local),
+            local_cpu_full: ledger.leased(Local) >= self.capacity.compute_threads as u64,
             row_window_full: waiting_group.is_some(),
             row_groups_open: (self.window.open_groups() + self.writes.len()) as u32,
             row_groups_writing: self.writes.len() as u32,

@@ -146,17 +146,12 @@ impl<'a> AsyncTaskScheduler<'a> {
         } = Layout::new(
             pipeline, capacity, &rows.run, rows.end, telemetry, &endpoints,
         );
-        let progress = pipeline
-            .plan
-            .nodes
-            .iter()
-            .zip(&columns)
-            .map(|(node, column)| ColumnProgress {
-                name: node.name.clone(),
-                column_type: node.column_type.clone(),
-                calls_model: column.calls_model,
-                ..ColumnProgress::default()
-            });
+        let progress = pipeline.plan.nodes.iter().map(|node| ColumnProgress {
+            name: node.name.clone(),
+            column_type: node.column_type.clone(),
+
+            ..ColumnProgress::default()
+        });
         *control.progress.lock() = Progress {
             rows: rows.count,
             columns: progress.collect(),
