@@ -35,7 +35,7 @@ struct Shared {
 }
 
 impl Journal {
-    /// Never blocks. The answer is on disk some 20 ms later.
+    /// Never blocks. Its commit begins within 20 ms, or as soon as the one before it ends.
     pub fn record(&self, key: CallKey, answer: Vec<u8>) {
         self.send(Some(Entry::Answer(key, answer)));
     }

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
@@ -10,8 +10,8 @@ use super::database::{Database, Entry, Mode, SqliteContext};
 use super::{Journal, Shared};
 use crate::error::{IoContext, Result, StoreError};
 
-/// How long an entry waits for others to share its commit.
-const GATHERING: Duration = Duration::from_millis(20);
+/// Commits begin at least this far apart, so that many entries share one.
+const COMMIT_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The journal's one writing thread. Dropping it commits what is queued.
 #[derive(Debug)]
@@ -67,11 +67,13 @@ fn write_until_closed(
     let Shared { path, database, .. } = &*journal.0;
     // Entries stay here when a commit fails, in case the next one finds room on the disk.
     let mut unwritten = Vec::new();
+    let mut next_commit = Instant::now();
     loop {
         let mut closing = true;
         if let Ok(Some(first)) = entries.recv() {
             unwritten.push(first);
-            thread::park_timeout(GATHERING);
+            thread::park_timeout(next_commit.saturating_duration_since(Instant::now()));
+            next_commit = Instant::now() + COMMIT_INTERVAL;
             closing = entries
                 .try_iter()
                 .any(|entry| entry.map(|entry| unwritten.push(entry)).is_none());
