@@ -14,6 +14,7 @@ pub(super) struct Slots {
     pub limit: u32,
     /// Up to here the limit returns quickly. Beyond, it probes rarely.
     known_good: u32,
+    known_good_before_burst: u32,
     step: u32,
     failed_raises: u32,
     raised_at: Option<Instant>,
@@ -46,6 +47,7 @@ impl Slots {
         Self {
             limit: load.limit,
             known_good,
+            known_good_before_burst: known_good,
             step: 1,
             failed_raises: 0,
             raised_at: None,
@@ -113,7 +115,7 @@ impl Slots {
         if !(fell || rose) || since_first < 2 {
             return true;
         }
-        let has_stood = since_first >= 4 * (u64::from(wall) + PLENTY);
+        let has_stood = since_first >= 3 * (u64::from(wall) + PLENTY);
         if has_stood {
             self.start_over(mark);
             self.reopened = false;
@@ -141,6 +143,7 @@ impl Slots {
                 0
             };
             self.verdict_time /= 2;
+            self.known_good_before_burst = self.known_good;
         }
         self.verdict_time = self
             .verdict_time
@@ -149,11 +152,18 @@ impl Slots {
         self.limit = self.limit.min(load.in_flight).max(1);
         (self.step, self.raised_at, self.climbing) = (config.increase_step, None, false);
         if load.in_flight == 0 {
+            // An outage says nothing about the number of slots.
+            self.known_good = self.known_good.max(self.known_good_before_burst);
             let pause = refusal
                 .delay
                 .unwrap_or_else(|| self.poll_gap(config, refusal, load.now));
             (self.failed_raises, self.successes_until_raise, self.pause) = (0, 0, Duration::ZERO);
             self.next_raise = load.now + pause + self.verdict_time;
+            if refusal.delay.is_some() && !self.reopened {
+                // The provider has said when it is back, so there is no need to feel the way from 1.
+                self.limit = (self.known_good / 4).max(1);
+                self.step = self.limit;
+            }
             return Some(pause);
         }
         // Where each refusal costs a pause, trying again is too dear, unless all slots are busy anyway.

@@ -215,14 +215,11 @@ fn work_resumes_at_full_width_after_an_outage() {
         let grid = unlimited(&[64])
             .chain(with_slots(&[24]))
             .filter(|scenario| scenario.latency > 0.1);
-        assert_goal(
-            grid.map(|scenario| Scenario {
-                outage: Some((from * scenario.latency, from * scenario.latency + 6.0)),
-                retry_after,
-                ..scenario
-            })
-            .filter(|scenario| scenario.slots.is_none() || !retry_after),
-        );
+        assert_goal(grid.map(|scenario| Scenario {
+            outage: Some((from * scenario.latency, from * scenario.latency + 6.0)),
+            retry_after,
+            ..scenario
+        }));
     }
 }
 
