@@ -1,7 +1,7 @@
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{fs, io};
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
@@ -54,19 +54,17 @@ impl Builder {
         );
         let component = self.replace(&project.name()?, |draft| {
             let program = Path::new(tool.get_program()).display().to_string();
-            let output = tool
+            let status = tool
                 .arg("-o")
                 .arg(draft)
                 .current_dir(&project.folder)
-                .stderr(io::stderr())
-                .output()
+                // The tool's own backtrace would bury the plugin's.
+                .env("RUST_BACKTRACE", "0")
+                // It would name the draft there.
+                .stdout(Stdio::null())
+                .status()
                 .with_context(|| format!("cannot run {program}"))?;
-            // On success, the tools only name the draft here.
-            let said = String::from_utf8_lossy(&output.stdout);
-            ensure!(
-                output.status.success(),
-                "{program} could not build {source}\n{said}"
-            );
+            ensure!(status.success(), "{program} could not build {source}");
             Ok(())
         })?;
         Ok(vec![component])
