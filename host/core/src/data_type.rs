@@ -4,6 +4,9 @@ use chrono::{NaiveDate, NaiveDateTime};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+/// A float holds every integer up to this size.
+pub(crate) const EXACT_INTEGERS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+
 /// The type of a column. Values are JSON in memory, and every type admits null.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -72,7 +75,6 @@ impl DataType {
     /// Gives `value` this type's one form, without loss: `2` becomes `2.0` in a float and `2.0`
     /// becomes `2` in an integer. An object keeps the fields that it has.
     pub fn conform(&self, value: Value) -> Result<Value, Mismatch> {
-        const EXACT_INTEGERS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
         match (self, value) {
             (Self::Json, value)
             | (_, value @ Value::Null)

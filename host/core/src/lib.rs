@@ -30,4 +30,4 @@ pub use problem::{Problem, Step, decode};
 pub use resource::{ProviderModelKey, RequestDomain, RequestResourceKey};
 pub use row::{Random, RowId, RowRef, RowTable, RunInfo};
 pub use schema::{Destination, StoredColumn};
-pub use text::{excerpt, printable};
+pub use text::{excerpt, printable, root_cause};

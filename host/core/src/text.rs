@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::error::Error;
 
 /// Escapes control characters other than line feeds, so that outside text cannot drive a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -28,6 +29,14 @@ pub fn excerpt(text: &str, chars: usize) -> String {
         line.push('…');
     }
     printable(&line).into_owned()
+}
+
+/// The deepest of an error's causes, which says the most.
+pub fn root_cause(mut error: &(dyn Error + 'static)) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
 }
 
 #[cfg(test)]

@@ -1,8 +1,7 @@
 use std::sync::Arc;
 
-use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
 use serde_json::Value;
+use warpline_core::config::inline_schema;
 use warpline_core::{ColumnSpec, ColumnType, Generator, JobContext, Problem};
 
 use crate::{Tools, chat, embedding, expression, image, validation};
@@ -37,34 +36,38 @@ pub fn column_types(tools: Tools) -> Vec<Arc<dyn ColumnType>> {
     vec![
         column_type(
             "expression",
-            schema_of::<expression::Keys>,
+            inline_schema::<expression::Keys>,
             expression::build,
         ),
         column_type(
             "llm-text",
-            schema_of::<Keys<TextKeys>>,
+            inline_schema::<Keys<TextKeys>>,
             chat::build::<TextKeys>,
         ),
         column_type(
             "llm-code",
-            schema_of::<Keys<CodeKeys>>,
+            inline_schema::<Keys<CodeKeys>>,
             chat::build::<CodeKeys>,
         ),
         column_type(
             "llm-structured",
-            schema_of::<Keys<StructuredKeys>>,
+            inline_schema::<Keys<StructuredKeys>>,
             chat::build::<StructuredKeys>,
         ),
         column_type(
             "llm-judge",
-            schema_of::<Keys<JudgeKeys>>,
+            inline_schema::<Keys<JudgeKeys>>,
             chat::build::<JudgeKeys>,
         ),
-        column_type("embedding", schema_of::<embedding::Keys>, embedding::build),
-        column_type("image", schema_of::<image::Keys>, image::build),
+        column_type(
+            "embedding",
+            inline_schema::<embedding::Keys>,
+            embedding::build,
+        ),
+        column_type("image", inline_schema::<image::Keys>, image::build),
         column_type(
             "validation",
-            schema_of::<validation::Keys>,
+            inline_schema::<validation::Keys>,
             validation::build,
         ),
     ]
@@ -87,15 +90,4 @@ impl ColumnType for BuiltIn {
             tools: &self.tools,
         })
     }
-}
-
-/// Without references, so that it can be placed inside the job file's schema.
-pub(crate) fn schema_of<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|settings| {
-        settings.inline_subschemas = true;
-        settings.meta_schema = None;
-    });
-    let mut schema = settings.into_generator().into_root_schema_for::<T>();
-    schema.remove("title");
-    schema.to_value()
 }

@@ -1,10 +1,9 @@
 //! HTTP to services other than models: tool servers, remote validators and image hosts.
 
-use std::error::Error;
 use std::time::Duration;
 
 use reqwest::{Client, Response, Url};
-use warpline_core::{Problem, excerpt};
+use warpline_core::{Problem, excerpt, root_cause};
 
 pub(crate) fn client() -> Result<Client, String> {
     Client::builder().build().map_err(describe)
@@ -41,12 +40,7 @@ pub(crate) async fn read_body(
     Ok(body)
 }
 
-/// The deepest cause, which says the most, and never the address, which may hold a secret.
+/// Leaves out the address, which may hold a secret.
 pub(crate) fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
-    excerpt(
-        &causes.last().map(ToString::to_string).unwrap_or_default(),
-        200,
-    )
+    excerpt(&root_cause(&error.without_url()), 200)
 }

@@ -5,23 +5,10 @@ use std::path::PathBuf;
 use crate::JobError;
 use crate::document::Document;
 
-pub(crate) struct Home(Option<PathBuf>);
+/// Without a folder, it holds no file.
+pub(crate) struct Home(pub(crate) Option<PathBuf>);
 
 impl Home {
-    pub(crate) fn from_environment() -> Self {
-        let chosen = std::env::var_os("DATA_DESIGNER_HOME").filter(|folder| !folder.is_empty());
-        Self(
-            chosen
-                .map(PathBuf::from)
-                .or_else(|| Some(std::env::home_dir()?.join(".data-designer"))),
-        )
-    }
-
-    /// A home that holds no file.
-    pub(crate) fn none() -> Self {
-        Self(None)
-    }
-
     pub(crate) fn providers(&self) -> Result<Document, JobError> {
         self.read_or(
             "model_providers.yaml",

@@ -8,15 +8,16 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use url::Url;
-use warpline_core::config::RunConfig;
+use warpline_core::config::{RunConfig, home_folder};
 use warpline_core::{ColumnSpec, JobContext, Problem, decode};
 
 use crate::column::{self, Column};
 use crate::document::Document;
 use crate::error::{Faults, JobError};
 use crate::home::Home;
-use crate::models::{Models, Providers};
+use crate::models::Models;
 use crate::processor::Processor;
+use crate::providers::Providers;
 use crate::run_config;
 
 pub(crate) const WRAPPER: &str = "data_designer";
@@ -76,7 +77,7 @@ impl Job {
     /// Reads the files, and those of `$DATA_DESIGNER_HOME` that the job needs. It blocks, and a URL
     /// must be loaded outside an async runtime.
     pub fn load(files: &JobFiles) -> Result<Self, JobError> {
-        let home = Home::from_environment();
+        let home = Home(home_folder());
         let url = files.job.to_str().and_then(|text| Url::parse(text).ok());
         let (job, folder) = match url.filter(|url| matches!(url.scheme(), "http" | "https")) {
             Some(url) => (Document::download(url), None),
@@ -100,7 +101,7 @@ impl Job {
     /// A job that reads no settings file. `providers` is a list or `{providers: [...]}`, and null
     /// means the defaults, as it does for `run_config`. Paths start at the working directory.
     pub fn from_values(job: Value, providers: Value, run_config: Value) -> Result<Self, JobError> {
-        let home = Home::none();
+        let home = Home(None);
         let providers = match providers {
             Value::Null => home.providers(),
             Value::Array(list) => Ok(Document::of_value("providers", json!({"providers": list}))),
@@ -157,7 +158,7 @@ impl Job {
         let mcp_providers = faults.keep(if has(&sections.tool_configs) {
             home.mcp_providers()
         } else {
-            Home::none().mcp_providers()
+            Home(None).mcp_providers()
         });
         if has(&sections.profilers) {
             warnings.push("`profilers` is not supported, so no model writes a report on the judges' scores; the dataset is the same without it".into());
@@ -247,5 +248,48 @@ fn read_sections(job: &Value) -> Result<Sections, Problem> {
                 .fix("split it")
                 .at("columns"),
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn the_stored_job_holds_no_tool_servers_secret() {
+        let folder = tempfile::tempdir().unwrap();
+        let servers = json!({"providers": [
+            {"name": "web", "endpoint": "http://127.0.0.1:1/mcp", "api_key": "hunter2"},
+            {"name": "child", "command": "server", "env": {"KEY": "hunter2"}},
+        ]});
+        fs::write(
+            folder.path().join("mcp_providers.yaml"),
+            servers.to_string(),
+        )
+        .unwrap();
+        let job = json!({
+            "model_configs": [{"alias": "m", "model": "m", "provider": "mock"}],
+            "tool_configs": [{"tool_alias": "all", "providers": ["web", "child"]}],
+            "columns": [{"name": "a", "column_type": "llm-text", "model_alias": "m", "prompt": "Hi", "tool_alias": "all"}],
+        });
+        let document = |value| Ok(Document::of_value("file", value));
+        let home = Home(Some(folder.path().into()));
+        let job = Job::assemble(
+            document(job),
+            document(Value::Null),
+            document(Value::Null),
+            &home,
+            folder.path(),
+        );
+        let plan = job
+            .unwrap()
+            .plan(&[], &|_, _| Err(Problem::new("no plugin")));
+        let stored = plan.unwrap().builder_config.to_string();
+        assert!(
+            stored.contains("child") && !stored.contains("hunter2"),
+            "{stored}"
+        );
     }
 }

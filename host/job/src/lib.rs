@@ -9,6 +9,7 @@ mod job;
 mod models;
 mod plan;
 mod processor;
+mod providers;
 mod run_config;
 mod schema;
 

@@ -1,12 +1,11 @@
 //! A keep-alive HTTP/1.1 pool that adds no cap, retry or redirect of its own.
 
-use std::error::Error;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Method, Request, StatusCode, Url};
-use warpline_core::Reason;
+use warpline_core::{Reason, root_cause};
 
 use crate::fault::{Fault, FaultKind};
 
@@ -116,12 +115,4 @@ fn connection_fault(error: reqwest::Error, url: &Url) -> Fault {
         Fault::new(transient, format!("the connection to {origin} broke"))
     };
     fault.detail(cause)
-}
-
-fn root_cause(error: &reqwest::Error) -> String {
-    let mut cause: &dyn Error = error;
-    while let Some(source) = cause.source() {
-        cause = source;
-    }
-    cause.to_string()
 }

@@ -1,9 +1,9 @@
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use strum::VariantArray;
+use warpline_core::config::inline_schema;
 use warpline_core::{ColumnSpec, Problem, decode};
 
 use crate::kinds::SamplerType;
@@ -46,18 +46,6 @@ impl SamplerConfig {
         schema["allOf"] = SamplerType::VARIANTS.iter().map(for_type).collect();
         schema
     }
-}
-
-/// A schema without references, which can be placed inside another.
-pub(crate) fn inline_schema<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::default().with(|settings| {
-        settings.inline_subschemas = true;
-        settings.meta_schema = None;
-    });
-    settings
-        .into_generator()
-        .into_root_schema_for::<T>()
-        .to_value()
 }
 
 /// The job's columns, for a sampler that refers to another.

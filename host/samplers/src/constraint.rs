@@ -4,10 +4,11 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
+use warpline_core::config::inline_schema;
 use warpline_core::{Cell, DataType, Problem, decode};
 
 use crate::column::unformatted;
-use crate::config::{Peers, SamplerConfig, inline_schema};
+use crate::config::{Peers, SamplerConfig};
 use crate::kinds::{Draw, Family};
 use crate::number::{Number, Span};
 use crate::sampler::Sampler;

@@ -50,10 +50,5 @@ impl Sandbox {
 
 /// The JSON Schema of one entry of a job's `plugins`, without references.
 pub fn plugin_entry_schema() -> Value {
-    let settings = schemars::generate::SchemaSettings::default().with(|settings| {
-        settings.inline_subschemas = true;
-        settings.meta_schema = None;
-    });
-    let generator = settings.into_generator();
-    generator.into_root_schema_for::<plugin::Entry>().to_value()
+    warpline_core::config::inline_schema::<plugin::Entry>()
 }

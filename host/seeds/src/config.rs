@@ -1,6 +1,5 @@
 use std::ops::Range;
 
-use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, schema_for};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -17,19 +16,6 @@ pub(crate) struct SeedConfig {
     #[serde(default)]
     pub(crate) sampling_strategy: Strategy,
     pub(crate) selection_strategy: Option<Selection>,
-}
-
-impl SeedConfig {
-    pub(crate) fn schema() -> Value {
-        let settings = SchemaSettings::default().with(|settings| {
-            settings.inline_subschemas = true;
-            settings.meta_schema = None;
-        });
-        settings
-            .into_generator()
-            .into_root_schema_for::<Self>()
-            .to_value()
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]

@@ -2,6 +2,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use serde_json::Value;
+use warpline_core::config::inline_schema;
 use warpline_core::{
     Batch, BoxFuture, Cell, CellResult, DataType, Description, Failure, Generator, Output, Problem,
     Reason, Recovery, decode,
@@ -48,7 +49,7 @@ impl Seed {
 
     /// The JSON Schema of a job's `seed_config`.
     pub fn config_schema() -> Value {
-        SeedConfig::schema()
+        inline_schema::<SeedConfig>()
     }
 
     /// How many records it has, after any selection.

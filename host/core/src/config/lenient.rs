@@ -6,6 +6,7 @@ use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{Deserializer, Error as _, Expected, IntoDeserializer, Visitor};
 use serde_json::{Error, Map, Number, Value};
 
+use crate::data_type::EXACT_INTEGERS;
 use crate::excerpt;
 
 const TEXT: &str = "text";
@@ -24,7 +25,6 @@ impl Lenient {
     }
 
     fn whole_number(&self) -> Option<Number> {
-        const EXACT_INTEGERS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
         let number = self.number()?;
         match number.as_f64() {
             Some(float) if float.fract() == 0.0 && float.abs() < EXACT_INTEGERS => {

@@ -1,13 +1,17 @@
 //! The settings that users give for models, providers and runs.
 
+mod home;
 mod lenient;
 mod model;
 mod provider;
 mod run;
 mod sampled;
+mod schema;
 
+pub use home::home_folder;
 pub(crate) use lenient::Lenient;
 pub use model::{EncodingFormat, GenerationType, InferenceParameters, ModelConfig};
 pub use provider::{ApiKey, ProviderConfig, ProviderType};
 pub use run::{RenderingEngine, RequestAdmissionSettings, RunConfig};
 pub use sampled::Sampled;
+pub use schema::inline_schema;

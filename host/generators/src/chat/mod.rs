@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use warpline_core::config::GenerationType;
+use warpline_core::config::{GenerationType, inline_schema};
 use warpline_core::model::{Block, Message};
 use warpline_core::{Cell, CellResult, DataType, Field, Output, Problem, decode};
 
@@ -20,7 +20,7 @@ pub(crate) use self::form::{CodeKeys, StructuredKeys, TextKeys};
 use self::form::{Form, IntoForm};
 pub(crate) use self::judge::JudgeKeys;
 use self::trace::Trace;
-use crate::built_in::{Built, Column, schema_of};
+use crate::built_in::{Built, Column};
 use crate::media::{Context, ContextKeys};
 use crate::model_column::{Asks, ModelColumn, Prompt, describe};
 
@@ -54,7 +54,7 @@ struct SharedKeys {
 impl<Own: DeserializeOwned + JsonSchema> Keys<Own> {
     /// serde's own flattening would lose the path to a fault, and let unknown keys through.
     fn decode(keys: &Value) -> Result<Self, Problem> {
-        let schema = schema_of::<Self>();
+        let schema = inline_schema::<Self>();
         fn names(object: &Value) -> impl Iterator<Item = &String> {
             object.as_object().into_iter().flat_map(|map| map.keys())
         }

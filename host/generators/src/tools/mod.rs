@@ -10,11 +10,11 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
+use warpline_core::config::inline_schema;
 use warpline_core::{Problem, decode};
 
 use self::server::Server;
 pub(crate) use self::set::ToolSet;
-use crate::built_in::schema_of;
 use crate::http;
 
 const USUAL_TURNS: u32 = 5;
@@ -41,7 +41,7 @@ struct ServersFile {
 }
 
 pub fn tool_configs_schema() -> Value {
-    schema_of::<Option<Vec<ToolConfig>>>()
+    inline_schema::<Option<Vec<ToolConfig>>>()
 }
 
 /// A job's tool aliases. No server is reached until a column that uses one starts.

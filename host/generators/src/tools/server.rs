@@ -17,7 +17,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 use warpline_core::config::ApiKey;
 use warpline_core::model::Tool;
-use warpline_core::{Problem, decode, excerpt};
+use warpline_core::{Problem, decode, excerpt, root_cause};
 
 use crate::http;
 
@@ -144,9 +144,8 @@ impl Server {
     }
 
     /// Leaves out the address, which may hold a secret.
-    pub(super) fn describe(&self, error: &dyn std::error::Error) -> String {
-        let causes = std::iter::successors(Some(error), |&cause| cause.source());
-        let mut cause = causes.last().map(ToString::to_string).unwrap_or_default();
+    pub(super) fn describe(&self, error: &(dyn std::error::Error + 'static)) -> String {
+        let mut cause = root_cause(error);
         if let Transport::Http { endpoint, .. } = &self.transport {
             cause = cause.replace(endpoint.as_str(), "its endpoint");
         }

@@ -1,13 +1,12 @@
 //! The text of a file or a URL.
 
-use std::error::Error;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 use std::time::Duration;
 
 use url::Url;
-use warpline_core::Problem;
+use warpline_core::{Problem, root_cause};
 
 const LARGEST_MB: u64 = 16;
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(30);
@@ -22,10 +21,8 @@ pub(super) fn download(url: Url) -> Result<String, Problem> {
         .build()
         .and_then(|client| client.get(url).send()?.error_for_status())
         .map_err(|error| {
-            let error = error.without_url();
-            let cause =
-                std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
-            Problem::new(format!("cannot download it: {}", cause.unwrap_or(&error)))
+            let cause = root_cause(&error.without_url());
+            Problem::new(format!("cannot download it: {cause}"))
                 .fix("check the address, or save the file and give its path")
         })?;
     let media_type = reply.headers().get(reqwest::header::CONTENT_TYPE);

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use url::Url;
 use warpline_core::config::{InferenceParameters, ModelConfig};
 use warpline_core::{Destination, StoredColumn};
 
 use super::draft::Draft;
+use super::secrets::forget_secrets;
 use super::{Origin, PlanNode};
 use crate::Job;
 use crate::job::WRAPPER;
@@ -20,14 +20,6 @@ const PACE_KEYS: [&str; 5] = [
     "timeout_sec",
     "max_retries",
     "retry_backoff",
-];
-const SECRET_KEYS: [&str; 6] = [
-    "api_key",
-    "api-key",
-    "x-api-key",
-    "authorization",
-    "token",
-    "password",
 ];
 
 /// The job's sections, with the models that it may have taken from the home folder, and no secret.
@@ -143,27 +135,6 @@ fn without_pace(model: &ModelConfig) -> Value {
         .filter(|(_, value)| !value.is_null())
         .collect();
     json!([model.alias, model.model, model.provider, set])
-}
-
-/// Empties the keys that hold credentials, and takes credentials out of addresses.
-fn forget_secrets(holder: &mut Value) {
-    let is_secret = |key: &str| {
-        SECRET_KEYS
-            .iter()
-            .any(|secret| key.eq_ignore_ascii_case(secret))
-    };
-    for (key, value) in holder.as_object_mut().into_iter().flatten() {
-        if is_secret(key) {
-            *value = Value::Null;
-        } else if key.starts_with("endpoint")
-            && let Some(url) = value.as_str().and_then(|text| Url::parse(text).ok())
-            && (url.query().is_some() || url.authority().contains('@'))
-        {
-            *value = format!("{}{}", url.origin().ascii_serialization(), url.path()).into();
-        } else if key.contains("headers") {
-            forget_secrets(value);
-        }
-    }
 }
 
 fn sha256(value: &Value) -> String {

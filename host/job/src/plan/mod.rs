@@ -4,6 +4,7 @@ mod draft;
 mod identity;
 mod layout;
 mod order;
+mod secrets;
 mod skip;
 mod transform;
 
@@ -18,7 +19,7 @@ use warpline_core::{ColumnType, Destination, Generator, JobContext, Problem, Ste
 
 use crate::document::Document;
 use crate::error::Faults;
-use crate::models::Providers;
+use crate::providers::Providers;
 use crate::{Job, JobError};
 use draft::{Draft, SEED_TYPE};
 use identity::Identity;

@@ -15,9 +15,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub(crate) use time::REFERENCE_KEY;
+use warpline_core::config::inline_schema;
 use warpline_core::{Cell, DataType, Failure, Problem, Random, decode};
 
-use crate::config::{Peers, inline_schema};
+use crate::config::Peers;
 use crate::convert::Conversion;
 use crate::number::{Number, Span};
 

@@ -2,6 +2,7 @@ use rand::RngExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
+use uuid::{Builder, Uuid};
 use warpline_core::{Cell, DataType, Failure, Problem, Random};
 
 use super::{Draw, Params, Setting};
@@ -27,33 +28,23 @@ impl Draw for UuidParams {
     }
 
     fn draw(&self, _: Cell<'_>, random: &mut Random) -> Result<Value, Failure> {
-        let alphabet = if self.uppercase {
-            b"0123456789ABCDEF"
+        let (id, mut buffer) = (version_4(random).simple(), Uuid::encode_buffer());
+        let digits = if self.uppercase {
+            id.encode_upper(&mut buffer)
         } else {
-            b"0123456789abcdef"
+            id.encode_lower(&mut buffer)
         };
-        let length = if self.short_form { 8 } else { 32 };
-        let prefix = self.prefix.as_deref().unwrap_or_default();
-        let mut text = String::with_capacity(prefix.len() + length);
-        text.push_str(prefix);
-        for byte in &version_4(random).to_be_bytes()[..length / 2] {
-            text.extend(
-                [byte >> 4, byte & 0xf].map(|digit| char::from(alphabet[usize::from(digit)])),
-            );
-        }
-        Ok(text.into())
+        let digits = if self.short_form {
+            &digits[..8]
+        } else {
+            digits
+        };
+        Ok([self.prefix.as_deref().unwrap_or_default(), digits]
+            .concat()
+            .into())
     }
 }
 
-pub(super) fn dashed(random: &mut Random) -> String {
-    let mut text = format!("{:032x}", version_4(random));
-    for place in [20, 16, 12, 8] {
-        text.insert(place, '-');
-    }
-    text
-}
-
-/// Random but for the version and variant bits of RFC 9562.
-fn version_4(random: &mut Random) -> u128 {
-    random.random::<u128>() & !(0xf << 76 | 0b11 << 62) | 4 << 76 | 0b10 << 62
+pub(super) fn version_4(random: &mut Random) -> Uuid {
+    Builder::from_random_bytes(random.random::<u128>().to_be_bytes()).into_uuid()
 }

@@ -10,7 +10,7 @@ use reqwest::redirect;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
-use warpline_core::{Failure, Reason, Recovery, excerpt};
+use warpline_core::{Failure, Reason, Recovery, excerpt, root_cause};
 use wasmtime::Result;
 use wasmtime::component::Resource;
 
@@ -174,10 +174,7 @@ fn not_granted(url: &Url) -> String {
 
 /// The innermost cause, which holds no URL and so none of the secrets that a query may.
 fn cause(error: &reqwest::Error) -> String {
-    let causes = std::iter::successors(error.source(), |&cause| cause.source());
-    causes
-        .last()
-        .map_or("no response".into(), ToString::to_string)
+    error.source().map_or("no response".into(), root_cause)
 }
 
 impl State {

@@ -1,6 +1,5 @@
 //! Datasets on the Hugging Face Hub.
 
-use std::error::Error;
 use std::fs::File;
 use std::io::{self, Seek};
 use std::time::Duration;
@@ -10,7 +9,8 @@ use reqwest::blocking::{Client, Response};
 use reqwest::{StatusCode, Url, header};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use warpline_core::Problem;
+use warpline_core::config::ApiKey;
+use warpline_core::{Problem, root_cause};
 
 use super::bad_wildcard;
 use crate::formats::Format;
@@ -84,23 +84,15 @@ impl Hub {
     }
 
     fn token(&self, is_public_hub: bool) -> Result<Option<String>, Problem> {
-        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let is_name = |text: &str| {
-            text.contains('_')
-                && text
-                    .bytes()
-                    .all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
-        };
         match self.token.as_deref().map(str::trim) {
             // The user's own token must not go to whatever address a job file names.
-            None | Some("") => Ok(variable("HF_TOKEN").filter(|_| is_public_hub)),
-            Some(token) => match variable(token) {
-                None if is_name(token) => Err(Problem::new(format!(
-                    "the environment variable `{token}` is not set"
-                ))
-                .fix("set it to a Hugging Face token")),
-                value => Ok(value.or_else(|| Some(token.into()))),
-            },
+            None | Some("") => Ok(std::env::var("HF_TOKEN")
+                .ok()
+                .filter(|token| is_public_hub && !token.is_empty())),
+            Some(token) => ApiKey::from(token)
+                .resolve()
+                .map(Some)
+                .map_err(|problem| problem.fix("set it to a Hugging Face token")),
         }
     }
 }
@@ -259,11 +251,7 @@ fn next_page(response: &Response) -> Option<Url> {
 
 /// Leaves out the address, which after a redirect carries a signature.
 fn request_failed(error: reqwest::Error) -> Problem {
-    let error = error.without_url();
-    let root = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
-    Problem::new(format!(
-        "the request to the hub failed: {}",
-        root.unwrap_or(&error)
-    ))
-    .fix("check `endpoint`, the network and any proxy")
+    let cause = root_cause(&error.without_url());
+    Problem::new(format!("the request to the hub failed: {cause}"))
+        .fix("check `endpoint`, the network and any proxy")
 }

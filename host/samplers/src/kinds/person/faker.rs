@@ -135,7 +135,7 @@ impl Draw for Faker {
         let age = random.random_range(self.ages.clone());
         let (education, has_degree) = *pick(&EDUCATION_LEVELS, random);
         let values: [Value; FIELDS.len()] = [
-            uuid::dashed(random).into(),
+            uuid::version_4(random).to_string().into(),
             locale.name.into(),
             one_of(first_names, random),
             one_of(&locale.last_names, random),

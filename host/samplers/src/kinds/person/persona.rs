@@ -8,6 +8,7 @@ use rand::RngExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use warpline_core::config::home_folder;
 use warpline_core::{Cell, DataType, Failure, Field, Problem, Random, Reason, Recovery};
 use warpline_seeds::Table;
 
@@ -146,17 +147,12 @@ impl Params for PersonaParams {
 
 /// Where `data-designer download personas` puts the set.
 fn downloaded_set(locale: &str) -> Result<PathBuf, Problem> {
-    let folder = |variable| {
-        env::var_os(variable)
-            .filter(|value| !value.is_empty())
-            .map(PathBuf::from)
-    };
-    let home = || {
-        folder("DATA_DESIGNER_HOME")
-            .unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".data-designer"))
-    };
-    let assets = folder("DATA_DESIGNER_MANAGED_ASSETS_PATH")
-        .unwrap_or_else(|| home().join("managed-assets"));
+    let chosen =
+        env::var_os("DATA_DESIGNER_MANAGED_ASSETS_PATH").filter(|folder| !folder.is_empty());
+    let assets = chosen.map_or_else(
+        || home_folder().unwrap_or_default().join("managed-assets"),
+        PathBuf::from,
+    );
     let path = assets.join("datasets").join(format!("{locale}.parquet"));
     if path.is_file() {
         return Ok(path);
