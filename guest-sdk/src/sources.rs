@@ -24,13 +24,13 @@ const RUST: &[(&str, &str)] = files![
     "src/testing.rs",
 ];
 
-/// The Rust SDK as a crate that stands alone, by path, with the contract's crate under `wit/`.
+/// The Rust SDK as a crate that stands alone, by path, with the contract's crate under `contract/`.
 pub fn rust() -> impl Iterator<Item = (String, &'static str)> {
     let own = [("Cargo.toml", include_str!("../standalone.toml"))];
     let own = own.into_iter().chain(RUST.iter().copied());
     let contract = warpline_wit::SOURCES.iter();
     own.map(|(path, text)| (path.to_owned(), text))
-        .chain(contract.map(|(path, text)| (format!("wit/{path}"), *text)))
+        .chain(contract.map(|(path, text)| (format!("contract/{path}"), *text)))
 }
 
 /// The Python SDK, by path under `python/`.
