@@ -119,6 +119,11 @@ impl<W> TaskAdmission<W> {
         self.queue.peek(selection)
     }
 
+    /// When [`select`](Self::select) is blocked, the task that is next once a slot is free.
+    pub fn next_in_turn(&self) -> Option<&SchedulableTask<W>> {
+        self.peek(self.queue.select_next()?)
+    }
+
     pub fn admit(&mut self, selection: QueueSelection, now: Duration) -> AdmissionStep<W> {
         let lease = match self
             .controller

@@ -11,6 +11,7 @@ mod queue;
 mod resource;
 mod task;
 mod tracker;
+mod turns;
 
 pub use admission::{AdmissionStep, Blocked, TaskAdmission, TaskAdmissionConfig};
 pub use controller::{ReleaseResult, TaskAdmissionController, TaskAdmissionLease};

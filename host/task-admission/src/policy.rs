@@ -222,7 +222,7 @@ fn share(
     if total_weight <= weight {
         return ledger.limit(resource);
     }
-    (u128::from(ledger.limit(resource)) * u128::from(weight) / u128::from(total_weight)) as u64
+    ledger.limit(resource).saturating_mul(weight) / total_weight
 }
 
 /// How much of `amount` would lie past `bound`. A group's first task never does, so no weight starves it.

@@ -8,16 +8,17 @@
 //! that wait for the same resource share a shelf, which shuts and opens as one.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
+use crate::turns::{Turn, Turns};
 use crate::{
     GroupId, LaneId, Rank, SchedulableTask, SchedulerResourceKey, TaskAdmissionConfig, TaskId,
 };
 
-/// The virtual time of one task at weight 1. A run would need 2^96 tasks to overflow.
-const TURN: u128 = 1 << 32;
+/// The virtual time of one task at weight 1. A run would need 2^44 tasks to overflow.
+const TURN: u64 = 1 << 20;
 
 #[derive(Debug)]
 pub struct FairTaskQueue<W> {
@@ -36,10 +37,10 @@ pub struct QueueView {
     /// One for each resource. A lane that was never blocked is on the one for task slots.
     shelves: Vec<Shelf>,
     /// The first lane of each open shelf.
-    heads: BTreeSet<Turn>,
-    yielding: BTreeSet<Turn>,
-    held: BTreeSet<Turn>,
-    now: u128,
+    heads: Turns,
+    yielding: Turns,
+    held: Turns,
+    now: u64,
     version: u64,
 }
 
@@ -62,13 +63,6 @@ pub(crate) enum Place {
 
 const UNBLOCKED: Place = Place::Shelf(SchedulerResourceKey::Submission);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Turn {
-    time: u128,
-    rank: Rank,
-    lane: LaneId,
-}
-
 #[derive(Debug)]
 struct LaneState {
     group: GroupId,
@@ -82,7 +76,7 @@ struct LaneState {
 #[derive(Debug)]
 struct GroupState {
     weight: u32,
-    time: u128,
+    time: u64,
     queued: usize,
     lanes: Vec<LaneId>,
     /// By resource: how many of its lanes have a task queued for it.
@@ -92,7 +86,7 @@ struct GroupState {
 #[derive(Clone, Debug, Default)]
 struct Shelf {
     shut: bool,
-    lanes: BTreeSet<Turn>,
+    lanes: Turns,
 }
 
 impl<W> FairTaskQueue<W> {
@@ -188,9 +182,9 @@ impl QueueView {
             queued_weight: vec![0; resources],
             queued_by_resource: vec![0; resources],
             shelves: vec![Shelf::default(); resources],
-            heads: BTreeSet::new(),
-            yielding: BTreeSet::new(),
-            held: BTreeSet::new(),
+            heads: Turns::default(),
+            yielding: Turns::default(),
+            held: Turns::default(),
             now: 0,
             version: 0,
         }
@@ -284,7 +278,7 @@ impl QueueView {
         let group = &mut self.groups[group_id];
         // A group that was blocked is behind the present. It goes first once, and does not catch up.
         self.now = self.now.max(group.time);
-        group.time = self.now + TURN / u128::from(group.weight);
+        group.time = self.now + TURN.div_ceil(group.weight.into());
         group.queued -= 1;
         state
             .resources
@@ -329,29 +323,20 @@ impl QueueView {
     fn swap_turn(&mut self, place: Place, old: Option<Turn>, new: Option<Turn>) {
         match place {
             Place::Shelf(resource) => {
-                self.change_shelf(resource, |shelf| swap(&mut shelf.lanes, old, new))
+                self.change_shelf(resource, |shelf| shelf.lanes.swap(old, new))
             }
-            Place::Yielding => swap(&mut self.yielding, old, new),
-            Place::Held => swap(&mut self.held, old, new),
+            Place::Yielding => self.yielding.swap(old, new),
+            Place::Held => self.held.swap(old, new),
         }
         self.version += 1;
     }
 
     fn change_shelf(&mut self, resource: SchedulerResourceKey, change: impl FnOnce(&mut Shelf)) {
-        let head = |shelf: &Shelf| shelf.lanes.first().copied().filter(|_| !shelf.shut);
+        let head = |shelf: &Shelf| shelf.lanes.first().filter(|_| !shelf.shut);
         let shelf = &mut self.shelves[resource.index()];
         let old = head(shelf);
         change(shelf);
-        swap(&mut self.heads, old, head(shelf));
+        self.heads.swap(old, head(shelf));
         self.version += 1;
-    }
-}
-
-fn swap(turns: &mut BTreeSet<Turn>, old: Option<Turn>, new: Option<Turn>) {
-    if old != new {
-        if let Some(old) = old {
-            turns.remove(&old);
-        }
-        turns.extend(new);
     }
 }
