@@ -15,7 +15,7 @@ use crate::statistics::{Spread, Verdict};
 use crate::trial::{FinalSnapshot, Measurement, Settings, Subject};
 
 const VERSION: u32 = 1;
-const PUBLISHED_SCHEMA: &str = include_str!("../../../docs/schemas/benchmark.json");
+const PUBLISHED_SCHEMA: &str = include_str!("../results.schema.json");
 
 /// The results of one comparison of two builds, policies or algorithms.
 #[derive(Serialize, JsonSchema)]
@@ -344,7 +344,7 @@ mod tests {
         let published: serde_json::Value = serde_json::from_str(PUBLISHED_SCHEMA).unwrap();
         assert!(
             published == schema().to_value(),
-            "run `cargo xtask bench schema > docs/schemas/benchmark.json`"
+            "run `cargo xtask bench schema > host/bench/results.schema.json`"
         );
     }
 

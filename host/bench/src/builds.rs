@@ -2,9 +2,9 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::{checkout, process, target_folder};
 
@@ -21,43 +21,33 @@ impl Build {
         })
     }
 
-    /// `source` is a checkout's folder or a git ref. A commit is built once.
+    /// `source` is a git ref, or a checkout's folder with whatever is not committed there.
     pub(crate) fn of(source: &str) -> Result<Self> {
-        let home = target_folder()?.join("bench");
-        if Path::new(source).join("Cargo.toml").is_file() {
-            let folder = Path::new(source).canonicalize()?;
-            let name = format!(
-                "checkout-{:016x}",
-                xxhash_rust::xxh3::xxh3_64(folder.as_os_str().as_encoded_bytes())
-            );
-            let mut pack = Command::new("sh");
-            pack.current_dir(&folder).args(["-c", "git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T -"]);
+        let folder = Path::new(source);
+        if folder.join("Cargo.toml").is_file() {
+            let scratch = tempfile::tempdir()?;
+            let index = scratch.path().join("index");
+            read(
+                git(folder)
+                    .env("GIT_INDEX_FILE", &index)
+                    .args(["add", "--all"]),
+            )?;
+            let tree = read(git(folder).env("GIT_INDEX_FILE", &index).arg("write-tree"))?;
             return Ok(Self {
-                commit: describe(&folder),
-                harness: build(&home, &name, &mut pack)?,
+                commit: describe(folder),
+                harness: build(folder, &tree)?,
             });
         }
-        let commit = git(
-            &checkout(),
-            &[
-                "rev-parse",
-                "--verify",
-                "--end-of-options",
-                &format!("{source}^{{commit}}"),
-            ],
+        let commit = read(
+            git(&checkout())
+                .args(["rev-parse", "--verify", "--end-of-options"])
+                .arg(format!("{source}^{{commit}}")),
         )
         .with_context(|| format!("`{source}` is neither a git ref nor a checkout"))?;
-        let mut harness = home.join(&commit);
-        if !harness.is_file() {
-            harness = build(
-                &home,
-                &commit,
-                Command::new("git")
-                    .current_dir(checkout())
-                    .args(["archive", &commit]),
-            )?;
-        }
-        Ok(Self { commit, harness })
+        Ok(Self {
+            harness: build(&checkout(), &commit)?,
+            commit,
+        })
     }
 }
 
@@ -72,52 +62,45 @@ pub(crate) fn warpline() -> Result<PathBuf> {
 }
 
 pub(crate) fn describe(folder: &Path) -> String {
-    git(
-        folder,
-        &[
-            "describe",
-            "--always",
-            "--dirty",
-            "--abbrev=40",
-            "--exclude=*",
-        ],
-    )
+    read(git(folder).args([
+        "describe",
+        "--always",
+        "--dirty",
+        "--abbrev=40",
+        "--exclude=*",
+    ]))
     .unwrap_or_else(|_| "unknown".into())
 }
 
-/// `pack` writes the sources as a tar stream. All builds share one target folder, so that third-party
-/// crates are compiled once; unpacking with fresh times makes cargo compile ours again.
-fn build(home: &Path, name: &str, pack: &mut Command) -> Result<PathBuf> {
-    eprintln!("Building {name}");
-    fs::create_dir_all(home)?;
-    let sources = tempfile::tempdir()?;
-    let mut packing = pack.stdout(Stdio::piped()).spawn()?;
-    let stream = packing.stdout.take().context("no tar stream")?;
-    let unpacked = Command::new("tar")
-        .args(["-x", "-m", "-C"])
-        .arg(sources.path())
-        .stdin(stream)
-        .status()?;
-    ensure!(
-        packing.wait()?.success() && unpacked.success(),
-        "cannot copy the sources of {name}"
-    );
-
-    let mut cargo = Command::new("cargo");
-    cargo
-        .current_dir(sources.path())
-        .env("CARGO_TARGET_DIR", home.join("build"))
-        .args(["build", "--release", "--package", "warpline-bench"]);
-    process::succeed(&mut cargo)?;
-    fs::copy(home.join("build/release/warpline-bench"), home.join(name))?;
-    Ok(home.join(name))
+/// Every build has the same folder, with an index of its own. git rewrites only the files that
+/// differ from the last build's, so cargo compiles only the crates that do.
+fn build(repository: &Path, tree: &str) -> Result<PathBuf> {
+    let home = target_folder()?.join("bench");
+    let (sources, harness) = (home.join("sources"), home.join(tree));
+    if !harness.is_file() {
+        eprintln!("Building {tree}");
+        fs::create_dir_all(&sources)?;
+        let mut unpack = git(repository);
+        unpack
+            .env("GIT_INDEX_FILE", home.join("index"))
+            .env("GIT_WORK_TREE", &sources);
+        read(unpack.args(["read-tree", "--reset", "-u", tree]))?;
+        let mut cargo = Command::new("cargo");
+        cargo
+            .current_dir(sources)
+            .env("CARGO_TARGET_DIR", home.join("build"));
+        process::succeed(cargo.args(["build", "--release", "--package", "warpline-bench"]))?;
+        fs::copy(home.join("build/release/warpline-bench"), &harness)?;
+    }
+    Ok(harness)
 }
 
-fn git(folder: &Path, args: &[&str]) -> Result<String> {
-    Ok(
-        process::run(Command::new("git").current_dir(folder).args(args))?
-            .output
-            .trim()
-            .to_owned(),
-    )
+fn git(folder: &Path) -> Command {
+    let mut git = Command::new("git");
+    git.current_dir(folder);
+    git
+}
+
+fn read(command: &mut Command) -> Result<String> {
+    Ok(process::run(command)?.output.trim().to_owned())
 }
