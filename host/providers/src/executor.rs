@@ -133,11 +133,12 @@ impl ModelRequestExecutor {
         item.tokens = request.tokens;
         let (mut failures, mut refusals, mut failed_last) = (0, 0, false);
         loop {
-            let lease = self
-                .admission
-                .acquire(&item)
-                .await
-                .map_err(|_| stopping())?;
+            // Under a rate limit or a cooldown, a turn that could only be refused may be minutes away.
+            let lease = tokio::select! {
+                biased;
+                failure = self.spending.spent() => return Err(failure),
+                lease = self.admission.acquire(&item) => lease.map_err(|_| stopping())?,
+            };
             if let Some(failure) = account.fatal.get() {
                 return Err(failure.clone());
             }

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use tokio::sync::SetOnce;
 use warpline_core::model::ModelReply;
 use warpline_core::{Failure, ProviderModelKey, Reason, Recovery};
 use warpline_request_admission::TokenEstimate;
@@ -86,46 +87,56 @@ pub(crate) struct Spending {
     budget: Budget,
     requests: AtomicU64,
     tokens: AtomicU64,
+    spent: SetOnce<Failure>,
 }
 
 impl Spending {
     pub(crate) fn new(budget: Budget) -> Self {
-        Self {
+        let spending = Self {
             budget,
             requests: AtomicU64::new(0),
             tokens: AtomicU64::new(0),
-        }
+            spent: SetOnce::new(),
+        };
+        // A budget of no tokens is spent from the start.
+        spending.add_tokens(0);
+        spending
+    }
+
+    /// Resolves once no further request may be sent.
+    pub(crate) async fn spent(&self) -> Failure {
+        self.spent.wait().await.clone()
     }
 
     pub(crate) fn take_request(&self) -> Result<(), Failure> {
-        let spent = |most, what, flag| {
-            Failure::new(
-                Reason::Budget,
-                format!("the budget of {most} {what} (`{flag}`) is spent"),
-            )
-            .recover_by(Recovery::StopRun)
-        };
-        match self.budget {
-            Budget {
-                max_tokens: Some(most),
-                ..
-            } if self.tokens.load(Ordering::Relaxed) >= most => {
-                Err(spent(most, "tokens", "--max-tokens"))
-            }
-            Budget {
-                max_requests: Some(most),
-                ..
-            } if self.requests.fetch_add(1, Ordering::Relaxed) >= most => {
-                Err(spent(most, "requests", "--max-requests"))
-            }
-            _ => Ok(()),
+        if let Some(failure) = self.spent.get() {
+            return Err(failure.clone());
         }
+        let taken = self.requests.fetch_add(1, Ordering::Relaxed) + 1;
+        if let Some(most) = self.budget.max_requests.filter(|&most| taken >= most) {
+            let failure = self.close(most, "requests", "--max-requests");
+            if taken > most {
+                return Err(failure);
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn add_tokens(&self, tokens: u64) {
-        self.tokens
-            .update(Ordering::Relaxed, Ordering::Relaxed, |spent| {
-                spent.saturating_add(tokens)
-            });
+        let add = |used: u64| used.saturating_add(tokens);
+        let used = add(self
+            .tokens
+            .update(Ordering::Relaxed, Ordering::Relaxed, add));
+        if let Some(most) = self.budget.max_tokens.filter(|&most| used >= most) {
+            self.close(most, "tokens", "--max-tokens");
+        }
+    }
+
+    fn close(&self, most: u64, what: &str, flag: &str) -> Failure {
+        let message = format!("the budget of {most} {what} (`{flag}`) is spent");
+        let failure = Failure::new(Reason::Budget, message).recover_by(Recovery::StopRun);
+        // The first budget to run out stays the cause.
+        let _ = self.spent.set(failure.clone());
+        failure
     }
 }

@@ -403,3 +403,25 @@ async fn a_health_check_passes_a_busy_or_terse_model_and_fails_a_wrong_one() {
             .unwrap();
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_spent_budget_keeps_no_call_waiting_for_its_turn() {
+    let options = ExecutorOptions {
+        budget: Budget {
+            max_requests: Some(2),
+            max_tokens: None,
+        },
+        ..Default::default()
+    };
+    let (provider, rate) = (
+        json!({"provider_type": "mock"}),
+        json!({"requests_per_minute": 6}),
+    );
+    let rig = Rig::try_new(provider, rate, options).unwrap();
+    let start = Instant::now();
+    let failures = rig.ask_many(50).await.into_iter().filter_map(Result::err);
+    let reasons: Vec<_> = failures.map(|failure| failure.reason).collect();
+    assert_eq!(reasons, [warpline_core::Reason::Budget; 48]);
+    assert!(start.elapsed().as_secs() <= 10, "{:?}", start.elapsed());
+    rig.assert_idle();
+}

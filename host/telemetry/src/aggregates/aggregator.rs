@@ -149,7 +149,9 @@ impl Aggregator {
                 traffic.retries += u64::from(event.reason == Some("retry"));
             }
             (RequestEventKind::RequestLeaseReleased, Some(request)) => {
-                pressure.failing = event.reason != Some("success");
+                if event.reason != Some("local_cancelled") {
+                    pressure.failing = event.reason != Some("success");
+                }
                 match event.reason {
                     Some("success") => {
                         // A reply to a request from before the pause does not end it.

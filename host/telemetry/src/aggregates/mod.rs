@@ -124,7 +124,7 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    pub fn full_seconds(&self) -> f64 {
+    pub(crate) fn full_seconds(&self) -> f64 {
         self.at_cap_seconds + self.at_limit_seconds + self.at_rate_seconds
     }
 

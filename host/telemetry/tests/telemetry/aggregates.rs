@@ -163,3 +163,26 @@ async fn events_in_quick_succession_make_up_no_cooldown() {
             .all(|step| step.endpoints[0].cooldown == 0.0)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lease_given_back_unused_is_no_failure_to_wait_out() {
+    for (outcome, verdict) in [
+        ("local_cancelled", LimitedBy::Dependency),
+        ("provider_failure", LimitedBy::ProviderCooldown),
+    ] {
+        let recorder = recorder(Sinks::default());
+        let column = Column::new(&recorder, "answer");
+        let attempt = column.telemetry.attempt().leased(1);
+        let event = |kind| column.request(kind).attempt(attempt);
+        event(RequestEventKind::RequestLeaseAcquired).emit();
+        event(RequestEventKind::RequestLeaseReleased)
+            .reason(outcome)
+            .emit();
+        column.telemetry.health(&SchedulerHealth {
+            running_model: 1,
+            ..SchedulerHealth::default()
+        });
+        pass(1.0).await;
+        assert_eq!(recorder.finish().verdict(None).limited_by, verdict);
+    }
+}
