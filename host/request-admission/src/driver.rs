@@ -91,9 +91,7 @@ impl Driver {
                 .ring(),
             );
         }
-        if (before.limit, before.blocked_until.is_some())
-            != (after.limit, after.blocked_until.is_some())
-        {
+        if (before.limit, before.blocked_until) != (after.limit, after.blocked_until) {
             self.pressure_changed.send_replace(());
         }
         for effect in effects {

@@ -107,8 +107,8 @@ impl RequestPressureSnapshotProvider {
         self.drivers.iter().map(snapshot).collect()
     }
 
-    /// Waits until some endpoint's limit has changed, or its cooldown has started or ended, since
-    /// the last call. It is safe to cancel.
+    /// Waits until some endpoint's limit has changed, or its cooldown has started, grown or ended,
+    /// since the last call. It is safe to cancel.
     pub async fn changed(&mut self) {
         if self.changes.changed().await.is_err() {
             // Only without endpoints, where nothing can change.

@@ -83,6 +83,21 @@ async fn the_end_of_a_cooldown_wakes_waiters_and_watchers_with_nothing_in_flight
 }
 
 #[tokio::test(start_paused = true)]
+async fn watchers_hear_of_a_cooldown_that_grows() {
+    let controller = plain(4);
+    let mut pressure = controller.pressure();
+    let leases = [1, 60].map(|seconds| (controller.try_acquire(&chat()).unwrap(), seconds));
+    for (lease, seconds) in leases {
+        let retry_after = Some(Duration::from_secs(seconds));
+        lease.release(
+            RequestOutcome::RateLimited { retry_after },
+            RateReport::default(),
+        );
+        assert!(!waits(pin!(pressure.changed())), "{seconds} s");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_waiter_cancelled_before_or_just_after_its_grant_leaves_nothing() {
     let (controller, item) = (plain(1), chat());
     let lease = controller.try_acquire(&item).unwrap();

@@ -84,7 +84,7 @@ fn assert_scores(least: f64, most_refused: f64, grid: impl Iterator<Item = Scena
             score.refused,
         );
     }
-    assert_eq!(misses, 0, "replay with WARPLINE_SEED={offset}");
+    assert_eq!(misses, 0, "replay with WARPLINE_TEST_SEED={offset}");
 }
 
 fn assert_goal(grid: impl Iterator<Item = Scenario>) {

@@ -38,7 +38,7 @@ fn machine<W>(
 }
 
 fn chosen_seed() -> Option<u64> {
-    std::env::var("WARPLINE_SEED")
+    std::env::var("WARPLINE_TEST_SEED")
         .ok()
         .map(|seed| seed.parse().unwrap())
 }
@@ -47,6 +47,6 @@ fn chosen_seed() -> Option<u64> {
 fn for_seeds(count: u64, check: impl Fn(&mut Random) + RefUnwindSafe) {
     for seed in chosen_seed().map_or(0..count, |seed| seed..seed + 1) {
         let passed = catch_unwind(|| check(&mut Random::seed_from_u64(seed))).is_ok();
-        assert!(passed, "replay with WARPLINE_SEED={seed}");
+        assert!(passed, "replay with WARPLINE_TEST_SEED={seed}");
     }
 }
