@@ -37,10 +37,12 @@ pub(crate) struct Execution<'a> {
     pub(crate) trace: bool,
 }
 
+/// Each group's index and row numbers, in order.
+pub(crate) type Groups<'a> = Box<dyn Iterator<Item = (u64, Range<u64>)> + Send + 'a>;
+
 pub(crate) struct RowsToMake<'a> {
     pub(crate) run: Arc<RunInfo>,
-    /// Each group's index and row numbers, in order.
-    pub(crate) groups: Box<dyn Iterator<Item = (u64, Range<u64>)> + Send + 'a>,
+    pub(crate) groups: Groups<'a>,
     pub(crate) count: u64,
     /// One past the last number.
     pub(crate) end: u64,

@@ -58,7 +58,7 @@ impl Pipeline {
         let seed = options.seed.unwrap_or_else(|| rand::random::<u32>().into());
         let run = RunInfo {
             seed,
-            date: chrono::Local::now().date_naive(),
+            date: chrono::Utc::now().date_naive(),
             rows: options.rows,
             folder: options.folder,
         };

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use warpline_task_admission::PolicyKind;
 use warpline_task_admission::SchedulerResourceKey::{Endpoint, SandboxMemory, Submission};
+use warpline_task_admission::{LaneId, PolicyKind};
 
-use super::AsyncTaskScheduler;
+use super::{AsyncTaskScheduler, Phase};
 
 /// With less of a cooldown left, starting a task over gains too little, and its request might go out
 /// just as it is cancelled.
@@ -13,13 +13,31 @@ const LEAST_COOLDOWN_LEFT: Duration = Duration::from_millis(500);
 
 impl AsyncTaskScheduler<'_> {
     pub(super) fn read_pressure(&mut self) {
+        // Once the budget is spent no task will send anything, so none need wait for its endpoint.
+        let may_send = !matches!(self.phase, Phase::Draining(_));
         for endpoint in 0..self.endpoints.len() {
-            let until = self.pressure.endpoint(endpoint).blocked_until;
+            let until = self
+                .pressure
+                .endpoint(endpoint)
+                .blocked_until
+                .filter(|_| may_send);
             self.admission.set_cooling(
                 endpoint,
                 until.map(|until| until.duration_since(self.started)),
             );
         }
+    }
+
+    pub(super) fn is_passed_over(&self, lane: LaneId, now: Duration) -> bool {
+        let controller = self.admission.controller();
+        let cooling = |endpoint| {
+            controller
+                .view()
+                .cooling_until(Endpoint(endpoint), now)
+                .is_some()
+        };
+        self.capacity.policy == PolicyKind::ProviderAware
+            && controller.lane(lane).request.endpoints().any(cooling)
     }
 
     /// Cancels the tasks that only sit out a cooldown, where other work lacks what they hold. They

@@ -1,10 +1,11 @@
 //! From ready cells to running workers: enqueue, select, acquire, commit, spawn.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::Instant;
 use warpline_core::Placement;
-use warpline_task_admission::SchedulerResourceKey::Submission;
+use warpline_task_admission::SchedulerResourceKey::{Endpoint, Submission};
 use warpline_task_admission::{
     AdmissionStep, Blocked, Denial, DenialReason, ReleaseResult, TaskAdmissionLease, TaskId,
 };
@@ -75,7 +76,7 @@ impl AsyncTaskScheduler<'_> {
     pub(super) fn dispatch(&mut self) -> Blocked {
         let now = Instant::now() - self.started;
         loop {
-            self.share_among_live_groups();
+            self.share_among_live_groups(now);
             let mut gave_up_rows = false;
             let blocked = loop {
                 let selection = match self.admission.select(now) {
@@ -90,7 +91,13 @@ impl AsyncTaskScheduler<'_> {
                     AdmissionStep::Admitted(task, lease) => {
                         gave_up_rows |= !self.spawn(task, lease, tag)
                     }
-                    AdmissionStep::Denied(denial) => self.report_denial(tag, denial),
+                    AdmissionStep::Denied(denial) => {
+                        // A task is passed over, and stays in the ready queue, while its endpoint is busy.
+                        if !matches!(denial.resource, Endpoint(_)) {
+                            self.report_waiting(selection.task, tag);
+                        }
+                        self.report_denial(tag, denial);
+                    }
                     AdmissionStep::Stale => self
                         .around
                         .telemetry
@@ -100,17 +107,32 @@ impl AsyncTaskScheduler<'_> {
                 }
             };
             if !gave_up_rows {
+                if let Some(task) = self.admission.next_in_turn() {
+                    self.report_waiting(task.id, self.tag(task));
+                }
                 return blocked;
             }
         }
     }
 
-    fn share_among_live_groups(&mut self) {
+    /// From here on the task waits for admission, not in the ready queue.
+    fn report_waiting(&mut self, id: TaskId, tag: TaskTag) {
+        if self.selected.insert(id) {
+            self.around
+                .telemetry
+                .scheduler(Event::Selected)
+                .task(tag)
+                .emit();
+        }
+    }
+
+    /// A group that must sit out a cooldown needs no share kept for it.
+    fn share_among_live_groups(&mut self, now: Duration) {
         for group in 0..self.groups.len() {
-            let live = self.groups[group]
-                .columns
-                .iter()
-                .any(|&column| self.tracker.unfinished(column) > 0);
+            let live = self.groups[group].columns.iter().any(|&column| {
+                self.tracker.unfinished(column) > 0
+                    && !self.is_passed_over(self.columns[column].lane, now)
+            });
             self.admission.set_live(group, live);
         }
     }
@@ -118,7 +140,9 @@ impl AsyncTaskScheduler<'_> {
     /// `false` where all of the task's rows were dropped while it waited, so that there is nothing to run.
     fn spawn(&mut self, mut task: Task, lease: TaskAdmissionLease, tag: TaskTag) -> bool {
         let telemetry = &self.around.telemetry;
-        telemetry.scheduler(Event::Selected).task(tag).emit();
+        if !self.selected.remove(&task.id) {
+            telemetry.scheduler(Event::Selected).task(tag).emit();
+        }
         // Each execution has exactly one lease, so one number serves for both.
         let tag = tag.leased(lease.id(), lease.id());
         let controller = self.admission.controller();

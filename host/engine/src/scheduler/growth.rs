@@ -31,14 +31,12 @@ impl AsyncTaskScheduler<'_> {
         let backlogged = |endpoint| {
             self.queued_for(endpoint) >= self.window.group_rows() && self.is_open(endpoint, now)
         };
-        let lanes = self
+        let mut lanes = self
             .columns
             .iter()
             .filter(|column| column.opens_chain)
             .map(|column| self.admission.controller().lane(column.lane));
-        let worth_it = lanes
-            .into_iter()
-            .any(|lane| lane.request.endpoints().all(starved))
+        let worth_it = lanes.any(|lane| lane.request.endpoints().all(starved))
             && !(0..self.endpoints.len()).any(backlogged)
             && ledger.leased(Submission) < ledger.limit(Submission)
             && self.deferred.len() < self.running.len().max(2);

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::runtime::Handle;
 use tokio::task::{self, AbortHandle, JoinError, JoinSet};
 use tokio::time::{Instant, sleep_until};
@@ -100,6 +100,8 @@ pub(crate) struct AsyncTaskScheduler<'a> {
     window: RowWindow<'a>,
     tracker: CompletionTracker,
     admission: TaskAdmission<Work>,
+    /// Queued tasks whose turn has come, and that wait for a slot, local CPU or sandbox memory.
+    selected: FxHashSet<TaskId>,
     workers: JoinSet<Worked>,
     running: FxHashMap<task::Id, Running>,
     running_local: u32,
@@ -149,7 +151,6 @@ impl<'a> AsyncTaskScheduler<'a> {
         let progress = pipeline.plan.nodes.iter().map(|node| ColumnProgress {
             name: node.name.clone(),
             column_type: node.column_type.clone(),
-
             ..ColumnProgress::default()
         });
         *control.progress.lock() = Progress {
@@ -171,6 +172,7 @@ impl<'a> AsyncTaskScheduler<'a> {
             ),
             tracker: CompletionTracker::new(&graph),
             admission: TaskAdmission::new(&admission),
+            selected: FxHashSet::default(),
             workers: JoinSet::new(),
             running: FxHashMap::default(),
             running_local: 0,
@@ -346,7 +348,10 @@ impl<'a> AsyncTaskScheduler<'a> {
     fn stop(&mut self, stop: Stop) {
         match (&self.phase, &stop) {
             (Phase::Stopping(..), _) | (Phase::Draining(_), Stop::Budget(_)) => {}
-            (Phase::Running, Stop::Budget(_)) => self.phase = Phase::Draining(stop),
+            (Phase::Running, Stop::Budget(_)) => {
+                self.phase = Phase::Draining(stop);
+                self.read_pressure();
+            }
             _ => {
                 self.phase = Phase::Stopping(stop, Some(Instant::now() + GRACE));
                 self.around.gateway.executor.shutdown();

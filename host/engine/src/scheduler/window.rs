@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::iter::Peekable;
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -11,12 +10,11 @@ use warpline_task_admission::{CompletionTracker, RowSetId};
 
 use crate::calls::GroupHistory;
 use crate::capacity::Capacity;
+use crate::execution::Groups;
 use crate::row_group::{Loss, RowGroup};
 
 /// The window grows only while the open rows, once finished, would fit in this.
 const MEMORY_BOUND_BYTES: u64 = 256 << 20;
-
-type Groups<'a> = Box<dyn Iterator<Item = (u64, Range<u64>)> + Send + 'a>;
 
 pub(super) struct RowWindow<'a> {
     waiting: Peekable<Groups<'a>>,

@@ -200,3 +200,19 @@ async fn hard_runs_emit_every_kind_of_event_that_is_no_sign_of_a_fault() {
         ]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_task_waits_for_admission_when_slots_are_full_but_not_when_its_endpoint_is() {
+    // Ten calls of a second, one at a time. Some task is next in turn for all but the last.
+    for (cap, slots, seconds) in [(8, 1, 9.0), (1, 64, 0.0)] {
+        let ran = Simulation::new()
+            .model("a", cap, json!({"latency": 1}))
+            .ask("x", "a", "id")
+            .configured(json!({"max_in_flight_tasks": slots}))
+            .run(10)
+            .await;
+        let waits = ran.preview.outcome.aggregates.columns[1].waits;
+        assert_eq!(waits.scheduler_admission.round(), seconds, "{waits:?}");
+        assert_eq!(ran.times(SchedulerEventKind::Selected, "x").len(), 10);
+    }
+}

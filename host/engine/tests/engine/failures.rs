@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use warpline_core::Reason;
-use warpline_engine::Stop;
+use warpline_engine::{Control, CreateOptions, Stop};
 use warpline_telemetry::SchedulerEventKind::SalvageRedispatched;
 
 use crate::support::Simulation;
@@ -168,4 +168,21 @@ async fn an_interrupted_run_keeps_the_answers_that_were_on_their_way() {
     simulation.stop_after = Some(Duration::from_secs(3));
     let ran = simulation.run(200).await;
     assert_eq!((ran.preview.rows.len(), ran.usage("a").requests), (8, 8));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spent_budget_ends_the_run_without_sitting_out_a_cooldown() {
+    let simulation = one_column(4, json!({"outages": [{"to": 1000}]}));
+    let pipeline = simulation.plan(&simulation.engine()).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let mut options = CreateOptions::new(100, folder.path());
+    options.budget.max_requests = Some(1);
+    let run = pipeline.create(options).unwrap();
+    let outcome = run.execute(&Control::default()).await.unwrap().outcome;
+    assert!(
+        matches!(outcome.stop, Some(Stop::Budget(_))),
+        "{:?}",
+        outcome.stop
+    );
+    assert!(outcome.aggregates.seconds < 1.0);
 }
