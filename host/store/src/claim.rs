@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{IoContext, Result, StoreError, if_present};
-use crate::metadata::Metadata;
+use crate::metadata::{Metadata, Status};
 use crate::{Resume, files, layout, replacement};
 
 /// The sole right to write one dataset.
@@ -49,6 +49,12 @@ impl Claim {
                         "check `-o` and `-d`, or start it with `-r if_possible`",
                     );
                 }
+                return Ok((claim, None));
+            }
+            (Some(claim), Resume::Never) if is_false_start(&claim.folder)? => {
+                // Their subfolders and uncommitted files may be another job's.
+                files::remove_folder(&claim.folder.join(layout::PROCESSORS))?;
+                files::remove_folder(&claim.folder.join(layout::DROPPED_COLUMNS))?;
                 return Ok((claim, None));
             }
             (Some(_), Resume::Never) => "already exists",
@@ -128,6 +134,18 @@ pub(crate) fn is_vacant(folder: &Path) -> Result<bool> {
         }
     }
     Ok(true)
+}
+
+/// A dataset whose run ended before its first answer or row, so that starting over loses nothing.
+fn is_false_start(folder: &Path) -> Result<bool> {
+    let is_unfinished = Metadata::find(folder)
+        .is_ok_and(|found| found.is_some_and(|metadata| metadata.status != Status::Complete));
+    let dropped_rows = fs::metadata(folder.join(layout::DROPPED_ROWS));
+    Ok(is_unfinished
+        && !folder.join(layout::JOURNAL).exists()
+        && !replacement::folder_for(folder).exists()
+        && !dropped_rows.is_ok_and(|file| file.len() > 0)
+        && files::list(&folder.join(layout::BATCHES))?.next().is_none())
 }
 
 /// The system releases it when the process dies. It lies beside the folder, which may be swapped.

@@ -58,7 +58,7 @@ pub struct JobIdentity {
 )]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Resume {
-    /// Start afresh under another name.
+    /// Start afresh, under another name unless the dataset has no answer or row yet.
     #[default]
     Never,
     /// Continue or extend the same job, and fail on anything else.

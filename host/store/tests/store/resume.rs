@@ -339,3 +339,39 @@ fn a_run_with_nothing_to_do_changes_nothing_however_it_ends() {
     stop(Dataset::open(spec(&root, 4)).unwrap());
     assert_eq!(contents(root.path()), before);
 }
+
+#[test]
+fn a_false_start_keeps_its_name_for_the_retry_but_one_answer_or_row_takes_it() {
+    let name_of_retry_after = |progress: fn(&Dataset)| {
+        let root = tempdir().unwrap();
+        let first = Dataset::open(spec(&root, 8)).unwrap();
+        progress(&first);
+        stop(first);
+        stop(Dataset::open(always(spec(&root, 8))).unwrap());
+        let retry = run(DatasetSpec {
+            resume: Resume::Never,
+            ..edited(spec(&root, 3))
+        });
+        assert_eq!(ids(&retry.folder), [0, 1, 2]);
+        retry.folder.file_name().unwrap().to_owned()
+    };
+    assert_eq!(name_of_retry_after(|_| {}), "dataset");
+    let kinds_of_progress: [fn(&Dataset); 3] = [
+        |first| first.journal().record(key(0), b"paid".into()),
+        |first| write_group(first, 0, &Faults::default()),
+        |first| {
+            write_until(
+                first,
+                0,
+                &Faults {
+                    lost: &[0],
+                    redrawn: &[],
+                },
+                1,
+            )
+        },
+    ];
+    for progress in kinds_of_progress {
+        assert_ne!(name_of_retry_after(progress), "dataset");
+    }
+}
