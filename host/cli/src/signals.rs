@@ -9,6 +9,9 @@ use warpline_engine::Control;
 
 use crate::terminal;
 
+const INTERRUPTED: u8 = 130;
+const TERMINATED: u8 = 143;
+
 /// The signal that asked for a stop, if one has.
 pub(crate) struct Interruption(Arc<OnceLock<u8>>);
 
@@ -32,14 +35,19 @@ impl Interruption {
             let mut next_exit_code = || {
                 runtime.block_on(async {
                     tokio::select! {
-                        _ = interrupts.recv() => 130,
-                        _ = terminations.recv() => 143,
+                        _ = interrupts.recv() => INTERRUPTED,
+                        _ = terminations.recv() => TERMINATED,
                     }
                 })
             };
-            heard.get_or_init(&mut next_exit_code);
+            let again = match *heard.get_or_init(&mut next_exit_code) {
+                INTERRUPTED => "Press Ctrl-C",
+                _ => "Send SIGTERM",
+            };
             control.stop();
-            terminal::note("Stopping: waiting briefly for answers on their way. Press Ctrl-C again to leave at once.");
+            terminal::note(format_args!(
+                "Stopping: waiting briefly for answers on their way. {again} again to leave at once."
+            ));
             let code = next_exit_code();
             last_words.iter().for_each(terminal::note);
             std::process::exit(code.into());

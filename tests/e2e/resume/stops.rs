@@ -136,6 +136,7 @@ fn a_signal_waits_for_answers_and_prints_the_command_that_resumes() {
         signal(&child, stop);
         let stopped = Finished::from(child.wait_with_output().unwrap()).exits(code);
         assert!(server.requests().len() < 400);
+        assert_eq!(stopped.stderr.contains("Ctrl-C"), stop == Signal::INT);
 
         let hint = stopped
             .stderr
