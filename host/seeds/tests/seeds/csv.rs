@@ -61,6 +61,7 @@ fn a_column_gets_the_type_that_loses_nothing() {
             json!([9007199254740993i64, null]),
         ),
         (["1", "2.5e1"], "float", json!([1.0, 25.0])),
+        (["2.5", ""], "float", json!([2.5, null])),
         (["Yes", "FALSE"], "bool", json!([true, false])),
         (
             ["2024/1/2", "2024-03-04"],

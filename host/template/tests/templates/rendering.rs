@@ -40,6 +40,12 @@ fn json_text_is_decoded_at_any_depth() {
 }
 
 #[test]
+fn a_fields_letter_case_counts() {
+    let row = json!({"judge": {"Clarity": {"score": "4"}, "clarity": {"score": "1"}}});
+    assert_eq!(render("{{ judge.Clarity.score }}", &row).unwrap(), "4");
+}
+
+#[test]
 fn a_scalar_prints_as_it_was_written() {
     let scalars =
         "1234e567|12345e12|007|1.50|-0| 42|\"quoted\"|true|null|-inf|[1,|99999999999999999999";
