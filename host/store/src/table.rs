@@ -150,6 +150,12 @@ impl Table {
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true)
             .set_max_row_group_row_count(None);
+        // Floats seldom repeat, so a dictionary of them only costs time.
+        let floats = (self.parquet_schema.columns().iter())
+            .filter(|leaf| leaf.physical_type() == parquet::basic::Type::DOUBLE);
+        let properties = floats.fold(properties, |properties, leaf| {
+            properties.set_column_dictionary_enabled(leaf.path().clone(), false)
+        });
         let options = ArrowWriterOptions::new()
             .with_properties(properties.build())
             .with_skip_arrow_metadata(true)

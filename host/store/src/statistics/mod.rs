@@ -176,14 +176,15 @@ impl Tally {
             .collect();
         value_counts.sort_by(|a, a_count, b, b_count| (b_count, a).cmp(&(a_count, b)));
         let fields = self.fields.iter().zip(fields_of(&field.data_type));
+        let (distinct, num_unique_is_estimate) = self.distinct.count();
         ColumnStatistics {
             column_name: field.name.clone(),
             column_type: column_type.into(),
             simple_dtype: field.data_type.to_string(),
             num_records: self.records,
             num_null: self.nulls,
-            num_unique: self.distinct.count().min(self.records - self.nulls),
-            num_unique_is_estimate: self.distinct.is_estimate(),
+            num_unique: distinct.min(self.records - self.nulls),
+            num_unique_is_estimate,
             distribution: spread.filter(|_| numeric),
             length: spread.filter(|_| !numeric),
             value_counts,
