@@ -1,7 +1,7 @@
 //! A private Slurm of one node on loopback, which shares no key, port or file with a system's own.
 
 use std::fs;
-use std::net::{Ipv4Addr, TcpListener, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
 use std::process::Command;
 use std::thread;
@@ -53,6 +53,24 @@ fn install(checkout: &Checkout) -> Result<()> {
     )
 }
 
+/// The daemons listen either on every address or on that of the host's name.
+pub(crate) fn loopback_host(checkout: &Checkout) -> Result<(String, IpAddr)> {
+    let host = checkout
+        .command("uname")
+        .arg("-n")
+        .read()?
+        .trim()
+        .to_owned();
+    let addresses = (host.as_str(), 0).to_socket_addrs().into_iter().flatten();
+    let address = addresses.map(|found| found.ip()).find(IpAddr::is_ipv4);
+    let address = address.filter(IpAddr::is_loopback).with_context(|| {
+        format!(
+            "Slurm would listen beyond loopback; give `{host}` the address 127.0.0.1 in /etc/hosts"
+        )
+    })?;
+    Ok((host, address))
+}
+
 pub(crate) fn test(checkout: &Checkout) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let cluster = Cluster {
@@ -64,8 +82,8 @@ pub(crate) fn test(checkout: &Checkout) -> Result<()> {
         .cargo()
         .args([
             "test",
-            "--package",
-            "warpline",
+            // As in the other tests, or cargo would choose other features and build everything again.
+            "--workspace",
             "--test",
             "e2e",
             "--",
@@ -148,16 +166,8 @@ impl Cluster<'_> {
     }
 
     fn config_text(&self) -> Result<String> {
-        let ask = |program, option| {
-            anyhow::Ok(self.command(program).arg(option).read()?.trim().to_owned())
-        };
-        let (host, user) = (ask("uname", "-n")?, ask("id", "-un")?);
-        // The daemons listen either on every address or on that of the host's name.
-        let address = (host.as_str(), 0)
-            .to_socket_addrs()?
-            .map(|found| found.ip())
-            .find(|ip| ip.is_ipv4());
-        let address = address.filter(|ip| ip.is_loopback()).with_context(|| format!("Slurm would listen beyond loopback; give `{host}` the address 127.0.0.1 in /etc/hosts"))?;
+        let user = self.command("id").arg("-un").read()?.trim().to_owned();
+        let (host, address) = loopback_host(self.checkout)?;
         let listeners = [(); 2].map(|()| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
         let [controller_port, node_port] = listeners.map(|listener| listener?.local_addr());
         let (controller_port, node_port) = (controller_port?.port(), node_port?.port());

@@ -36,6 +36,11 @@ pub(crate) fn everything(checkout: &Checkout) -> Result<()> {
         .cargo()
         .args(["test", "--locked", "--workspace", "--no-fail-fast"])
         .run()?;
+    // As in most containers.
+    if let Err(cause) = slurm::loopback_host(checkout) {
+        eprintln!("warning: the Slurm tests were not run: {cause}");
+        return Ok(());
+    }
     slurm::test(checkout)
 }
 
