@@ -99,6 +99,7 @@ impl Batch {
         (0..self.slots.len()).map(|index| self.cell(index))
     }
 
+    #[inline]
     pub fn cell(&self, index: usize) -> Cell<'_> {
         Cell {
             batch: self,
@@ -131,6 +132,7 @@ pub struct Cell<'a> {
 }
 
 impl<'a> Cell<'a> {
+    #[inline]
     pub fn row(self) -> RowId {
         self.row.id()
     }
@@ -150,6 +152,7 @@ impl<'a> Cell<'a> {
     }
 
     /// The start of this cell's stream, which depends only on the run's seed, the column's name and the row.
+    #[inline]
     pub fn random(self) -> Random {
         Random::new(self.row().mix(self.batch.scope.seed))
     }

@@ -23,6 +23,7 @@ impl RowId {
         Self { number, draw: 0 }
     }
 
+    #[inline]
     pub(crate) fn mix(self, seed: u64) -> u128 {
         let identity = u128::from(self.number) | u128::from(self.draw) << 64;
         xxh3::xxh3_128_with_seed(&identity.to_le_bytes(), seed)
@@ -66,6 +67,7 @@ impl RowTable {
         &self.rows
     }
 
+    #[inline]
     pub fn row(&self, slot: usize) -> RowRef<'_> {
         RowRef { table: self, slot }
     }
@@ -87,11 +89,13 @@ pub struct RowRef<'a> {
 }
 
 impl<'a> RowRef<'a> {
+    #[inline]
     pub fn id(self) -> RowId {
         self.table.rows[self.slot]
     }
 
     /// `None` until the cell is finished.
+    #[inline]
     pub fn get(self, column: usize) -> Option<&'a Value> {
         self.entry(column).map(|entry| &entry.value)
     }
@@ -100,6 +104,7 @@ impl<'a> RowRef<'a> {
         self.entry(column).is_some_and(|entry| entry.skipped)
     }
 
+    #[inline]
     fn entry(self, column: usize) -> Option<&'a Entry> {
         self.table.columns[column][self.slot].get()
     }

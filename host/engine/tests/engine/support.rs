@@ -147,7 +147,7 @@ impl Ran {
 }
 
 #[derive(Default)]
-struct Events(Mutex<Vec<Event>>);
+pub(crate) struct Events(pub(crate) Mutex<Vec<Event>>);
 
 impl SchedulerAdmissionEventSink for Events {
     fn emit_scheduler_event(&self, event: &SchedulerAdmissionEvent) -> SinkResult {
