@@ -91,6 +91,7 @@ impl Learned {
     /// The theory to go on with, if this refusal ends the present one.
     fn revise(
         &mut self,
+        ticket: &Ticket,
         load: &Load,
         mark: Mark,
         new_burst: bool,
@@ -102,7 +103,7 @@ impl Learned {
         match &mut self.theory {
             Theory::NoLimit => Some(Theory::Slots(Slots::new(load.limit, mark, load))),
             Theory::Slots(slots) => {
-                if slots.explains(mark, load, new_burst) {
+                if slots.explains(ticket, mark, load, new_burst) {
                     return None;
                 }
                 if slots.reopened && mark.rate_since(slots.since) < SLOWEST_PACE {
@@ -176,9 +177,13 @@ impl RequestAdmissionPolicy for Learned {
                 pace.refund(load.now);
             }
             return refusal.delay;
-        } else if let Some(theory) =
-            self.revise(load, mark, new_burst, refusal.delay.unwrap_or_default())
-        {
+        } else if let Some(theory) = self.revise(
+            ticket,
+            load,
+            mark,
+            new_burst,
+            refusal.delay.unwrap_or_default(),
+        ) {
             self.theory = theory;
             self.last_cut = load.granted;
         }

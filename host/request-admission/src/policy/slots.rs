@@ -31,6 +31,8 @@ pub(super) struct Slots {
     pause: Duration,
     /// How many were in flight when the provider refused, once the first refusals have settled.
     wall: Option<u32>,
+    /// Requests up to this number went out before any cut.
+    first_wave: u64,
     /// Requests have been accepted again after all were refused.
     pub reopened: bool,
     /// Requests were accepted between the last two refusals.
@@ -59,6 +61,7 @@ impl Slots {
             served: false,
             pause: Duration::ZERO,
             wall: None,
+            first_wave: load.granted,
             reopened: false,
             interleaved: false,
             successes_at_cut: load.successes,
@@ -79,7 +82,13 @@ impl Slots {
     }
 
     /// Whether a fixed number of slots can still explain the refusals, this one included.
-    pub(super) fn explains(&mut self, mark: Mark, load: &Load, new_burst: bool) -> bool {
+    pub(super) fn explains(
+        &mut self,
+        ticket: &Ticket,
+        mark: Mark,
+        load: &Load,
+        new_burst: bool,
+    ) -> bool {
         const PLENTY: u64 = 16;
         let (previous, previous_level) =
             std::mem::replace(&mut self.latest, (mark, load.in_flight));
@@ -99,6 +108,10 @@ impl Slots {
         }
         if accepted > 0 {
             self.wall.get_or_insert(previous_level);
+        }
+        if ticket.number <= self.first_wave {
+            // Any count so far included this request, which a later one passed on its way.
+            self.wall = None;
         }
         let Some(wall) = self.wall else {
             // The first burst's refusals come in any order, so its count is known only at its end.

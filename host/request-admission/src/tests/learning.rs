@@ -72,13 +72,14 @@ fn assert_scores(least: f64, most_refused: f64, grid: impl Iterator<Item = Scena
             latency,
             spread,
             round_trip,
+            handshake,
             noise,
             change,
             outage,
             ..
         } = scenario;
         println!(
-            "{} {:.3} of the limit, {:.3} refused: cap {cap}, slots {slots:?}, rate {rate:?}, latency {latency} ±{spread} +{round_trip}, noise {noise}, change {change:?}, outage {outage:?}",
+            "{} {:.3} of the limit, {:.3} refused: cap {cap}, slots {slots:?}, rate {rate:?}, latency {latency} ±{spread} +{round_trip}, handshake {handshake}, noise {noise}, change {change:?}, outage {outage:?}",
             if missed { "MISS" } else { "  ok" },
             score.of_limit,
             score.refused,
@@ -94,6 +95,20 @@ fn assert_goal(grid: impl Iterator<Item = Scenario>) {
 #[test]
 fn hidden_slots_are_found() {
     assert_goal(with_slots(&[1, 2, 5, 24, 100, 300]));
+}
+
+/// Replies and their replacements then come between the first wave's refusals.
+#[test]
+fn slots_far_below_the_cap_are_found_while_connections_open() {
+    let grid = [0.3, 1.0, 2.0].into_iter().flat_map(|latencies| {
+        with_slots(&[3, 12, 50]).map(move |scenario| Scenario {
+            cap: scenario.slots.unwrap() * 8 + 150,
+            handshake: (scenario.latency * latencies).min(2.0),
+            ..scenario
+        })
+    });
+    // Those replacements are refused too, which weighs on the shortest runs.
+    assert_scores(0.9, 0.25, grid);
 }
 
 #[test]

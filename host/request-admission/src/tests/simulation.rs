@@ -26,6 +26,8 @@ pub(super) struct Scenario {
     pub spread: f64,
     /// On average. Each leg varies by a fifth, which reorders requests.
     pub round_trip: f64,
+    /// A request that finds no idle connection takes up to this much longer, so later ones pass it.
+    pub handshake: f64,
     pub slots: Option<u32>,
     /// With it, the provider queues for a slot instead of refusing.
     pub timeout: Option<f64>,
@@ -72,6 +74,7 @@ struct Simulation {
     now: Instant,
     steps: BTreeMap<(Instant, u64), Step>,
     scheduled: u64,
+    idle_connections: u32,
     serving: Vec<u64>,
     queue: VecDeque<(Grant, RateReport)>,
     bucket: (f64, f64),
@@ -100,6 +103,7 @@ impl Scenario {
             now: start,
             steps: BTreeMap::new(),
             scheduled: 0,
+            idle_connections: 0,
             serving: Vec::new(),
             queue: VecDeque::new(),
             bucket: (f64::MAX, 0.0),
@@ -171,6 +175,7 @@ impl Simulation {
                 Some(Step::Finish(grant, report, latency)) => self.finish(grant, report, latency),
                 Some(Step::TimeOut(grant)) => self.time_out(grant),
                 Some(Step::Reply(grant, outcome, report)) => {
+                    self.idle_connections += 1;
                     self.machine.release(&grant, outcome, &report, self.now);
                     last_operation = self.now;
                     let succeeded = matches!(outcome, RequestOutcome::Success { .. });
@@ -214,6 +219,18 @@ impl Simulation {
         self.after(leg, step);
     }
 
+    fn send(&mut self, grant: Grant) {
+        if self.idle_connections == 0 && self.scenario.handshake > 0.0 {
+            let connecting = self.scenario.handshake * self.random.random_range(0.2..1.0);
+            return self.after(
+                self.scenario.round_trip / 2.0 + connecting,
+                Step::Arrive(grant),
+            );
+        }
+        self.idle_connections = self.idle_connections.saturating_sub(1);
+        self.after_one_leg(Step::Arrive(grant));
+    }
+
     fn submit(&mut self) {
         let mut item = RequestAdmissionItem::new(0, RequestDomain::Chat);
         item.tokens = TokenEstimate {
@@ -226,14 +243,14 @@ impl Simulation {
             .unwrap();
         self.send_granted();
         if let Admission::Granted(grant) = admission {
-            self.after_one_leg(Step::Arrive(*grant));
+            self.send(*grant);
         }
     }
 
     fn send_granted(&mut self) {
         for effect in std::mem::take(&mut self.machine.effects) {
             if let Effect::Answer((), grant) = effect {
-                self.after_one_leg(Step::Arrive(*grant.unwrap()));
+                self.send(*grant.unwrap());
             }
         }
     }
