@@ -43,7 +43,7 @@ fn dataset_hint(nearby: &Option<PathBuf>) -> String {
         .as_ref()
         .map(|folder| format!(", such as {}", folder.display()));
     format!(
-        "the folder of a dataset that `warpline create` wrote{}",
+        "the folder of a dataset that `warpline create` wrote{}; for a merged dataset, give one of its shards",
         example.unwrap_or_default()
     )
 }

@@ -8,6 +8,8 @@ use crate::{
     RunAggregates,
 };
 
+const SEE_FAILURES: &str = "Look at the failures in the log and at the provider's health";
+
 pub(super) struct Finding<'a> {
     pub run: &'a RunAggregates,
     pub plan: Option<&'a AsyncCapacityPlan>,
@@ -97,7 +99,7 @@ impl Finding<'_> {
             ),
             Constraint::RetryDelay => Words::no_setting(
                 format!("work waited to be tried again after failures for {part}"),
-                "Look at the failures in the log and at the provider's health",
+                SEE_FAILURES,
             ),
             Constraint::ModelTime => self.model_time(),
         }
@@ -133,6 +135,17 @@ impl Finding<'_> {
                 };
             }
             return Words::no_setting(cause, spread);
+        }
+        let unrefused = traffic.requests.saturating_sub(traffic.refusals);
+        if traffic.successes < unrefused.div_ceil(2) {
+            let cause = format!(
+                "{name} sat at its cap of {} for {}, but answered only {} of {} calls",
+                endpoint.cap,
+                self.part(traffic.at_cap_seconds),
+                traffic.successes,
+                traffic.requests,
+            );
+            return Words::no_setting(cause, SEE_FAILURES);
         }
         let proviso = if traffic.refusals == 0 {
             ""
@@ -195,12 +208,24 @@ impl Finding<'_> {
             .map(|column| format!(", mostly in `{}`,", excerpt(&column.name, 60)))
             .unwrap_or_default();
         let part = self.part(self.seconds);
+        let between_calls = slowest.is_some_and(|column| column.calls_models);
+        let work = if between_calls {
+            "work between calls"
+        } else {
+            "local work"
+        };
         let cause = match self.limited_by {
             LimitedBy::Dependency => {
-                format!("the models had room while local work{mostly} ran for {part}")
+                format!("the models had room while {work}{mostly} ran for {part}")
             }
-            _ => format!("local work{mostly} took {part}"),
+            _ => format!("{work}{mostly} took {part}"),
         };
+        if self.seconds < 1.0 {
+            return Words::no_setting(
+                cause,
+                "That is under a second in all, so there is nothing to tune",
+            );
+        }
         if constraint == Constraint::LocalWorkers {
             let setting = "non_inference_max_parallel_workers";
             let workers = self
@@ -225,6 +250,13 @@ impl Finding<'_> {
                 advice,
                 setting: Some(setting),
             };
+        }
+        if between_calls {
+            // Its tasks are single rows, so smaller row groups would spread nothing.
+            return Words::no_setting(
+                cause,
+                "Make that column's templates, tools or plugin quicker, or spread the job over shards",
+            );
         }
         let advice = "Make that column cheaper, or lower `buffer_size` and raise `max_concurrent_row_groups` so that more workers share it";
         Words {

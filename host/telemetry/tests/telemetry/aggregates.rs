@@ -186,3 +186,59 @@ async fn a_lease_given_back_unused_is_no_failure_to_wait_out() {
         assert_eq!(recorder.finish().verdict(None).limited_by, verdict);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_higher_cap_is_advised_only_for_an_endpoint_that_answers() {
+    for (outcome, setting, words) in [
+        (
+            Some("success"),
+            Some("max_parallel_requests"),
+            "never refused",
+        ),
+        (Some("provider_failure"), None, "answered only 0 of 4 calls"),
+        (None, None, "answered only 0 of 4 calls"),
+    ] {
+        let recorder = recorder(Sinks::default());
+        let column = Column::new(&recorder, "answer");
+        for lease in 0..4 {
+            let attempt = column.telemetry.attempt().leased(lease);
+            let event = |kind| column.request(kind).attempt(attempt);
+            event(RequestEventKind::RequestLeaseAcquired).emit();
+            event(RequestEventKind::ModelRequestStarted).emit();
+            if let Some(outcome) = outcome {
+                event(RequestEventKind::RequestLeaseReleased)
+                    .reason(outcome)
+                    .emit();
+            }
+        }
+        report(&column, snapshot(4));
+        hold(&[(&column, Obstacle::EndpointShare(column.endpoint))]);
+        pass(10.0).await;
+        let verdict = recorder.finish().verdict(None);
+        assert_eq!(verdict.setting, setting, "{verdict}");
+        assert!(verdict.cause.contains(words), "{verdict}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn work_between_calls_is_not_put_down_to_the_row_groups() {
+    for (seconds, advice) in [(0.05, "nothing to tune"), (10.0, "tools or plugin")] {
+        let recorder = recorder(Sinks::default());
+        Column::new(&recorder, "answer")
+            .telemetry
+            .health(&SchedulerHealth {
+                running_model: 1,
+                ..SchedulerHealth::default()
+            });
+        pass(seconds).await;
+        let verdict = recorder.finish().verdict(None);
+        assert_eq!(verdict.setting, None);
+        assert!(
+            verdict
+                .cause
+                .contains("work between calls, mostly in `answer`"),
+            "{verdict}"
+        );
+        assert!(verdict.advice.contains(advice), "{verdict}");
+    }
+}
