@@ -87,22 +87,44 @@ pub(crate) fn reserve_format(
 /// Admits a value to a variable. Assignment is how a template could nest values until comparing or
 /// freeing them overflows the stack. A lazy sequence hides its nesting, so it becomes a list.
 pub(crate) fn storable(state: &State, value: Value) -> Result<Value, Error> {
-    fn visit(state: &State, value: &Value, depth: usize) -> Result<(), Error> {
-        let depth = descend(state, depth)?;
-        match value.kind() {
-            ValueKind::Seq | ValueKind::Iterable => value
-                .try_iter()?
-                .try_for_each(|item| visit(state, &item, depth)),
-            ValueKind::Map => value.try_iter()?.try_for_each(|key| {
-                visit(state, &key, depth)?;
-                visit(state, &value.get_item(&key)?, depth)
-            }),
-            _ => Ok(()),
-        }
-    }
-    visit(state, &value, 0)?;
+    visit(state, &value, 0, &|_| Ok(()))?;
     match value.kind() {
         ValueKind::Iterable => Ok(value.try_iter()?.collect()),
         _ => Ok(value),
+    }
+}
+
+/// Pays for all that a container holds, as if none of it were shared.
+pub(crate) fn reserve_items(state: &State, value: &Value) -> Result<(), Error> {
+    match value.as_object() {
+        Some(_) => visit(state, value, 0, &|text| reserve(state, text.len())),
+        None => Ok(()),
+    }
+}
+
+/// A comparison ends with either side, so the shorter one is paid for. minijinja pays for plain text.
+pub(crate) fn reserve_comparison(state: &State, a: &Value, b: &Value) -> Result<(), Error> {
+    match (a.as_object(), b.as_object()) {
+        (Some(_), Some(_)) => reserve_items(state, if a.len() < b.len() { a } else { b }),
+        _ => Ok(()),
+    }
+}
+
+fn visit(
+    state: &State,
+    value: &Value,
+    depth: usize,
+    on_text: &impl Fn(&str) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let depth = descend(state, depth)?;
+    match value.kind() {
+        ValueKind::Seq | ValueKind::Iterable => value
+            .try_iter()?
+            .try_for_each(|item| visit(state, &item, depth, on_text)),
+        ValueKind::Map => value.try_iter()?.try_for_each(|key| {
+            visit(state, &key, depth, on_text)?;
+            visit(state, &value.get_item(&key)?, depth, on_text)
+        }),
+        _ => value.as_str().map_or(Ok(()), on_text),
     }
 }

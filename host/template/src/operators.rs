@@ -17,6 +17,10 @@ pub(crate) fn register(environment: &mut Environment<'_>) {
     environment.add_filter("~", concatenate);
     environment.add_filter("%", remainder);
     environment.add_filter("=", limits::storable);
+    // Not a filter, which would pay again for text that passes through it.
+    environment.add_test("*", |state: &State, value: &Value| {
+        limits::reserve_items(state, value).map(|()| true)
+    });
     environment.add_filter("[:]", slice);
     environment.add_filter("<in>", is_in);
     environment.add_filter("==", equal);
@@ -29,12 +33,14 @@ pub(crate) fn register(environment: &mut Environment<'_>) {
         (">", Ordering::is_gt),
         (">=", Ordering::is_ge),
     ] {
-        environment.add_filter(symbol, move |a: &Value, b: &Value| order(a, b).map(accepts));
+        environment.add_filter(symbol, move |state: &State, a: &Value, b: &Value| {
+            order(state, a, b).map(accepts)
+        });
     }
 }
 
 pub(crate) fn install(instructions: &mut Instructions<'_>) {
-    let mut assignments = Vec::new();
+    let mut checks = Vec::new();
     let mut end = 0;
     while let Some(instruction) = instructions.get_mut(end) {
         let call = |symbol, operands| Instruction::ApplyFilter(symbol, Some(operands), NOT_CACHED);
@@ -49,31 +55,55 @@ pub(crate) fn install(instructions: &mut Instructions<'_>) {
             Instruction::Gte => *instruction = call(">=", 2),
             Instruction::In => *instruction = call("<in>", 2),
             Instruction::Slice => *instruction = call("[:]", 4),
-            Instruction::StoreLocal(_) => assignments.push(end),
+            Instruction::StoreLocal(_) => checks.push((end, Check::Assigned)),
             // The value is on top just before the namespace is looked up.
-            Instruction::SetAttr(_) => assignments.push(end - 1),
+            Instruction::SetAttr(_) => checks.push((end - 1, Check::Assigned)),
+            Instruction::Mul | Instruction::ApplyFilter("batch" | "map" | "slice", ..) => {
+                checks.push((end, Check::Repeated));
+            }
             _ => {}
         }
         end += 1;
     }
-    check_values_at(&assignments, instructions, end);
+    check_values_at(&checks, instructions);
+}
+
+#[derive(Clone, Copy)]
+enum Check {
+    /// The value on top before the instruction goes into a variable.
+    Assigned,
+    /// The instruction's result may hold one value many times over, at the price of one.
+    Repeated,
 }
 
 /// Inserting an instruction would move every jump's target, so each check is a detour past the end.
-fn check_values_at(places: &[u32], instructions: &mut Instructions<'_>, end: u32) {
-    const DETOUR_LENGTH: u32 = 3;
-    let mut detour = end + 1;
-    instructions.add(Instruction::Jump(
-        detour + DETOUR_LENGTH * places.len() as u32,
-    ));
-    for &place in places {
+fn check_values_at(checks: &[(u32, Check)], instructions: &mut Instructions<'_>) {
+    let exit = instructions.add(Instruction::Jump(u32::MAX));
+    let mut detour = exit + 1;
+    for &(place, check) in checks {
+        let line = instructions.get_line(place).unwrap_or(1);
         if let Some(instruction) = instructions.get_mut(place) {
             let displaced = std::mem::replace(instruction, Instruction::Jump(detour));
-            instructions.add(Instruction::ApplyFilter("=", Some(1), NOT_CACHED));
-            instructions.add(displaced);
-            instructions.add(Instruction::Jump(place + 1));
-            detour += DETOUR_LENGTH;
+            let steps = match check {
+                Check::Assigned => vec![
+                    Instruction::ApplyFilter("=", Some(1), NOT_CACHED),
+                    displaced,
+                ],
+                Check::Repeated => vec![
+                    displaced,
+                    Instruction::DupTop,
+                    Instruction::PerformTest("*", Some(1), NOT_CACHED),
+                    Instruction::DiscardTop,
+                ],
+            };
+            for step in steps {
+                instructions.add_with_line(step, line as u16);
+            }
+            detour = instructions.add(Instruction::Jump(place + 1)) + 1;
         }
+    }
+    if let Some(exit) = instructions.get_mut(exit) {
+        *exit = Instruction::Jump(detour);
     }
 }
 
@@ -117,7 +147,7 @@ fn equal(state: &State, a: &Value, b: &Value) -> Result<bool, Error> {
     for operand in [a, b].into_iter().filter(|operand| operand.is_undefined()) {
         print::to_text(state, operand)?;
     }
-    state.consume_fuel(a.as_object().and(a.len().min(b.len())).unwrap_or(0) as u64)?;
+    limits::reserve_comparison(state, a, b)?;
     let spells = |word: &Value, other: &Value| {
         Keyword::of(word)
             .is_some_and(|word| other.as_str() == Some(word.text()) || *other == word.meaning())
@@ -194,12 +224,12 @@ fn slice(
 }
 
 /// minijinja orders any two values, which would let a null or a text pass for a small or large number.
-fn order(a: &Value, b: &Value) -> Result<Ordering, Error> {
+fn order(state: &State, a: &Value, b: &Value) -> Result<Ordering, Error> {
     use ValueKind::{Bool, Iterable, Number, Seq, String};
     require_defined([a, b])?;
     match (a.kind(), b.kind()) {
         (Number | Bool, Number | Bool) | (String, String) | (Seq | Iterable, Seq | Iterable) => {
-            Ok(a.cmp(b))
+            limits::reserve_comparison(state, a, b).map(|()| a.cmp(b))
         }
         (a, b) => Err(invalid(format!("cannot compare {a} with {b}"))),
     }

@@ -39,6 +39,46 @@ fn runaway_templates_fail_and_name_the_limit() {
 }
 
 #[test]
+fn a_value_held_many_times_over_is_paid_for_each_time() {
+    for value in [
+        "[[[n] * 9999] * 9999] * 9999",
+        "['x' * 999999] * 99999",
+        "[n] | batch(9999, [n] | batch(9999, [n] | batch(9999, n)))",
+        "[n] | slice(9999, [n] | slice(9999, [n] | slice(9999, n)))",
+        "range(9999) | map(attribute='x', default=range(9999))",
+    ] {
+        for usage in ["V == V", "[V, V] | sort | length", "V | pprint", "V % 2"] {
+            let source = format!("{{{{ {} }}}}", usage.replace('V', &format!("({value})")));
+            let failure = render(&source, &json!({"n": 1})).unwrap_err();
+            assert!(failure.message.contains("steps"), "{source}: {failure}");
+        }
+    }
+}
+
+#[test]
+fn a_comparison_is_paid_for_by_its_size() {
+    for value in ["[[n] * 99999]", "'x' * 999999"] {
+        for operator in ["==", "<"] {
+            let source = format!(
+                "{{% set a = {value} %}}{{% set b = {value} %}}\
+                 {{% for _ in range(9999) %}}{{{{ a {operator} b }}}}{{% endfor %}}"
+            );
+            let failure = render(&source, &json!({"n": 1})).unwrap_err();
+            assert!(failure.message.contains("steps"), "{source}: {failure}");
+        }
+    }
+}
+
+#[test]
+fn a_checked_operation_keeps_its_result_and_its_line() {
+    let row = json!({"n": 2});
+    let source = "{% set a = [n] * n %}{{ a }} {{ 0 if not n else n * n * n }} {{ a | map('string') | join }}";
+    assert_eq!(render(source, &row).unwrap(), "[2, 2] 8 22");
+    let failure = render("a\n{{ n * none }}\n{{ n }}", &row).unwrap_err();
+    assert!(failure.message.contains("line 2"), "{failure}");
+}
+
+#[test]
 fn long_chains_render_up_to_the_limit_and_are_refused_past_it() {
     let sum = |terms: usize| format!("{{{{ n{} }}}}", "+1".repeat(terms));
     let branches = |count: usize| {
