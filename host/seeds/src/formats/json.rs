@@ -11,11 +11,15 @@ use serde_json::value::RawValue;
 use warpline_core::{Problem, excerpt};
 
 use super::nan::NanAsNull;
-use super::read_failed;
+use super::{Format, read_failed};
 use crate::json_cells::{Shape, entries};
 use crate::table::{Evidence, MOST_ROW_BYTES, TableBuilder, row_too_long, within};
 
-pub(super) fn read(text: impl Read, table: &mut TableBuilder) -> Result<(), Problem> {
+pub(super) fn read(
+    text: impl Read,
+    format: Format,
+    table: &mut TableBuilder,
+) -> Result<(), Problem> {
     let row_bytes = Cell::new(0);
     let mut input = BufReader::new(Metered {
         text: NanAsNull::new(text),
@@ -52,7 +56,7 @@ pub(super) fn read(text: impl Read, table: &mut TableBuilder) -> Result<(), Prob
             )
         })
     })?;
-    if rows.count == 1 && !is_array {
+    if rows.count == 1 && !is_array && format == Format::Json {
         table.warn("it is a single object, so it gives one row; for more, use an array of objects or one object a line");
     }
     Ok(())

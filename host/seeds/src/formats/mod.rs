@@ -20,6 +20,7 @@ pub(crate) enum Format {
     /// With the separator that the extension suggests.
     Delimited(u8),
     Json,
+    JsonLines,
     Parquet,
     Xlsx,
 }
@@ -30,7 +31,11 @@ impl Format {
         let mut files = files.iter().map(AsRef::as_ref);
         let first = files.next().unwrap_or_default();
         let format = Self::of(first)?;
-        match files.find(|file| Self::of(file) != Ok(format)) {
+        let is_alike = |file: &str| match (format, Self::of(file)) {
+            (Self::Json | Self::JsonLines, Ok(Self::Json | Self::JsonLines)) => true,
+            (_, other) => other == Ok(format),
+        };
+        match files.find(|file| !is_alike(file)) {
             None => Ok(format),
             Some(other) => Err(Problem::new(format!(
                 "{first} and {other} are different kinds of file"
@@ -44,7 +49,8 @@ impl Format {
         match extension.to_ascii_lowercase().as_str() {
             "csv" => Ok(Self::Delimited(b',')),
             "tsv" => Ok(Self::Delimited(b'\t')),
-            "json" | "jsonl" | "ndjson" => Ok(Self::Json),
+            "json" => Ok(Self::Json),
+            "jsonl" | "ndjson" => Ok(Self::JsonLines),
             "parquet" => Ok(Self::Parquet),
             "xlsx" | "xlsm" => Ok(Self::Xlsx),
             _ => Err(
@@ -62,7 +68,7 @@ impl Format {
     ) -> Result<(), Problem> {
         match self {
             Self::Delimited(separator) => delimited::read(as_utf8(file), separator, table),
-            Self::Json => json::read(as_utf8(file), table),
+            Self::Json | Self::JsonLines => json::read(as_utf8(file), self, table),
             Self::Parquet => parquet::read(file, table, |_| true, |_, _| true),
             Self::Xlsx => xlsx::read(file, sheet, table),
         }

@@ -19,6 +19,19 @@ fn either_extension_may_hold_an_array_or_lines() {
 }
 
 #[test]
+fn a_single_object_gets_a_warning_unless_the_file_is_json_lines() {
+    let warnings = |name| {
+        open(name, "{\"a\": [1, 2]}\n")
+            .unwrap()
+            .warnings()
+            .join("\n")
+    };
+    assert_mentions(warnings("a.json"), &["single object"]);
+    assert_eq!(warnings("a.jsonl"), "");
+    assert_eq!(warnings("a.ndjson"), "");
+}
+
+#[test]
 fn nulls_and_absent_keys_leave_the_type_alone() {
     let nulls = "{\"m\": null}\n".repeat(10);
     let seed = open(
