@@ -129,13 +129,18 @@ impl Generator for RemoteValidation {
 
     fn generate(&self, batch: Batch) -> BoxFuture<'_, Vec<CellResult>> {
         let waiting = Arc::new(Waiting::default());
+        // Two validators differ by path or query, and the same one may move to another host.
+        let url = &self.endpoint.url;
+        let validator = match url.query() {
+            Some(query) => format!("{}?{query}", url.path()),
+            None => url.path().to_owned(),
+        };
         let verdicts = batch.cells().map(|cell| {
             let targets = self.description.inputs.iter().map(|input| &input.column);
             let row: Value = targets
                 .map(|name| (name, cell.get(name).cloned().unwrap_or_default()))
                 .collect();
-            // Two validators differ by path, and the same one may move to another host.
-            let request = json!({"validator": self.endpoint.url.path(), "row": row});
+            let request = json!({"validator": validator, "row": row});
             let fetch = self.endpoint.clone().join_request(row, waiting.clone());
             cell.calls().journalled(&request, fetch).map_ok(Into::into)
         });

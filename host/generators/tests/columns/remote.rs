@@ -73,6 +73,22 @@ async fn rows_share_a_request_and_only_those_not_in_the_journal_are_sent() {
 }
 
 #[tokio::test]
+async fn verdicts_are_reused_on_another_host_but_not_for_another_query() {
+    let ((first, seen_first), (second, seen_second)) = (evens().await, evens().await);
+    let script = Script::new([]);
+    for url in [
+        format!("{first}/?level=1"),
+        format!("{first}/?level=2"),
+        format!("{second}/?level=2"),
+    ] {
+        let column = remote(url, json!({}));
+        assert_eq!(run(&column, &[2], &script).await, [verdict(2)]);
+    }
+    assert_eq!(*seen_first.lock(), [[2], [2]]);
+    assert!(seen_second.lock().is_empty());
+}
+
+#[tokio::test]
 async fn a_row_that_breaks_a_request_or_the_schema_fails_alone() {
     let (url, _) = evens().await;
     let item = json!({"properties": {"n": {"maximum": 50}}});
