@@ -1,7 +1,8 @@
 //! A user's JSON Schema, checked once and then applied to answers.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use indexmap::IndexMap;
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
@@ -57,8 +58,7 @@ impl Schema {
         match value {
             Value::Object(object) => {
                 let schemas = self.with_branches(schemas);
-                let closed = schemas.iter().any(|schema| declares_properties(schema))
-                    && !schemas.iter().any(|schema| allows_any_property(schema));
+                let closed = is_closed(&schemas);
                 object.retain(|name, inner| {
                     let own = schemas.iter().filter_map(|schema| {
                         (schema["properties"].get(name))
@@ -83,6 +83,41 @@ impl Schema {
         }
     }
 
+    /// No answer can hold a property that is required and yet pruned.
+    pub(crate) fn check_required_are_kept(&self) -> Result<(), Problem> {
+        let mut seen = HashSet::new();
+        let mut pending = vec![vec![&self.document]];
+        while let Some(schemas) = pending.pop() {
+            let seen_before = seen.len();
+            seen.extend(schemas.iter().map(|schema| std::ptr::from_ref(*schema)));
+            if seen.len() == seen_before {
+                continue;
+            }
+            let schemas = self.with_branches(schemas);
+            let mut declared = IndexMap::<&str, Vec<&Value>>::new();
+            let properties = schemas.iter().filter_map(|s| s["properties"].as_object());
+            for (name, inner) in properties.flatten() {
+                declared.entry(name).or_default().push(inner);
+            }
+            let required = schemas.iter().filter_map(|s| s["required"].as_array());
+            let mut required = required.flatten().filter_map(Value::as_str);
+            if is_closed(&schemas)
+                && let Some(name) = required.find(|name| !declared.contains_key(name))
+            {
+                let name = excerpt(name, 60);
+                return Err(Problem::new(format!(
+                    "`{name}` is required but not declared, so it would be removed from every reply"
+                ))
+                .fix("add it to `properties`, or correct it in `required`"));
+            }
+            pending.extend(declared.into_values());
+            for key in ["items", "additionalProperties"] {
+                pending.push(schemas.iter().filter_map(|s| s.get(key)).collect());
+            }
+        }
+        Ok(())
+    }
+
     /// Adds every schema that these refer to or combine.
     fn with_branches<'a>(&'a self, mut pending: Vec<&'a Value>) -> Vec<&'a Value> {
         let mut all: Vec<&Value> = Vec::new();
@@ -100,6 +135,11 @@ impl Schema {
         }
         all
     }
+}
+
+fn is_closed(schemas: &[&Value]) -> bool {
+    schemas.iter().any(|schema| declares_properties(schema))
+        && !schemas.iter().any(|schema| allows_any_property(schema))
 }
 
 fn declares_properties(schema: &Value) -> bool {

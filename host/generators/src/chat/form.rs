@@ -117,6 +117,7 @@ impl Form {
 impl Structure {
     pub(super) fn new(document: Value, native: bool) -> Result<Box<Self>, Problem> {
         let schema = Schema::compile(document)?;
+        schema.check_required_are_kept()?;
         Ok(Box::new(Self {
             data_type: DataType::from_json_schema(schema.document()),
             schema,
@@ -168,8 +169,19 @@ fn read_code(reply: &str, language: Language) -> Result<Value, String> {
             "the last fenced block is tagged `{found}`, not `{tag}`"
         ));
     }
-    match block.body.trim() {
+    match without_margin(block.body).trim() {
         "" => Err("the last fenced block is empty".into()),
         code => Ok(code.into()),
     }
+}
+
+/// A block in a list item is indented as a whole, and trimming would move only its first line.
+fn without_margin(code: &str) -> String {
+    let lines = || code.split_inclusive('\n');
+    let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
+    let written = lines().filter(|line| !line.trim().is_empty());
+    let margin = written.map(indent).min().unwrap_or(0);
+    lines()
+        .map(|line| &line[indent(line).min(margin)..])
+        .collect()
 }

@@ -1,8 +1,9 @@
 //! Static checks of Python, by Ruff. The code is never run.
 
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
-use std::{fs, io};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,6 +14,7 @@ use super::statements;
 const RULES: &str = "E,F6,F7,F8,SIM,PLC,PLE,PLR,PLW";
 const FILE_PREFIX: &str = "warpline_cell_";
 const MOST_SOURCE_BYTES: usize = 1 << 20;
+const LONGEST_RUN: Duration = Duration::from_secs(60);
 
 /// Worst first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -87,7 +89,7 @@ pub(super) fn verdicts(sources: &[Option<&str>]) -> Result<Vec<Value>, Failure> 
             let finding = Finding::unreadable(format!("Ruff cannot read this code: {complaint}"));
             Ok(vec![verdict((vec![finding], source))])
         }
-        // One file that crashes Ruff must not decide for the others.
+        // One file that crashes or stalls Ruff must not decide for the others.
         (Err(_), _) => {
             let each: Result<Vec<_>, _> = sources.chunks(1).map(verdicts).collect();
             each.map(|each| each.concat())
@@ -117,7 +119,9 @@ fn lint(sources: &[Option<&str>]) -> io::Result<Result<Vec<Vec<Finding>>, String
             }
         });
     }
-    let report = Command::new("ruff")
+    // Unlike a pipe, a file needs no reader while Ruff runs.
+    let (report, errors) = (folder.path().join("report"), folder.path().join("errors"));
+    let ruff = Command::new("ruff")
         .args([
             "check",
             "--isolated",
@@ -129,11 +133,17 @@ fn lint(sources: &[Option<&str>]) -> io::Result<Result<Vec<Vec<Finding>>, String
         .current_dir(&folder)
         .env_remove("RUFF_OUTPUT_FILE")
         .stdin(Stdio::null())
-        .output()?;
-    let diagnostics = serde_json::from_slice::<Vec<Diagnostic>>(&report.stdout);
-    let (true, Ok(diagnostics)) = (report.status.success(), diagnostics) else {
-        let complaint = excerpt(&String::from_utf8_lossy(&report.stderr), 200);
-        return Ok(Err(format!("{} {complaint}", report.status)));
+        .stdout(fs::File::create(&report)?)
+        .stderr(fs::File::create(&errors)?)
+        .spawn()?;
+    let Some(status) = wait_or_kill(ruff, LONGEST_RUN)? else {
+        let limit = LONGEST_RUN.as_secs();
+        return Ok(Err(format!("it passed its limit of {limit} seconds")));
+    };
+    let diagnostics = serde_json::from_slice::<Vec<Diagnostic>>(&fs::read(report)?);
+    let (true, Ok(diagnostics)) = (status.success(), diagnostics) else {
+        let complaint = excerpt(&String::from_utf8_lossy(&fs::read(errors)?), 200);
+        return Ok(Err(format!("{status} {complaint}")));
     };
     for diagnostic in diagnostics {
         let stem = diagnostic
@@ -146,6 +156,19 @@ fn lint(sources: &[Option<&str>]) -> io::Result<Result<Vec<Vec<Finding>>, String
         }
     }
     Ok(Ok(findings))
+}
+
+/// `None` if it had to be killed.
+fn wait_or_kill(mut child: Child, limit: Duration) -> io::Result<Option<ExitStatus>> {
+    let start = Instant::now();
+    while start.elapsed() < limit {
+        if let Some(status) = child.try_wait()? {
+            return Ok(Some(status));
+        }
+        thread::sleep(Duration::from_millis(1).max(start.elapsed() / 20));
+    }
+    child.kill()?;
+    child.wait().map(|_| None)
 }
 
 fn verdict((mut findings, source): (Vec<Finding>, &Option<&str>)) -> Value {
@@ -203,5 +226,17 @@ impl From<Diagnostic> for Finding {
             column: diagnostic.location.column,
             message: diagnostic.message,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_that_never_ends_is_killed() {
+        let stalled = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        let limit = Duration::from_millis(1);
+        assert_eq!(wait_or_kill(stalled, limit).unwrap(), None);
     }
 }

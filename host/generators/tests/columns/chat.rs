@@ -160,6 +160,10 @@ async fn code_is_the_last_block_in_the_right_language() {
         .unwrap();
     for (text, expected) in [
         ("```sql\nold\n```\nBetter:\n```SQL\n new \n```", Some("new")),
+        (
+            "1. Run:\n   ```sql\n   a\n\n     b\n   c\n   ```",
+            Some("a\n\n  b\nc"),
+        ),
         ("```\nuntagged\n```", Some("untagged")),
         ("```postgresql\nalias\n```", Some("alias")),
         ("```sql\na\n```\n```bash\nb\n```", None),

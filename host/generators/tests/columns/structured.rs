@@ -112,6 +112,19 @@ async fn undeclared_properties_go_unless_the_schema_allows_them() {
 }
 
 #[tokio::test]
+async fn a_required_property_may_be_declared_in_another_branch_or_allowed_unnamed() {
+    for schema in [
+        json!({"properties": {"a": {}}, "anyOf": [{"required": ["a"]}]}),
+        json!({"allOf": [{"properties": {"a": {}}}, {"properties": {"b": {}}, "required": ["a"]}]}),
+        json!({"properties": {"b": {}}, "additionalProperties": true, "required": ["a"]}),
+        json!({"type": "object", "required": ["a"]}),
+    ] {
+        let value = structured(schema).reading("{\"a\": 1}").await;
+        assert_eq!(value, Ok(json!({"a": 1})));
+    }
+}
+
+#[tokio::test]
 async fn a_schema_that_only_refers_to_itself_ends() {
     let column = structured(json!({"allOf": [{"$ref": "#"}], "type": "object"}));
     assert_eq!(column.reading("{\"a\": 1}").await, Ok(json!({"a": 1})));
@@ -139,6 +152,17 @@ fn unusable_schemas_are_refused_before_the_run() {
         (
             json!({"properties": {"a": {"type": "strin"}}}),
             "output_format.properties.a.type: not a valid",
+        ),
+        (
+            json!({"properties": {"name": {}}, "required": ["nmae"]}),
+            "`nmae` is required but not declared",
+        ),
+        (
+            json!({
+                "$defs": {"pet": {"properties": {"name": {}}, "required": ["age"]}},
+                "properties": {"pets": {"items": {"$ref": "#/$defs/pet"}}},
+            }),
+            "`age` is required but not declared",
         ),
         (deep, "more than 100 levels"),
         (json!({"$defs": doubling}), "more than 1000000 parts"),
