@@ -33,6 +33,8 @@ pub(super) struct Slots {
     wall: Option<u32>,
     /// Requests up to this number went out before any cut.
     first_wave: u64,
+    /// What is sent up to then goes beside the first wave's excess, so its refusal shows no limit.
+    unsettled_until: Instant,
     /// Requests have been accepted again after all were refused.
     pub reopened: bool,
     /// Requests were accepted between the last two refusals.
@@ -62,6 +64,7 @@ impl Slots {
             pause: Duration::ZERO,
             wall: None,
             first_wave: load.granted,
+            unsettled_until: load.now,
             reopened: false,
             interleaved: false,
             successes_at_cut: load.successes,
@@ -110,8 +113,18 @@ impl Slots {
             self.wall.get_or_insert(previous_level);
         }
         if ticket.number <= self.first_wave {
-            // Any count so far included this request, which a later one passed on its way.
-            self.wall = None;
+            // Its replacements may take as long to be refused as it did.
+            self.unsettled_until = self
+                .unsettled_until
+                .max(load.now + (load.now - ticket.sent_at));
+        }
+        if ticket.sent_at <= self.unsettled_until {
+            // Any count so far included this request, and others that have no slot either.
+            self.unsettled_until = self.unsettled_until.max(load.now);
+            self.start_over(Mark {
+                at: self.since.at.max(mark.at),
+                ..mark
+            });
         }
         let Some(wall) = self.wall else {
             // The first burst's refusals come in any order, so its count is known only at its end.

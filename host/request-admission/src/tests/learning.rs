@@ -194,6 +194,18 @@ fn a_rate_without_headers_is_found() {
     assert_goal(with_rate(&[3.0, 20.0, 100.0, 2000.0]));
 }
 
+#[test]
+fn a_rate_far_below_the_cap_is_found_while_connections_open() {
+    let grid = [0.05, 0.3, 1.0].into_iter().flat_map(|handshake| {
+        with_rate(&[5.0, 20.0]).map(move |scenario| Scenario {
+            cap: scenario.cap + 100,
+            handshake,
+            ..scenario
+        })
+    });
+    assert_scores(0.9, 0.25, grid);
+}
+
 /// Such a bucket keeps nothing for later, so all the time spent below the rate is lost.
 #[test]
 fn a_rate_without_headers_or_any_burst_is_approached() {
