@@ -13,7 +13,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderB
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::KeyValue;
+use parquet::file::metadata::{KeyValue, ParquetMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::{SchemaDescriptor, Type};
 use serde::{Deserialize, Serialize};
@@ -218,7 +218,9 @@ impl Table {
             .value
             .as_ref()?;
         let seal: Seal = serde_json::from_str(seal).ok()?;
-        if xxh3_64(bytes.get(..seal.data_bytes)?) != seal.xxh3 {
+        if xxh3_64(bytes.get(..seal.data_bytes)?) != seal.xxh3
+            || end_of_chunks(reader.metadata())? != seal.data_bytes
+        {
             return None;
         }
         let rows = match seal.rows {
@@ -230,4 +232,21 @@ impl Table {
             gaps: seal.gaps,
         })
     }
+}
+
+/// The seal cannot cover the footer that holds it, and the reader panics on a chunk that starts in the
+/// wrong place. `None` unless each starts where the last one ended.
+fn end_of_chunks(metadata: &ParquetMetaData) -> Option<usize> {
+    const MAGIC_BYTES: i64 = 4;
+    let mut chunks = metadata
+        .row_groups()
+        .iter()
+        .flat_map(|group| group.columns());
+    let end = chunks.try_fold(MAGIC_BYTES, |end, chunk| {
+        let start = chunk
+            .dictionary_page_offset()
+            .unwrap_or(chunk.data_page_offset());
+        (start == end).then(|| end.checked_add(chunk.compressed_size()))?
+    })?;
+    end.try_into().ok()
 }
