@@ -143,6 +143,18 @@ impl<W> TaskAdmission<W> {
             // One contender fewer, so the others' shares may have grown.
             self.queue.order_mut().restore_held();
         }
+        // This saves the next lane that waits for a full endpoint the trouble of being denied.
+        for endpoint in self
+            .controller
+            .lane(task.lane)
+            .request
+            .endpoints()
+            .map(Endpoint)
+        {
+            if !self.controller.view().has_room(endpoint, 1) {
+                self.queue.order_mut().shut_shelf(endpoint);
+            }
+        }
         AdmissionStep::Admitted(task, lease)
     }
 

@@ -217,9 +217,13 @@ impl QueueView {
 
     pub(crate) fn set_aside(&mut self, lane: LaneId, place: Place) {
         if let Place::Shelf(resource) = place {
-            self.change_shelf(resource, |shelf| shelf.shut = true);
+            self.shut_shelf(resource);
         }
         self.file(lane, place);
+    }
+
+    pub(crate) fn shut_shelf(&mut self, resource: SchedulerResourceKey) {
+        self.change_shelf(resource, |shelf| shelf.shut = true);
     }
 
     pub(crate) fn open_shelf(&mut self, resource: SchedulerResourceKey) {

@@ -9,13 +9,14 @@ use warpline_core::RequestDomain;
 use super::{RequestTimeline, TaskTimeline, Waits};
 use crate::{EndpointId, RequestEventKind, SchedulerEventKind, TaskTag};
 
+/// Large values are boxed, which keeps the table in the processor's cache.
 type IdMap<K, V> = HashMap<K, V, FxBuildHasher>;
 
 #[derive(Default)]
 pub(crate) struct Joiner {
     row_groups_admitted: IdMap<u64, f64>,
-    tasks: IdMap<u64, OpenTask>,
-    attempts: IdMap<u64, OpenAttempt>,
+    tasks: IdMap<u64, Box<OpenTask>>,
+    attempts: IdMap<u64, Box<OpenAttempt>>,
     pauses: IdMap<(EndpointId, RequestDomain), PauseClock>,
 }
 
@@ -135,7 +136,7 @@ impl Joiner {
                 if let Some(task) = step.task_id.and_then(|id| self.tasks.get_mut(&id)) {
                     task.request_opened(now);
                 }
-                OpenAttempt::new(now, id, step, paused)
+                Box::new(OpenAttempt::new(now, id, step, paused))
             });
         }
         let attempt = self.attempts.get_mut(&id)?;
