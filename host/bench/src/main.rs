@@ -8,6 +8,7 @@ mod engine;
 mod peer;
 mod plots;
 mod process;
+mod provider;
 mod sandbox;
 mod scenario;
 mod smoke;

@@ -1,7 +1,6 @@
 //! Whole commands, from start to exit, over real HTTP and with the journal and Parquet.
 
 mod programs;
-mod provider;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -13,8 +12,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use self::programs::Program;
-use self::provider::Provider;
 use crate::artifact::Machine;
+use crate::provider::Provider;
 use crate::scenario::{Scenario, Workload};
 use crate::statistics::Spread;
 use crate::trial::Metrics;
@@ -115,11 +114,8 @@ fn measure(program: &Program, workload: &Workload, seed: u64) -> Result<Metrics>
         folder.path().join("job.json"),
         json!({"data_designer": workload.job(folder.path(), seed)?}).to_string(),
     )?;
-    let ended = process::run(&mut program.create(
-        folder.path(),
-        workload.rows,
-        &format!("http://{}/v1", provider.address),
-    )?)?;
+    let ended =
+        process::run(&mut program.create(folder.path(), workload.rows, &provider.endpoint)?)?;
 
     let traffic = provider.traffic();
     let served: u64 = traffic

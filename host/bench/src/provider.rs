@@ -2,7 +2,7 @@
 //! every program gets the same work.
 
 use std::collections::HashMap;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -21,21 +21,22 @@ use tokio::runtime::{Builder, Runtime};
 use warpline_core::Random;
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::process;
 use crate::scenario::{Ledger, Model};
 
 const BACKLOG: u32 = 16_384;
 
 #[derive(Clone, Default)]
-pub(super) struct Traffic {
-    pub(super) by_model: HashMap<&'static str, ModelTraffic>,
+pub(crate) struct Traffic {
+    pub(crate) by_model: HashMap<&'static str, ModelTraffic>,
     /// The first request and the last reply.
-    pub(super) span: Option<(Instant, Instant)>,
+    pub(crate) span: Option<(Instant, Instant)>,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct ModelTraffic {
-    pub(super) ledger: Ledger,
-    pub(super) most_in_flight: u32,
+pub(crate) struct ModelTraffic {
+    pub(crate) ledger: Ledger,
+    pub(crate) most_in_flight: u32,
     in_flight: u32,
 }
 
@@ -45,14 +46,14 @@ struct Shared {
 }
 
 /// It serves until it is dropped.
-pub(super) struct Provider {
-    pub(super) address: SocketAddr,
+pub(crate) struct Provider {
+    pub(crate) endpoint: String,
     shared: Arc<Shared>,
-    _runtime: Runtime,
+    runtime: Runtime,
 }
 
 impl Provider {
-    pub(super) fn start(models: &[Model]) -> Result<Self> {
+    pub(crate) fn start(models: &[Model]) -> Result<Self> {
         let runtime = Builder::new_multi_thread()
             .worker_threads(1)
             .enable_all()
@@ -66,7 +67,7 @@ impl Provider {
             socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
             socket.listen(BACKLOG)
         })?;
-        let address = listener.local_addr()?;
+        let endpoint = format!("http://{}/v1", listener.local_addr()?);
         let routes = Router::new()
             .route("/v1/chat/completions", post(chat))
             .with_state(shared.clone());
@@ -78,13 +79,19 @@ impl Provider {
             .into_future(),
         );
         Ok(Self {
-            address,
+            endpoint,
             shared,
-            _runtime: runtime,
+            runtime,
         })
     }
 
-    pub(super) fn traffic(&self) -> Traffic {
+    /// Of its one thread so far.
+    pub(crate) fn cpu_seconds(&self) -> f64 {
+        let read = self.runtime.spawn(async { process::thread_cpu_seconds() });
+        self.runtime.block_on(read).unwrap_or(f64::NAN)
+    }
+
+    pub(crate) fn traffic(&self) -> Traffic {
         self.shared.traffic.lock().clone()
     }
 }
