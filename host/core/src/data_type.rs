@@ -4,6 +4,8 @@ use chrono::{NaiveDate, NaiveDateTime};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::truth_of;
+
 /// A float holds every integer up to this size.
 pub(crate) const EXACT_INTEGERS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
@@ -16,6 +18,9 @@ pub enum DataType {
     Int,
     Float,
     Text,
+    /// Text whose every value is a word for true or false, such as `yes` or `F`. It is stored and
+    /// printed as typed, and [`truth_of`] says how it tests.
+    YesNo,
     /// Held as `2024-03-01`.
     Date,
     /// Held as `2024-03-01T08:30:00`, with an optional fraction and no zone.
@@ -80,6 +85,7 @@ impl DataType {
             | (_, value @ Value::Null)
             | (Self::Bool, value @ Value::Bool(_))
             | (Self::Text, value @ Value::String(_)) => Ok(value),
+            (Self::YesNo, Value::String(word)) if truth_of(&word).is_some() => Ok(word.into()),
             (Self::Int, value) if value.is_i64() => Ok(value),
             (Self::Int, value) => match value.as_f64() {
                 Some(float) if float.fract() == 0.0 && float.abs() <= EXACT_INTEGERS => {
@@ -138,6 +144,7 @@ impl fmt::Display for DataType {
             Self::Int => "int",
             Self::Float => "float",
             Self::Text => "string",
+            Self::YesNo => "yes_no",
             Self::Date => "date",
             Self::Timestamp => "timestamp",
             Self::List(item) => return write!(f, "list[{item}]"),

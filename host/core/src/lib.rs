@@ -15,6 +15,7 @@ mod resource;
 mod row;
 mod schema;
 mod text;
+mod text_typing;
 
 pub use batch::{Batch, Cell, ColumnScope};
 pub use calls::{CallKey, CallSite, Calls, Offline, Outside};
@@ -31,3 +32,4 @@ pub use resource::{ProviderModelKey, RequestDomain, RequestResourceKey};
 pub use row::{Random, RowId, RowRef, RowTable, RunInfo};
 pub use schema::{Destination, StoredColumn};
 pub use text::{excerpt, printable, root_cause};
+pub use text_typing::{TextTyping, float_keeps_digits, parse_text, truth_of, type_texts};

@@ -1,12 +1,11 @@
 use std::ops::Range;
 
-use schemars::{JsonSchema, schema_for};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use warpline_core::{Problem, decode};
 
-use crate::sources::{Directory, FileContents, Hub, Local};
+use crate::sources::{Directory, Hub, Local};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -32,25 +31,23 @@ pub(crate) enum Source {
     Local(Local),
     Hf(Hub),
     Directory(Directory),
-    FileContents(FileContents),
+    FileContents(Directory),
 }
 
 impl Source {
-    pub(crate) fn new(
-        mut keys: Map<String, Value>,
-        warnings: &mut Vec<String>,
-    ) -> Result<Self, Problem> {
+    pub(crate) fn new(mut keys: Map<String, Value>) -> Result<Self, Problem> {
         const TYPES: [&str; 4] = ["local", "hf", "directory", "file_contents"];
         let Some(seed_type) = keys.shift_remove("seed_type") else {
             return Err(Problem::new("the key `seed_type` is missing")
                 .fix(format!("add one of: {}", TYPES.join(", "))));
         };
         let seed_type: String = decode(&seed_type).map_err(|problem| problem.at("seed_type"))?;
+        let keys = Value::Object(keys);
         match seed_type.as_str() {
-            "local" => decode_known(keys, warnings).map(Self::Local),
-            "hf" => decode_known(keys, warnings).map(Self::Hf),
-            "directory" => decode_known(keys, warnings).map(Self::Directory),
-            "file_contents" => decode_known(keys, warnings).map(Self::FileContents),
+            "local" => decode(&keys).map(Self::Local),
+            "hf" => decode(&keys).map(Self::Hf),
+            "directory" => decode(&keys).map(Self::Directory),
+            "file_contents" => decode(&keys).map(Self::FileContents),
             "agent_rollout" | "df" => Err(Problem::new(format!(
                 "`{seed_type}` seeds are not supported"
             ))
@@ -59,27 +56,6 @@ impl Source {
             other => Err(Problem::unknown("seed type", other, TYPES).at("seed_type")),
         }
     }
-}
-
-/// The job format allows unknown keys in a seed's source, so they only get a warning.
-fn decode_known<T: DeserializeOwned + JsonSchema>(
-    keys: Map<String, Value>,
-    warnings: &mut Vec<String>,
-) -> Result<T, Problem> {
-    let schema = schema_for!(T);
-    if let Some(Value::Object(known)) = schema.get("properties") {
-        warnings.extend(
-            keys.keys()
-                .filter(|key| !known.contains_key(*key))
-                .map(|key| {
-                    format!(
-                        "the seed's source ignores the {}",
-                        Problem::unknown("key", key, known.keys())
-                    )
-                }),
-        );
-    }
-    decode(&Value::Object(keys))
 }
 
 /// Either `start` and `end`, or `index` and `num_partitions`.

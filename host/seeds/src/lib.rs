@@ -14,4 +14,5 @@ mod table;
 mod text_cells;
 
 pub use seed::Seed;
+pub use sources::Origin;
 pub use table::Table;

@@ -10,6 +10,7 @@ use warpline_core::{
 
 use crate::config::{SeedConfig, Source, Strategy};
 use crate::order::shuffled;
+use crate::sources::Origin;
 use crate::table::{Table, TableBuilder};
 
 /// A job's seed dataset: the generator of all of its columns.
@@ -27,7 +28,7 @@ impl Seed {
     pub fn open(seed_config: &Value, job_folder: &Path) -> Result<Self, Problem> {
         let config: SeedConfig = decode(seed_config)?;
         let mut warnings = Vec::new();
-        let table = Source::new(config.source, &mut warnings)
+        let table = Source::new(config.source)
             .and_then(|source| read(&source, job_folder, &mut warnings))
             .map_err(|problem| problem.at("source"))?;
         let selected = match config.selection_strategy {
@@ -45,6 +46,20 @@ impl Seed {
             strategy: config.sampling_strategy,
             warnings,
         })
+    }
+
+    /// Where [`Seed::open`] would read. It reads no file's content and sends nothing.
+    pub fn origin(seed_config: &Value, job_folder: &Path) -> Result<Origin, Problem> {
+        let config: SeedConfig = decode(seed_config)?;
+        Source::new(config.source)
+            .and_then(|source| match source {
+                Source::Local(local) => local.origin(job_folder),
+                Source::Hf(hub) => hub.origin(),
+                Source::Directory(folder) | Source::FileContents(folder) => {
+                    folder.root(job_folder).map(Origin::Folder)
+                }
+            })
+            .map_err(|problem| problem.at("source"))
     }
 
     /// The JSON Schema of a job's `seed_config`.
@@ -88,8 +103,8 @@ fn read(source: &Source, job_folder: &Path, warnings: &mut Vec<String>) -> Resul
     match source {
         Source::Local(local) => local.read(job_folder, &mut builder),
         Source::Hf(hub) => hub.read(&mut builder),
-        Source::Directory(directory) => directory.read(job_folder, &mut builder),
-        Source::FileContents(contents) => contents.read(job_folder, &mut builder),
+        Source::Directory(directory) => directory.list(job_folder, &mut builder),
+        Source::FileContents(directory) => directory.read(job_folder, &mut builder),
     }?;
     if builder.is_empty() {
         return Err(Problem::new(format!("{} has no rows", builder.file()))

@@ -155,6 +155,11 @@ impl TableBuilder {
         self.warnings.push(format!("{}: {warning}", self.file));
     }
 
+    /// Adds a warning that is about no one file.
+    pub(crate) fn warn_of_seed(&mut self, warning: Option<String>) {
+        self.warnings.extend(warning);
+    }
+
     /// Checks that every file with a header has the same columns, in any order.
     pub(crate) fn expect_header(&mut self, mut names: Vec<String>) -> Result<(), Problem> {
         names.sort_unstable();

@@ -60,7 +60,7 @@ fn parquet_field(name: &str, data_type: &DataType) -> Result<TypePtr, ParquetErr
         DataType::Bool => leaf(Physical::BOOLEAN, None),
         DataType::Int => leaf(Physical::INT64, None),
         DataType::Float => leaf(Physical::DOUBLE, None),
-        DataType::Text => leaf(Physical::BYTE_ARRAY, Some(LogicalType::String)),
+        DataType::Text | DataType::YesNo => leaf(Physical::BYTE_ARRAY, Some(LogicalType::String)),
         DataType::Date => leaf(Physical::INT32, Some(LogicalType::Date)),
         DataType::Timestamp => leaf(
             Physical::INT64,
@@ -92,7 +92,9 @@ pub(crate) fn encode<'a>(
         DataType::Bool => Arc::new(BooleanArray::from(convert(values, Value::as_bool)?)),
         DataType::Int => Arc::new(Int64Array::from(convert(values, Value::as_i64)?)),
         DataType::Float => Arc::new(Float64Array::from(convert(values, Value::as_f64)?)),
-        DataType::Text => Arc::new(LargeStringArray::from(convert(values, Value::as_str)?)),
+        DataType::Text | DataType::YesNo => {
+            Arc::new(LargeStringArray::from(convert(values, Value::as_str)?))
+        }
         DataType::Date => Arc::new(Date32Array::from(convert(values, |value| {
             Some(Date32Type::from_naive_date(value.as_str()?.parse().ok()?))
         })?)),

@@ -43,7 +43,7 @@ impl<'a> View<'a> {
             DataType::Bool => Values::Bool(array.as_boolean()),
             DataType::Int => Values::Int(array.as_primitive::<Int64Type>().values()),
             DataType::Float => Values::Float(array.as_primitive::<Float64Type>().values()),
-            DataType::Text => Values::Text(array.as_string()),
+            DataType::Text | DataType::YesNo => Values::Text(array.as_string()),
             DataType::Date => Values::Date(array.as_primitive::<Date32Type>().values()),
             DataType::Timestamp => {
                 Values::Timestamp(array.as_primitive::<TimestampMicrosecondType>().values())

@@ -1,36 +1,32 @@
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use encoding_rs::Encoding;
 use glob::Pattern;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use walkdir::WalkDir;
 use warpline_core::Problem;
 
-use super::{bad_wildcard, locate, unreadable};
+use super::walk::walk;
+use super::{bad_wildcard, canonical, locate};
 use crate::table::{Evidence, MOST_ROW_BYTES, TableBuilder, row_too_long};
 use crate::text_cells::TextEvidence;
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Directory {
     path: String,
     /// A wildcard for the files' names: `*` unless set.
     file_pattern: Option<String>,
     /// Whether to look in subfolders: true unless set.
     recursive: Option<bool>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-pub(crate) struct FileContents {
-    #[serde(flatten)]
-    directory: Directory,
     /// `utf-8` unless set. A byte order mark overrides it.
     encoding: Option<String>,
 }
 
-impl FileContents {
+impl Directory {
+    /// Adds a row for each file, with its content.
     pub(crate) fn read(&self, job_folder: &Path, table: &mut TableBuilder) -> Result<(), Problem> {
         let name = self.encoding.as_deref().unwrap_or("utf-8");
         // Jobs use Python's spellings, such as `latin-1` and `utf_8_sig`.
@@ -48,17 +44,27 @@ impl FileContents {
                     .fix("use a name such as utf-8, utf-16, latin-1, cp1252, shift_jis or gbk")
                     .at("encoding")
             })?;
-        self.directory.list(job_folder, Some(encoding), table)
-    }
-}
-
-impl Directory {
-    pub(crate) fn read(&self, job_folder: &Path, table: &mut TableBuilder) -> Result<(), Problem> {
-        self.list(job_folder, None, table)
+        self.add_files(job_folder, Some(encoding), table)
     }
 
-    /// Adds a row for each file, with its content if there is an `encoding` to read it in.
-    fn list(
+    /// Adds a row for each file, without its content.
+    pub(crate) fn list(&self, job_folder: &Path, table: &mut TableBuilder) -> Result<(), Problem> {
+        self.add_files(job_folder, None, table)
+    }
+
+    pub(crate) fn root(&self, job_folder: &Path) -> Result<PathBuf, Problem> {
+        let root = locate(Path::new(&self.path), job_folder)
+            .and_then(|root| canonical(&root))
+            .map_err(|problem| problem.at("path"))?;
+        if root.is_dir() {
+            return Ok(root);
+        }
+        Err(Problem::new(format!("{} is not a folder", root.display()))
+            .fix("give its folder, and its name as `file_pattern`")
+            .at("path"))
+    }
+
+    fn add_files(
         &self,
         job_folder: &Path,
         encoding: Option<&'static Encoding>,
@@ -68,40 +74,31 @@ impl Directory {
         let pattern = self
             .pattern()
             .map_err(|problem| problem.at("file_pattern"))?;
-        let root = locate(Path::new(&self.path), job_folder).map_err(at_path)?;
-        let root = root
-            .canonicalize()
-            .map_err(|error| at_path(unreadable(&root, &error)))?;
-        if !root.is_dir() {
-            return Err(at_path(
-                Problem::new(format!("{} is not a folder", root.display()))
-                    .fix("give its folder, and its name as `file_pattern`"),
-            ));
-        }
+        let root = self.root(job_folder)?;
         let names = ["source_kind", "source_path", "relative_path", "file_name"];
         for name in names.into_iter().chain(encoding.map(|_| "content")) {
             let column = table.column(name, || Evidence::Text(TextEvidence::new(false)))?;
             table.keep_as_text(column);
         }
-        let depth = if self.recursive.unwrap_or(true) {
-            usize::MAX
-        } else {
-            1
-        };
-        for entry in WalkDir::new(&root).max_depth(depth).sort_by_file_name() {
-            let entry = entry.map_err(|error| at_path(Problem::new(error.to_string())))?;
-            if pattern.matches(&entry.file_name().to_string_lossy()) && entry.path().is_file() {
-                let name = entry.path().display().to_string();
-                table
-                    .read_file(name, |table| add_file(entry.path(), &root, encoding, table))
-                    .map_err(at_path)?;
-            }
+        let found = walk(
+            &root,
+            |_| self.recursive.unwrap_or(true),
+            |file| pattern.matches(&file.file_name().unwrap_or_default().to_string_lossy()),
+        )
+        .map_err(at_path)?;
+        if found.files.is_empty() {
+            return Err(at_path(found.refusal().unwrap_or_else(|| {
+                Problem::new(format!("no file in {} matches `{pattern}`", root.display())).fix(
+                    "check `path`, `file_pattern` and `recursive`; letter case matters, and hidden files are left out",
+                )
+            })));
         }
-        if table.is_empty() {
-            return Err(at_path(
-                Problem::new(format!("no file in {} matches `{pattern}`", root.display()))
-                    .fix("check `path`, `file_pattern` and `recursive`; letter case matters"),
-            ));
+        table.warn_of_seed(found.warning());
+        for path in &found.files {
+            let name = path.display().to_string();
+            table
+                .read_file(name, |table| add_file(path, &root, encoding, table))
+                .map_err(at_path)?;
         }
         Ok(())
     }

@@ -12,15 +12,16 @@ use serde::Deserialize;
 use warpline_core::config::ApiKey;
 use warpline_core::{Problem, root_cause};
 
-use super::bad_wildcard;
+use super::{Origin, bad_wildcard};
 use crate::formats::Format;
-use crate::table::{TableBuilder, no_temporary_space};
+use crate::table::{TableBuilder, no_temporary_space, within};
 
 const PUBLIC_HUB: &str = "https://huggingface.co";
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const MOST_PAGES: usize = 1000;
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Hub {
     /// `datasets/OWNER/NAME/FILE`, where the name may end in `@REVISION` and the file may be a wildcard.
     path: String,
@@ -31,6 +32,35 @@ pub(crate) struct Hub {
 }
 
 impl Hub {
+    pub(crate) fn origin(&self) -> Result<Origin, Problem> {
+        Location::parse(&self.path).map_err(|problem| problem.at("path"))?;
+        // Text that is neither empty nor the token itself is a variable's name.
+        let is_variable =
+            |written: &&str| ApiKey::from(*written).resolve().as_deref() != Ok(written);
+        Ok(Origin::Hub {
+            path: self.path.clone(),
+            endpoint: self.foreign_endpoint()?,
+            token_variable: self.written_token().filter(is_variable).map(Into::into),
+        })
+    }
+
+    fn written_token(&self) -> Option<&str> {
+        self.token
+            .as_deref()
+            .map(str::trim)
+            .filter(|token| !token.is_empty())
+    }
+
+    /// The job's endpoint, unless it is the public hub or the user's own.
+    fn foreign_endpoint(&self) -> Result<Option<Url>, Problem> {
+        let Some(written) = &self.endpoint else {
+            return Ok(None);
+        };
+        let endpoint = web_address(written).map_err(|problem| problem.at("endpoint"))?;
+        let is_usual = endpoint == web_address(PUBLIC_HUB)? || endpoint == users_endpoint()?;
+        Ok((!is_usual).then_some(endpoint))
+    }
+
     pub(crate) fn read(&self, table: &mut TableBuilder) -> Result<(), Problem> {
         // The blocking client panics on a thread that belongs to an async runtime.
         std::thread::scope(|scope| scope.spawn(|| self.download(table)).join())
@@ -55,22 +85,11 @@ impl Hub {
     }
 
     fn connect(&self) -> Result<Session, Problem> {
-        let endpoint = self
-            .endpoint
-            .as_deref()
-            .unwrap_or(PUBLIC_HUB)
-            .trim_end_matches('/');
+        let foreign = self.foreign_endpoint()?;
         let token = self
-            .token(endpoint == PUBLIC_HUB)
+            .token(foreign.is_none())
             .map_err(|problem| problem.at("token"))?;
-        let endpoint = Url::parse(endpoint)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or_else(|| {
-                Problem::new("this is not a web address")
-                    .fix("start it with https://")
-                    .at("endpoint")
-            })?;
+        let endpoint = foreign.map_or_else(users_endpoint, Ok)?;
         let client = Client::builder()
             .user_agent(concat!("warpline/", env!("CARGO_PKG_VERSION")))
             .timeout(LONGEST_SILENCE)
@@ -83,18 +102,34 @@ impl Hub {
         })
     }
 
-    fn token(&self, is_public_hub: bool) -> Result<Option<String>, Problem> {
-        match self.token.as_deref().map(str::trim) {
+    fn token(&self, is_users_hub: bool) -> Result<Option<String>, Problem> {
+        match self.written_token() {
             // The user's own token must not go to whatever address a job file names.
-            None | Some("") => Ok(std::env::var("HF_TOKEN")
+            None => Ok(std::env::var("HF_TOKEN")
                 .ok()
-                .filter(|token| is_public_hub && !token.is_empty())),
+                .filter(|token| is_users_hub && !token.is_empty())),
             Some(token) => ApiKey::from(token)
                 .resolve()
                 .map(Some)
                 .map_err(|problem| problem.fix("set it to a Hugging Face token")),
         }
     }
+}
+
+fn users_endpoint() -> Result<Url, Problem> {
+    match std::env::var("HF_ENDPOINT") {
+        Ok(endpoint) if !endpoint.trim().is_empty() => {
+            web_address(&endpoint).map_err(|problem| within("HF_ENDPOINT", problem))
+        }
+        _ => web_address(PUBLIC_HUB),
+    }
+}
+
+fn web_address(written: &str) -> Result<Url, Problem> {
+    Url::parse(written.trim().trim_end_matches('/'))
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or_else(|| Problem::new("this is not a web address").fix("start it with https://"))
 }
 
 struct Location<'a> {

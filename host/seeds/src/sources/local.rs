@@ -6,11 +6,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use warpline_core::Problem;
 
-use super::{bad_wildcard, bases, locate, not_found, unreadable};
+use super::walk::{Found, walk};
+use super::{Origin, WILDCARDS, bad_wildcard, bases, canonical, locate, not_found, unreadable};
 use crate::formats::Format;
 use crate::table::TableBuilder;
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Local {
     /// A CSV, TSV, JSON, JSON Lines, Parquet or xlsx file, or a wildcard such as `notes/*.csv`.
     path: String,
@@ -19,9 +21,18 @@ pub(crate) struct Local {
 }
 
 impl Local {
+    pub(crate) fn origin(&self, job_folder: &Path) -> Result<Origin, Problem> {
+        self.find(job_folder)
+            .and_then(|found| found.files.iter().map(|file| canonical(file)).collect())
+            .map(Origin::Files)
+            .map_err(|problem| problem.at("path"))
+    }
+
     pub(crate) fn read(&self, job_folder: &Path, table: &mut TableBuilder) -> Result<(), Problem> {
         let at_path = |problem: Problem| problem.at("path");
-        let paths = self.files(job_folder).map_err(at_path)?;
+        let found = self.find(job_folder).map_err(at_path)?;
+        table.warn_of_seed(found.warning());
+        let paths = found.files;
         let names: Vec<String> = paths
             .iter()
             .map(|path| path.display().to_string())
@@ -43,7 +54,7 @@ impl Local {
         Ok(())
     }
 
-    fn files(&self, job_folder: &Path) -> Result<Vec<PathBuf>, Problem> {
+    fn find(&self, job_folder: &Path) -> Result<Found, Problem> {
         let path = Path::new(&self.path);
         match locate(path, job_folder) {
             Ok(folder) if folder.is_dir() => Err(Problem::new(format!(
@@ -53,36 +64,53 @@ impl Local {
             .fix(
                 "add a wildcard such as `/*.csv`, or use `seed_type: directory` for a row per file",
             )),
-            Ok(file) => Ok(vec![file]),
-            Err(_) if self.path.contains(['*', '?', '[']) => matching(path, job_folder),
+            Ok(file) => Ok(Found {
+                files: vec![file],
+                links_out: Vec::new(),
+            }),
+            Err(_) if self.path.contains(WILDCARDS) => matching(path, job_folder),
             Err(problem) => Err(problem),
         }
     }
 }
 
-fn matching(wildcard: &Path, job_folder: &Path) -> Result<Vec<PathBuf>, Problem> {
+fn matching(wildcard: &Path, job_folder: &Path) -> Result<Found, Problem> {
     let options = MatchOptions {
         case_sensitive: false,
+        require_literal_separator: true,
         ..MatchOptions::new()
     };
     let (bases, rest) = bases(wildcard, job_folder);
-    for base in bases {
-        let pattern = Path::new(&Pattern::escape(&base.to_string_lossy())).join(rest);
-        let mut files = Vec::new();
-        for entry in glob::glob_with(&pattern.to_string_lossy(), options).map_err(bad_wildcard)? {
-            let path = entry.map_err(|error| unreadable(error.path(), error.error()))?;
-            files.extend((path.is_file() && !is_litter(&path)).then_some(path));
+    let folder: PathBuf = rest
+        .iter()
+        .take_while(|part| !part.to_string_lossy().contains(WILDCARDS))
+        .collect();
+    let below: PathBuf = rest.iter().skip(folder.iter().count()).collect();
+    let pattern_of = |path: &Path| Pattern::new(&path.to_string_lossy()).map_err(bad_wildcard);
+    let files = pattern_of(&below)?;
+    let subfolders = below.ancestors().skip(1).map(pattern_of);
+    let subfolders = subfolders.collect::<Result<Vec<_>, _>>()?;
+    for root in bases.iter().map(|base| base.join(&folder)) {
+        let is_here = root.as_os_str().is_empty();
+        let root = if is_here { ".".into() } else { root };
+        if !root.is_dir() {
+            continue;
         }
-        if !files.is_empty() {
-            files.sort();
-            return Ok(files);
+        let found = walk(
+            &root,
+            |path| {
+                subfolders
+                    .iter()
+                    .any(|subfolder| subfolder.matches_path_with(path, options))
+            },
+            |path| files.matches_path_with(path, options),
+        )?;
+        if !found.files.is_empty() {
+            return Ok(found);
+        }
+        if let Some(refusal) = found.refusal() {
+            return Err(refusal);
         }
     }
     Err(not_found(wildcard, job_folder))
-}
-
-/// Hidden files, and the lock files that spreadsheets keep beside an open one.
-fn is_litter(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-    name.starts_with(b".") || name.starts_with(b"~$")
 }

@@ -86,7 +86,7 @@ fn file_contents_are_decoded_or_refused() {
 }
 
 #[test]
-fn unsupported_sources_are_refused_and_unknown_keys_reported() {
+fn unsupported_sources_and_unknown_keys_are_refused() {
     let files = folder(&[("in/a.txt", "")]);
     let open = |source| Seed::open(&json!({"source": source}), files.path());
     assert_mentions(
@@ -96,9 +96,66 @@ fn unsupported_sources_are_refused_and_unknown_keys_reported() {
             "`agent_rollout` seeds are not supported",
         ],
     );
-    let seed = open(json!({"seed_type": "directory", "path": "in", "recursve": false})).unwrap();
     assert_mentions(
-        &seed.warnings()[0],
-        &["`recursve`", "did you mean `recursive`"],
+        open(json!({"seed_type": "directory", "path": "in", "recursve": false})).unwrap_err(),
+        &["source.recursve", "did you mean `recursive`"],
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn hidden_files_and_links_that_lead_outside_are_left_out() {
+    use std::os::unix::fs::symlink;
+    use warpline_seeds::Origin;
+
+    let table = "x\na\n";
+    let names = [
+        "in/a.csv",
+        "in/sub/b.csv",
+        "in/.c.csv",
+        "in/.git/d.csv",
+        "in/~$a.csv",
+        "out/e.csv",
+    ];
+    let files = folder(&names.map(|name| (name, table)));
+    let top = files.path().canonicalize().unwrap();
+    std::fs::create_dir(top.join("links")).unwrap();
+    for (link, target) in [
+        ("in/same.csv", "a.csv"),
+        ("in/outside.csv", "../out/e.csv"),
+        ("in/hidden.csv", ".git/d.csv"),
+        ("in/broken.csv", "gone.csv"),
+        ("in/folder", "../out"),
+        ("in/loop", "."),
+        ("links/e.csv", "../out/e.csv"),
+    ] {
+        symlink(target, top.join(link)).unwrap();
+    }
+    let origin = |source| Seed::origin(&json!({"source": source}), &top).unwrap();
+
+    let source = json!({"seed_type": "file_contents", "path": "in"});
+    let seed = Seed::open(&json!({"source": source}), &top).unwrap();
+    let listed = rows(&seed);
+    let listed = listed.as_array().unwrap().iter();
+    let listed: Vec<_> = listed.map(|row| &row["relative_path"]).collect();
+    assert_eq!(listed, ["a.csv", "same.csv", "sub/b.csv"]);
+    assert_mentions(&seed.warnings()[0], &["in/folder", "2 more", "left out"]);
+    assert_eq!(origin(source), Origin::Folder(top.join("in")));
+
+    for (path, read) in [
+        ("in/**/*.csv", &["in/a.csv", "in/a.csv", "in/sub/b.csv"][..]),
+        ("in/*/*.csv", &["in/sub/b.csv"]),
+        ("i?/s*/**/b.csv", &["in/sub/b.csv"]),
+        ("in/outside.csv", &["out/e.csv"]),
+    ] {
+        assert_eq!(local(path, &top).unwrap().rows(), read.len() as u64);
+        assert_eq!(
+            origin(json!({"seed_type": "local", "path": path})),
+            Origin::Files(read.iter().map(|file| top.join(file)).collect())
+        );
+    }
+    assert_mentions(
+        local("links/*.csv", &top).unwrap_err(),
+        &["links/e.csv", "leads outside"],
     );
 }

@@ -5,3 +5,4 @@ mod hub;
 mod json;
 mod order;
 mod support;
+mod typing;

@@ -1,0 +1,155 @@
+//! The rule that gives a column of texts a type, but only one that loses nothing.
+
+use serde_json::Value;
+
+use crate::DataType;
+use crate::data_type::EXACT_INTEGERS;
+
+const TRUE_WORDS: [&str; 5] = ["true", "yes", "on", "t", "y"];
+const FALSE_WORDS: [&str; 5] = ["false", "no", "off", "f", "n"];
+
+/// What a word for true or false means, in any letter case. `None` for any other text.
+pub fn truth_of(word: &str) -> Option<bool> {
+    let word = word.trim();
+    let is_among = |words: [&str; 5]| words.iter().any(|known| word.eq_ignore_ascii_case(known));
+    let truth = is_among(TRUE_WORDS);
+    (truth || is_among(FALSE_WORDS)).then_some(truth)
+}
+
+/// The type of a column of `texts` by the rule of [`TextTyping`], and their values in that type.
+pub fn type_texts(texts: &[impl AsRef<str>]) -> (DataType, Vec<Value>) {
+    let mut typing = TextTyping::default();
+    texts.iter().for_each(|text| typing.observe(text.as_ref()));
+    let data_type = typing.data_type();
+    let values = texts
+        .iter()
+        .map(|text| parse_text(text.as_ref(), &data_type).unwrap_or_default())
+        .collect();
+    (data_type, values)
+}
+
+/// The value that `text` spells as a bool, yes_no, int, float or string.
+///
+/// It does not ask what is lost: `007` is the int 7. [`TextTyping`] asks that.
+pub fn parse_text(text: &str, data_type: &DataType) -> Option<Value> {
+    match data_type {
+        DataType::Bool => truth_of(text).map(Value::from),
+        DataType::YesNo => truth_of(text).map(|_| text.into()),
+        DataType::Int => text.trim().parse::<i64>().ok().map(Value::from),
+        DataType::Float => {
+            let number: f64 = text.trim().parse().ok()?;
+            number.is_finite().then(|| number.into())
+        }
+        DataType::Text => Some(text.into()),
+        _ => None,
+    }
+}
+
+/// Whether the float nearest to the decimal `number` prints with the same significant digits.
+pub fn float_keeps_digits(number: &str) -> bool {
+    fn significant(number: &str) -> impl Iterator<Item = u8> {
+        let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
+        mantissa
+            .trim_matches(['-', '0', '.'])
+            .bytes()
+            .filter(u8::is_ascii_digit)
+    }
+    number.parse().is_ok_and(|float: f64| {
+        float.is_normal() && significant(number).count() <= f64::DIGITS as usize
+            || float.is_finite() && significant(number).eq(significant(&format!("{float:e}")))
+    })
+}
+
+/// The narrowest of bool, yes_no, int, float and string that holds all the texts that it has seen.
+///
+/// - Only `true` and `false` are bools. The other words of [`truth_of`] stay as typed, as yes_no.
+/// - Codes such as `007`, `+4416329` and `12e3`, and more digits than the type holds, are strings.
+/// - Decimals are floats if none has a needless final zero (`.0` aside), or if all have the same
+///   count of places. So `19.90, 5.25` are prices, and `3.9, 3.10` are versions.
+#[derive(Clone, Debug, Default)]
+pub struct TextTyping {
+    kind: Option<Kind>,
+    /// The count of decimal places in the first number.
+    places: Option<usize>,
+    places_differ: bool,
+    has_needless_zero: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Bool,
+    YesNo,
+    Int,
+    /// An integer that a float would round.
+    WideInt,
+    Float,
+    Text,
+}
+
+impl TextTyping {
+    pub fn observe(&mut self, text: &str) {
+        use Kind::*;
+        if self.kind == Some(Text) {
+            return;
+        }
+        let text = text.trim();
+        let kind = if let Some((kind, fraction)) = plain_number(text) {
+            self.places_differ |= *self.places.get_or_insert(fraction.len()) != fraction.len();
+            self.has_needless_zero |= fraction.len() > 1 && fraction.ends_with('0');
+            kind
+        } else if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") {
+            Bool
+        } else {
+            truth_of(text).map_or(Text, |_| YesNo)
+        };
+        self.kind = Some(match (self.kind.unwrap_or(kind), kind) {
+            _ if self.has_needless_zero && self.places_differ => Text,
+            (known, new) if known == new => known,
+            (Bool | YesNo, Bool | YesNo) => YesNo,
+            (Int | WideInt, Int | WideInt) => WideInt,
+            (Int | Float, Int | Float) => Float,
+            _ => Text,
+        });
+    }
+
+    pub fn data_type(&self) -> DataType {
+        match self.kind {
+            Some(Kind::Bool) => DataType::Bool,
+            Some(Kind::YesNo) => DataType::YesNo,
+            Some(Kind::Int | Kind::WideInt) => DataType::Int,
+            Some(Kind::Float) => DataType::Float,
+            Some(Kind::Text) | None => DataType::Text,
+        }
+    }
+}
+
+/// The kind and the decimal places of a number that is written as programs print numbers.
+fn plain_number(text: &str) -> Option<(Kind, &str)> {
+    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let (whole, rest) = split_digits(text.strip_prefix('-').unwrap_or(text));
+    if whole.is_empty() || whole.len() > 1 && whole.starts_with('0') || text == "-0" {
+        return None;
+    }
+    if rest.is_empty() {
+        let is_exact = text.parse::<i64>().ok()?.unsigned_abs() <= EXACT_INTEGERS as u64;
+        return Some((if is_exact { Kind::Int } else { Kind::WideInt }, ""));
+    }
+    let (fraction, exponent) = match rest.strip_prefix('.') {
+        Some(rest) => Some(split_digits(rest)).filter(|(fraction, _)| !fraction.is_empty())?,
+        None => ("", rest),
+    };
+    // Programs write `1e-05` and `1.5E+20`, which no part number looks like.
+    let is_scientific = || {
+        let power = exponent
+            .strip_prefix(['e', 'E'])
+            .and_then(|signed| signed.strip_prefix(['+', '-']));
+        whole.len() == 1
+            && power.is_some_and(|power| is_digits(power) && power.len() + fraction.len() > 1)
+    };
+    ((exponent.is_empty() || is_scientific()) && float_keeps_digits(text))
+        .then_some((Kind::Float, fraction))
+}
+
+fn split_digits(text: &str) -> (&str, &str) {
+    text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
+}
