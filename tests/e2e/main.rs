@@ -3,6 +3,7 @@
 mod bad_input;
 mod commands;
 mod explain;
+mod exports;
 mod jobs;
 mod layering;
 mod monitoring;
@@ -11,3 +12,4 @@ mod resume;
 mod shards;
 mod slurm;
 mod support;
+mod trust;

@@ -188,7 +188,7 @@ impl Probe {
             .map(|action| format!("{}\n", json!({"action": action})))
             .collect();
         self.scratch.write("samples.jsonl", rows);
-        let mut command = self.scratch.command("plugin test --job probe.json");
+        let mut command = self.scratch.command("plugin test --trust --job probe.json");
         command
             .env("PROBE_WORD", "granted")
             .output()

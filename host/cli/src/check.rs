@@ -1,15 +1,24 @@
 //! `validate` and `check-models`.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use warpline_core::{Destination, excerpt};
-use warpline_engine::Engine;
+use warpline_engine::{Access, Engine, Job, Reach};
 
 use crate::job::{self, JobArgs};
 use crate::table::{counted, table};
 use crate::terminal::say;
 
 pub(crate) fn validate(args: JobArgs) -> Result<()> {
-    let pipeline = job::plan(&Engine::new(), args.load()?)?;
+    let job = Job::load(&args.files())?;
+    show_reach(job.reach());
+    let is_secret = |access: &&Access| matches!(access, Access::Variable { .. });
+    if let Some(access) = job.reach().asked().find(is_secret) {
+        bail!(
+            "to read its seed, the job must {access}, which `validate` never does; \
+             if you allow that, check it with `warpline preview`"
+        );
+    }
+    let pipeline = job::plan(&Engine::new(), args.consent.apply(job)?)?;
     let columns = pipeline.columns().iter().filter_map(|column| {
         let written = match &column.destination {
             Destination::Dataset => "dataset".into(),
@@ -34,6 +43,20 @@ pub(crate) fn validate(args: JobArgs) -> Result<()> {
     ));
     say("The job is valid.");
     Ok(())
+}
+
+fn show_reach(reach: &Reach) {
+    if reach.all().next().is_none() {
+        return say("Reach\n  The job reads no file and sends no request.\n");
+    }
+    let rows = reach.all().map(|(access, needs_consent)| {
+        let consent = if needs_consent { "needed" } else { "-" };
+        [consent.into(), access.to_string()]
+    });
+    say(format_args!(
+        "Reach\n{}\n",
+        table(["consent", "the job can"], rows)
+    ));
 }
 
 pub(crate) fn models(args: JobArgs) -> Result<()> {

@@ -139,10 +139,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let is_whole =
         outcome.stop.is_none() && summary.outcome.rows_written > 0 && summary.unreplaced.is_none();
     if let Some(format) = args.output.output_format.filter(|_| is_whole) {
-        say(format_args!(
-            "Export:  {}",
-            warpline_store::export(&summary.folder, format)?.display()
-        ));
+        crate::export::write(&summary.folder, format)?;
     }
     outcome
         .aggregates

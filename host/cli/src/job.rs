@@ -7,13 +7,17 @@ use warpline_engine::{Engine, Job, JobFiles, Pipeline};
 
 use crate::table::count;
 use crate::terminal;
+use crate::trust::Consent;
 
+/// Stands in for the job's argument, so that a secret in its address stays out of scripts and logs.
+pub(crate) const JOB_VARIABLE: &str = "WARPLINE_JOB";
 /// For the journal, Parquet files, seeds and tool servers.
 const FILES_BESIDES_CONNECTIONS: u64 = 128;
 
 #[derive(Clone, clap::Args)]
 pub(crate) struct JobArgs {
     /// The job file, in YAML or JSON: a path or a URL
+    #[arg(env = JOB_VARIABLE, hide_env_values = true)]
     pub(crate) job: PathBuf,
     /// A run configuration file
     #[arg(short = 'c', long, value_name = "FILE")]
@@ -21,20 +25,22 @@ pub(crate) struct JobArgs {
     /// The providers file [default: model_providers.yaml in $DATA_DESIGNER_HOME or ~/.data-designer]
     #[arg(long, value_name = "FILE")]
     pub(crate) providers: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) consent: Consent,
 }
 
 impl JobArgs {
+    pub(crate) fn files(&self) -> JobFiles {
+        JobFiles {
+            job: self.job.clone(),
+            run_config: self.run_config.clone(),
+            providers: self.providers.clone(),
+        }
+    }
+
+    /// The job, with whatever the user grants it.
     pub(crate) fn load(&self) -> Result<Job> {
-        let Self {
-            job,
-            run_config,
-            providers,
-        } = self.clone();
-        Ok(Job::load(&JobFiles {
-            job,
-            run_config,
-            providers,
-        })?)
+        self.consent.apply(Job::load(&self.files())?)
     }
 }
 

@@ -6,6 +6,7 @@
 mod check;
 mod create;
 mod explain;
+mod export;
 mod flags;
 mod job;
 mod merge;
@@ -18,6 +19,7 @@ mod submit;
 mod summary;
 mod table;
 mod terminal;
+mod trust;
 
 use std::process::ExitCode;
 
@@ -47,10 +49,14 @@ enum Command {
     Create(create::Args),
     /// Generate a few rows, show them, and project the cost of more
     Preview(preview::Args),
-    /// Check a job without any request, and print its columns and capacity plan
+    /// Check a job without any model request, and print its reach, columns and capacity plan
     Validate(job::JobArgs),
     /// Send one small request to each model that a job uses
     CheckModels(job::JobArgs),
+    /// Grant a job what it asks for, until it asks for more
+    Trust(trust::Args),
+    /// Write a dataset as one file, without its job and without any request
+    Export(export::Args),
     /// Join the shards of a job into one dataset
     Merge(merge::Args),
     /// Run a job's shards as a Slurm job array, and merge them
@@ -81,6 +87,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Preview(args) => return preview::run(args),
         Command::Validate(args) => check::validate(args)?,
         Command::CheckModels(args) => check::models(args)?,
+        Command::Trust(args) => trust::run(args)?,
+        Command::Export(args) => return export::run(args),
         Command::Merge(args) => return merge::run(args),
         Command::Submit(args) => submit::run(args)?,
         Command::Explain(args) => explain::run(args)?,

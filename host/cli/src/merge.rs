@@ -36,7 +36,7 @@ pub(crate) struct OutputArgs {
     /// The dataset's folder in it. If that is taken, and not resumed, the time is added
     #[arg(short, long, value_name = "NAME", default_value = "dataset")]
     pub(crate) dataset_name: String,
-    /// Also write the dataset as one file. spreadsheet-csv keeps formulas as text
+    /// Also write the dataset as one file. csv guards formulas, and raw-csv keeps every byte
     #[arg(short = 'f', long, value_name = "FORMAT", ignore_case = true, value_parser = one_of::<ExportFormat>())]
     pub(crate) output_format: Option<ExportFormat>,
 }
@@ -71,10 +71,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     ));
     say(format_args!("Dataset: {}", summary.folder.display()));
     if let Some(format) = output.output_format {
-        say(format_args!(
-            "Export:  {}",
-            warpline_store::export(&summary.folder, format)?.display()
-        ));
+        crate::export::write(&summary.folder, format)?;
     }
     if exact && outcome.rows_lost > 0 {
         terminal::error(format_args!(

@@ -1,6 +1,7 @@
 //! Figures and tables as plain text.
 
 use console::{Alignment, measure_text_width, pad_str};
+use warpline_core::one_line;
 
 /// `1234567` as `1,234,567`.
 pub(crate) fn count(number: u64) -> String {
@@ -22,6 +23,7 @@ pub(crate) fn table<const N: usize>(
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
     let titles = headings.map(|heading| heading.trim_start_matches('>').to_owned());
+    let rows = (rows.into_iter()).map(|row| row.map(|cell| one_line(&cell).into_owned()));
     let rows: Vec<_> = [titles].into_iter().chain(rows).collect();
     let widths: [usize; N] = std::array::from_fn(|index| {
         rows.iter()

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use console::{StyledObject, style};
 use indicatif::MultiProgress;
-use warpline_core::printable;
+use warpline_core::{continued, printable};
 
 /// The progress bars on standard error, which make way for other lines there.
 pub(crate) static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -22,22 +22,20 @@ pub(crate) fn note(line: impl Display) {
 }
 
 pub(crate) fn warn(message: impl Display) {
-    labelled(style("warning:").yellow(), message);
+    labelled(style("warning:").yellow(), &continued(&message.to_string()));
 }
 
+/// An error may list several faults. Its later lines are indented, so that none passes for other output.
 pub(crate) fn error(message: impl Display) {
-    labelled(style("error:").red(), message);
+    let message = message.to_string();
+    labelled(
+        style("error:").red(),
+        &printable(&message).replace('\n', "\n  "),
+    );
 }
 
-fn labelled(label: StyledObject<&str>, message: impl Display) {
-    let _ = BARS.suspend(|| {
-        writeln!(
-            io::stderr(),
-            "{} {}",
-            label.bold().for_stderr(),
-            printable(&message.to_string())
-        )
-    });
+fn labelled(label: StyledObject<&str>, message: &str) {
+    let _ = BARS.suspend(|| writeln!(io::stderr(), "{} {message}", label.bold().for_stderr()));
 }
 
 /// Writes a command's whole product, such as a schema. Only a reader that has left is no error.
@@ -47,4 +45,12 @@ pub(crate) fn emit(product: &[u8]) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written,
     }
+}
+
+/// Puts a question on standard error, and reads one line of standard input.
+pub(crate) fn ask(question: &str) -> io::Result<String> {
+    write!(io::stderr(), "{question} ")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(answer)
 }

@@ -1,4 +1,4 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::{FutureExt, future};
@@ -191,6 +191,8 @@ pub struct JobContext<'a> {
     pub run_config: &'a RunConfig,
     /// The job file's folder.
     pub folder: &'a Path,
+    /// Where cells may name media files, besides the dataset's folder.
+    pub media_folders: &'a [PathBuf],
 }
 
 impl<'a> JobContext<'a> {

@@ -9,6 +9,7 @@ mod generator;
 mod json_schema;
 mod metadata;
 pub mod model;
+mod paths;
 mod problem;
 pub mod reply;
 mod resource;
@@ -27,9 +28,10 @@ pub use generator::{
     JobContext, Output, Placement,
 };
 pub use metadata::{SchedulingMetadata, SchedulingMetadataError};
+pub use paths::is_visible_in;
 pub use problem::{Problem, Step, decode};
 pub use resource::{ProviderModelKey, RequestDomain, RequestResourceKey};
 pub use row::{Random, RowId, RowRef, RowTable, RunInfo};
 pub use schema::{Destination, StoredColumn};
-pub use text::{excerpt, printable, root_cause};
+pub use text::{continued, excerpt, one_line, printable, root_cause};
 pub use text_typing::{TextTyping, float_keeps_digits, parse_text, truth_of, type_texts};

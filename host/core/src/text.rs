@@ -1,15 +1,36 @@
 use std::borrow::Cow;
 use std::error::Error;
 
-/// Escapes control characters other than line feeds, so that outside text cannot drive a terminal.
+/// Escapes what could drive a terminal or reorder a line, so that outside text cannot forge
+/// output. Line feeds stay.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let drives_terminal = |c: char| c.is_control() && c != '\n';
-    if !text.contains(drives_terminal) {
+    escape(text, |c| c != '\n' && is_unprintable(c))
+}
+
+/// As [`printable`], with line feeds escaped too. For names, and for the cells of a table.
+pub fn one_line(text: &str) -> Cow<'_, str> {
+    escape(text, is_unprintable)
+}
+
+/// As [`printable`], with a mark on each line after the first, so that none passes for a message
+/// of its own.
+pub fn continued(text: &str) -> String {
+    printable(text).replace('\n', "\n  | ")
+}
+
+fn is_unprintable(c: char) -> bool {
+    let sets_direction = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let ends_line = matches!(c, '\u{2028}' | '\u{2029}');
+    c.is_control() || sets_direction || ends_line
+}
+
+fn escape(text: &str, is_escaped: fn(char) -> bool) -> Cow<'_, str> {
+    if !text.contains(is_escaped) {
         return text.into();
     }
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
-        if drives_terminal(c) {
+        if is_escaped(c) {
             escaped.extend(c.escape_default());
         } else {
             escaped.push(c);

@@ -27,7 +27,7 @@ pub use error::Error;
 pub use outcome::{Outcome, Stop};
 pub use pipeline::{ModelCheck, Pipeline};
 pub use preview::{LostRow, Preview, PreviewOptions};
-pub use warpline_job::{Job, JobError, JobFiles};
+pub use warpline_job::{Access, Job, JobError, JobFiles, Reach};
 pub use warpline_providers::{Budget, EndpointUsage};
 pub use warpline_store::{Resume, Shard, Summary};
 pub use warpline_telemetry::Sinks;

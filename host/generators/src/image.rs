@@ -57,7 +57,7 @@ pub(crate) fn build(column: &Column<'_>) -> Built {
     let asker = Images {
         alias: keys.model_alias,
         prompt: Prompt::compile("prompt", &keys.prompt)?,
-        context: Context::new(keys.multi_modal_context)?,
+        context: Context::new(keys.multi_modal_context, column.job)?,
         subfolder: format!("images/{name}"),
         client: http::client().map_err(Problem::new)?,
     };

@@ -1,17 +1,18 @@
 //! `multi_modal_context`: images, audio and video from a row's cells.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
-use cap_std::ambient_authority;
-use cap_std::fs::Dir;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use warpline_core::model::{Block, Media};
-use warpline_core::{Cell, Description, Failure, Input, Problem, Reason, excerpt};
+use warpline_core::{
+    Cell, Description, Failure, Input, JobContext, Problem, Reason, excerpt, is_visible_in,
+};
 
 pub(crate) const MOST_FILE_BYTES: usize = 64 << 20;
 const KEY: &str = "multi_modal_context";
@@ -111,12 +112,18 @@ struct Source {
     modality: Modality,
     encoding: Option<Encoding>,
     format: Option<Format>,
+    /// Where a cell may name a file, besides the dataset's folder.
+    folders: Vec<PathBuf>,
 }
 
 impl Context {
-    pub(crate) fn new(entries: Option<Vec<ContextKeys>>) -> Result<Self, Problem> {
-        let sources = (entries.into_iter().flatten().enumerate())
-            .map(|(index, keys)| Source::new(keys).map_err(|problem| problem.at(index).at(KEY)));
+    pub(crate) fn new(
+        entries: Option<Vec<ContextKeys>>,
+        job: &JobContext<'_>,
+    ) -> Result<Self, Problem> {
+        let sources = (entries.into_iter().flatten().enumerate()).map(|(index, keys)| {
+            Source::new(keys, job).map_err(|problem| problem.at(index).at(KEY))
+        });
         sources.collect::<Result<_, _>>().map(Self)
     }
 
@@ -172,7 +179,7 @@ fn items(cell: Option<&Value>) -> Result<Vec<String>, String> {
 }
 
 impl Source {
-    fn new(keys: ContextKeys) -> Result<Self, Problem> {
+    fn new(keys: ContextKeys, job: &JobContext<'_>) -> Result<Self, Problem> {
         let modality = keys.modality;
         let (format, choices) = match modality {
             Modality::Image => (keys.image_format, "png, jpg, jpeg, gif, webp"),
@@ -195,30 +202,31 @@ impl Source {
                 modality,
                 encoding: keys.data_type,
                 format,
+                folders: job.media_folders.into(),
             }),
         }
     }
 
-    async fn read(&self, item: &str, folder: &Path) -> Result<Media, String> {
+    async fn read(&self, item: &str, dataset: &Path) -> Result<Media, String> {
         let in_data_uri = item
             .strip_prefix("data:")
             .and_then(|uri| uri.split_once(";base64,"));
         let is_web_address = (item.split_once("://")).is_some_and(|(scheme, _)| {
             scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https")
         });
-        let names_image = (item.rsplit_once('.'))
+        let names_file = (item.rsplit_once('.'))
             .and_then(|(_, extension)| extension.parse::<Format>().ok())
-            .is_some_and(|format| format.kind().0 == Modality::Image);
+            .is_some_and(|format| format.kind().0 == self.modality);
         match (in_data_uri, self.encoding) {
             (Some((_, data)), _) => self.read_base64(data),
             (_, None) if is_web_address => Ok(Media::Url(item.into())),
-            (_, None) if names_image && self.modality == Modality::Image => {
-                let (folder, path) = (folder.to_owned(), PathBuf::from(item));
-                let reading = tokio::task::spawn_blocking(move || read_image(&folder, &path));
-                (reading.await.unwrap_or_else(|error| Err(error.into()))).map_err(|error| {
-                    let shown = excerpt(item, 80);
-                    format!("cannot read `{shown}` inside the dataset's folder: {error}")
-                })
+            (_, None) if names_file => {
+                let folders = [&[dataset.into()], &*self.folders].concat();
+                let (path, modality) = (PathBuf::from(item), self.modality);
+                let reading =
+                    tokio::task::spawn_blocking(move || read_file(&path, &folders, modality));
+                (reading.await.unwrap_or_else(|error| Err(error.into())))
+                    .map_err(|error| format!("cannot read `{}`: {error}", excerpt(item, 200)))
             }
             (_, Some(Encoding::Url)) if item.contains("://") => Ok(Media::Url(item.into())),
             (_, Some(Encoding::Url)) => Err(format!("`{}` is not a URL", excerpt(item, 60))),
@@ -240,9 +248,18 @@ impl Source {
     }
 }
 
-/// The path comes from a cell, so it is opened through a handle that cannot leave `folder`.
-fn read_image(folder: &Path, path: &Path) -> io::Result<Media> {
-    let file = Dir::open_ambient_dir(folder, ambient_authority())?.open(path)?;
+/// The path comes from a cell, so it must lead to a file that is in one of `folders`, and not hidden.
+fn read_file(path: &Path, folders: &[PathBuf], modality: Modality) -> io::Result<Media> {
+    let found = folders.iter().find_map(|folder| {
+        let folder = folder.canonicalize().ok()?;
+        let file = folder.join(path).canonicalize().ok()?;
+        (is_visible_in(&file, &folder) && file.is_file()).then_some(file)
+    });
+    let file = File::open(found.ok_or_else(|| {
+        io::Error::other(
+            "it is not in the dataset's, the seed's or the job's folder; move it there",
+        )
+    })?)?;
     let mut bytes = Vec::new();
     file.take(MOST_FILE_BYTES as u64 + 1)
         .read_to_end(&mut bytes)?;
@@ -252,7 +269,7 @@ fn read_image(folder: &Path, path: &Path) -> io::Result<Media> {
             MOST_FILE_BYTES >> 20
         )));
     }
-    let format =
-        Format::of(&bytes, Modality::Image).ok_or(io::Error::other("it is not an image"))?;
+    let format = Format::of(&bytes, modality)
+        .ok_or_else(|| io::Error::other(format!("it is in no known {modality} format")))?;
     Ok(format.holding(STANDARD.encode(bytes)))
 }

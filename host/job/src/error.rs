@@ -1,6 +1,6 @@
 use std::fmt;
 
-use warpline_core::{Problem, printable};
+use warpline_core::{Problem, continued};
 
 /// More than this are seldom independent, and no longer fit a screen.
 pub(crate) const MOST_FAULTS: usize = 20;
@@ -29,13 +29,18 @@ impl fmt::Display for JobError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines = Vec::new();
         for Fault { place, problem } in self.0.iter().take(MOST_FAULTS) {
-            lines.push(format!("{place}: {}", problem.cause));
-            lines.extend(problem.fix.iter().map(|fix| format!("  fix: {fix}")));
+            lines.push(continued(&format!("{place}: {}", problem.cause)));
+            lines.extend(
+                problem
+                    .fix
+                    .iter()
+                    .map(|fix| format!("  fix: {}", continued(fix))),
+            );
         }
         if self.0.len() > MOST_FAULTS {
             lines.push(format!("only the first {MOST_FAULTS} problems are shown"));
         }
-        f.write_str(&printable(&lines.join("\n")))
+        f.write_str(&lines.join("\n"))
     }
 }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use url::Url;
-use warpline_core::config::{RunConfig, home_folder};
+use warpline_core::config::{ApiKey, RunConfig, home_folder};
 use warpline_core::{ColumnSpec, JobContext, Problem, decode};
 
 use crate::column::{self, Column};
@@ -18,7 +18,7 @@ use crate::home::Home;
 use crate::models::Models;
 use crate::processor::Processor;
 use crate::providers::Providers;
-use crate::run_config;
+use crate::{Reach, run_config};
 
 pub(crate) const WRAPPER: &str = "data_designer";
 const MOST_COLUMNS: usize = 10_000;
@@ -33,9 +33,27 @@ pub struct JobFiles {
     pub providers: Option<PathBuf>,
 }
 
+impl JobFiles {
+    /// The job's address, if it is to be fetched.
+    pub fn address(&self) -> Option<Url> {
+        let url = Url::parse(self.job.to_str()?).ok();
+        url.filter(|url| matches!(url.scheme(), "http" | "https"))
+    }
+}
+
+/// Where a job came from, by which its grant is found.
+pub(crate) enum Source {
+    /// With links resolved.
+    File(PathBuf),
+    Address(Url),
+    /// A program's values, or a pipe.
+    Unnamed,
+}
+
 /// A job with its models, providers and run configuration. [`Job::plan`] builds its columns.
 pub struct Job {
     pub(crate) document: Arc<Document>,
+    pub(crate) source: Source,
     pub(crate) folder: PathBuf,
     pub(crate) columns: Vec<Column>,
     pub(crate) specs: Vec<ColumnSpec>,
@@ -45,6 +63,8 @@ pub struct Job {
     pub(crate) mcp_providers: Document,
     pub(crate) run_config: RunConfig,
     pub(crate) warnings: Vec<String>,
+    pub(crate) reach: Reach,
+    pub(crate) is_trusted: bool,
 }
 
 #[derive(Deserialize)]
@@ -78,10 +98,13 @@ impl Job {
     /// must be loaded outside an async runtime.
     pub fn load(files: &JobFiles) -> Result<Self, JobError> {
         let home = Home(home_folder());
-        let url = files.job.to_str().and_then(|text| Url::parse(text).ok());
-        let (job, folder) = match url.filter(|url| matches!(url.scheme(), "http" | "https")) {
-            Some(url) => (Document::download(url), None),
-            None => (read_job_file(&files.job), files.job.parent()),
+        let (job, source, folder) = match files.address() {
+            Some(url) => (Document::download(url.clone()), Source::Address(url), None),
+            None => {
+                let path = files.job.canonicalize().ok().filter(|path| path.is_file());
+                let source = path.map_or(Source::Unnamed, Source::File);
+                (read_job_file(&files.job), source, files.job.parent())
+            }
         };
         let folder = folder
             .filter(|folder| !folder.as_os_str().is_empty())
@@ -95,7 +118,7 @@ impl Job {
             .run_config
             .as_deref()
             .map_or_else(no_settings, Document::read);
-        Self::assemble(job, providers, run_config, &home, folder)
+        Self::assemble(job, providers, run_config, &home, source, folder)
     }
 
     /// A job that reads no settings file. `providers` is a list or `{providers: [...]}`, and null
@@ -113,6 +136,7 @@ impl Job {
             providers,
             Ok(run_config),
             &home,
+            Source::Unnamed,
             Path::new("."),
         )
     }
@@ -130,6 +154,7 @@ impl Job {
         providers: Result<Document, JobError>,
         run_config: Result<Document, JobError>,
         home: &Home,
+        source: Source,
         folder: &Path,
     ) -> Result<Self, JobError> {
         let mut faults = Faults::default();
@@ -169,8 +194,9 @@ impl Job {
             return Err(faults.take());
         };
         faults.check()?;
-        Ok(Self {
+        let mut job = Self {
             document,
+            source,
             folder: folder.into(),
             columns,
             specs,
@@ -180,7 +206,31 @@ impl Job {
             mcp_providers,
             run_config,
             warnings,
-        })
+            reach: Reach::default(),
+            is_trusted: false,
+        };
+        job.reach = Reach::of(&job);
+        Ok(job)
+    }
+
+    pub(crate) fn is_fetched(&self) -> bool {
+        matches!(self.source, Source::Address(_))
+    }
+
+    /// Whether this environment variable holds the key of a provider or a tool server.
+    pub(crate) fn is_key_variable(&self, name: &str) -> bool {
+        let of_models = self
+            .providers
+            .configs
+            .iter()
+            .map(|provider| provider.api_key.clone());
+        let tool_servers = self.mcp_providers.value()["providers"].as_array();
+        let of_tools = (tool_servers.into_iter().flatten())
+            .map(|server| server["api_key"].as_str().map(ApiKey::from));
+        of_models
+            .chain(of_tools)
+            .flatten()
+            .any(|key| key.is_variable(name))
     }
 
     pub(crate) fn section(&self, key: &str) -> &Value {
@@ -194,6 +244,7 @@ impl Job {
             models: &self.models.configs,
             run_config: &self.run_config,
             folder: &self.folder,
+            media_folders: &self.reach.media_folders,
         }
     }
 }
@@ -281,6 +332,7 @@ mod tests {
             document(Value::Null),
             document(Value::Null),
             &home,
+            Source::Unnamed,
             folder.path(),
         );
         let plan = job

@@ -2,6 +2,7 @@
 //! fixed output schema.
 
 mod column;
+mod digest;
 mod document;
 mod error;
 mod home;
@@ -12,8 +13,10 @@ mod processor;
 mod providers;
 mod run_config;
 mod schema;
+mod trust;
 
 pub use error::JobError;
 pub use job::{Job, JobFiles};
 pub use plan::{LoadPlugin, Plan, PlanNode};
 pub use schema::job_schema;
+pub use trust::{Access, Reach};

@@ -8,7 +8,7 @@ use serde_json::Value;
 use warpline_core::config::{GenerationType, InferenceParameters, ModelConfig, Sampled};
 use warpline_core::{Problem, decode};
 
-use crate::document::Document;
+use crate::document::{Document, check_printable};
 use crate::error::{Faults, JobError};
 
 const MOST_PARALLEL_REQUESTS: u32 = 1_000_000;
@@ -46,6 +46,7 @@ fn read_model(entry: &Value) -> Result<ModelConfig, Problem> {
         if text.trim().is_empty() {
             return Err(Problem::new("it is empty").fix("give a name").at(key));
         }
+        check_printable(text).map_err(|problem| problem.at(key))?;
     }
     check_parameters(&model.inference_parameters)
         .map_err(|problem| problem.at("inference_parameters"))?;

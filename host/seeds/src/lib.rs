@@ -14,5 +14,5 @@ mod table;
 mod text_cells;
 
 pub use seed::Seed;
-pub use sources::Origin;
+pub use sources::{Origin, locate};
 pub use table::Table;

@@ -24,7 +24,7 @@ mod view;
 pub use dataset::{Dataset, Ending, Summary};
 pub use dropped::{DroppedRow, Loss};
 pub use error::StoreError;
-pub use export::{ExportFormat, export};
+pub use export::{ExportFormat, Exported, export};
 pub use journal::{Journal, Recalled};
 pub use merge::{MergeSpec, Merged, merge};
 pub use metadata::Outcome;

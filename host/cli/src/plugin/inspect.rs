@@ -1,7 +1,7 @@
 use std::fmt::Display;
 
 use anyhow::Result;
-use warpline_core::{ColumnType, Generator, Granularity, SchedulingMetadata};
+use warpline_core::{ColumnType, Generator, Granularity, SchedulingMetadata, one_line};
 
 use super::subject::{Args, Subject};
 use crate::terminal;
@@ -86,6 +86,7 @@ fn field(mut label: &str, lines: impl IntoIterator<Item = impl Display>) {
         terminal::say(format_args!("{label:15}none"));
     }
     for line in lines {
-        terminal::say(format_args!("{:15}{line}", std::mem::take(&mut label)));
+        let (label, line) = (std::mem::take(&mut label), line.to_string());
+        terminal::say(format_args!("{label:15}{}", one_line(&line)));
     }
 }

@@ -11,6 +11,8 @@ use warpline_core::{ColumnSpec, ColumnType, Generator, Problem};
 use warpline_engine::{Job, JobFiles};
 use warpline_sandbox::{Plugin, Sandbox};
 
+use crate::trust::Consent;
+
 const MEMORY_BUDGET: u64 = 2 << 30;
 const NEIGHBOURING_JOB: &str = "job.yaml";
 
@@ -28,6 +30,8 @@ pub(crate) struct Args {
     /// The job's column, where several use plugins [default: the first plugin's first]
     #[arg(long, value_name = "NAME")]
     column: Option<String>,
+    #[command(flatten)]
+    consent: Consent,
 }
 
 pub(super) struct Subject {
@@ -40,7 +44,7 @@ pub(super) struct Subject {
 impl Subject {
     pub(super) fn find(args: &Args) -> Result<Self> {
         let mut subject = match &args.job {
-            Some(job) => Self::in_job(job, args.column.as_deref())?,
+            Some(job) => Self::in_job(job, args)?,
             None => Self::in_file(&component(args.file.as_deref())?, args)?,
         };
         if let Some(config) = &args.config {
@@ -60,20 +64,23 @@ impl Subject {
     }
 
     /// Plans the whole job, so that its grants pass the same checks as in a run.
-    fn in_job(path: &Path, wanted: Option<&str>) -> Result<Self> {
+    fn in_job(path: &Path, args: &Args) -> Result<Self> {
+        let wanted = args.column.as_deref();
         let sandbox = Sandbox::new(MEMORY_BUDGET);
         let found = OnceCell::new();
-        read_job(path)?.plan(&[], &|entry, job| {
-            let plugin = sandbox.load(entry, job.folder)?;
-            if let Some(column) = column_of(&plugin, job.columns, wanted) {
-                found.get_or_init(|| Self {
-                    plugin: plugin.clone(),
-                    column,
-                    folder: job.folder.into(),
-                });
-            }
-            Ok(plugin)
-        })?;
+        args.consent
+            .apply(read_job(path)?)?
+            .plan(&[], &|entry, job| {
+                let plugin = sandbox.load(entry, job.folder)?;
+                if let Some(column) = column_of(&plugin, job.columns, wanted) {
+                    found.get_or_init(|| Self {
+                        plugin: plugin.clone(),
+                        column,
+                        folder: job.folder.into(),
+                    });
+                }
+                Ok(plugin)
+            })?;
         let named = wanted.map(|name| format!(" `{name}`")).unwrap_or_default();
         let none = || format!("{} has no column{named} that uses a plugin", path.display());
         found.into_inner().with_context(none)

@@ -17,7 +17,7 @@ use warpline_engine::{Engine, Resume};
 use warpline_store::{ShardSet, ShardSetSpec};
 
 use crate::flags::MOST_ROWS;
-use crate::job::{self, JobArgs};
+use crate::job::{self, JOB_VARIABLE, JobArgs};
 use crate::merge::OutputArgs;
 use crate::table::counted;
 use crate::terminal::say;
@@ -115,7 +115,9 @@ impl Args {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     args.check()?;
-    let pipeline = job::plan(&Engine::new(), args.job.load()?)?;
+    let job = args.job.load()?;
+    let reach = job.reach().clone();
+    let pipeline = job::plan(&Engine::new(), job)?;
     // Each shard needs room for one request at least.
     let shared_cap = pipeline.least_cap().filter(|_| !args.own_servers);
     let limits = [
@@ -139,7 +141,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let shard_script = save(
         &set,
         "shard.sbatch",
-        scripts::shard(&program, &args, &set, endpoint_share)?,
+        scripts::shard(&program, &args, &set, endpoint_share, &reach)?,
     )?;
     let merge_script = save(
         &set,
@@ -151,6 +153,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let log = format!("{}%a.log", ShardSet::PREFIX);
     let submitted = submit(
         sbatch(&set, &set.name, &log)
+            .env(JOB_VARIABLE, &args.job.job)
             .args(&args.sbatch_options)
             .arg(array)
             .arg(shard_script),

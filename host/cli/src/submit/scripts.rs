@@ -6,17 +6,28 @@ use std::num::NonZeroU32;
 use std::path::{self, Path};
 
 use anyhow::Result;
+use warpline_engine::Reach;
 use warpline_store::ShardSet;
 
 use super::Args;
+use crate::job::JOB_VARIABLE;
 
 pub(super) fn shard(
     program: &Path,
     args: &Args,
     set: &ShardSet,
     endpoint_share: NonZeroU32,
+    reach: &Reach,
 ) -> Result<Vec<u8>> {
     let mut script = Script::starting_in(&env::current_dir()?)?;
+    // The user, password and query of an address may be secret, so it travels as API keys do.
+    let is_secret = (args.job.files().address())
+        .is_some_and(|url| url.query().is_some() || url.authority().contains('@'));
+    if is_secret {
+        script.code(&format!(
+            "\n: \"${{{JOB_VARIABLE}:?it holds the address of the job, so sbatch must export it}}\""
+        ));
+    }
     if let Some(setup) = &args.setup {
         script.code("\nsource").word(path::absolute(setup)?)?;
     }
@@ -40,7 +51,13 @@ pub(super) fn shard(
     script
         .flag("--exact", args.exact)
         .flag("--trace", args.trace);
-    script.code(" --").word(&args.job.job)?.code("\n");
+    if reach.asked().next().is_some() {
+        script.option("--granted", reach.fingerprint())?;
+    }
+    if !is_secret {
+        script.code(" --").word(&args.job.job)?;
+    }
+    script.code("\n");
     Ok(script.0)
 }
 

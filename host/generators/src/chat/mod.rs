@@ -100,7 +100,7 @@ fn assemble(column: &Column<'_>, keys: SharedKeys, form: Form) -> Built {
         prompt: Prompt::compile("prompt", &keys.prompt)?,
         system_prompt: (system_prompt.map(|source| Prompt::compile("system_prompt", &source)))
             .transpose()?,
-        context: Context::new(keys.multi_modal_context)?,
+        context: Context::new(keys.multi_modal_context, column.job)?,
         instructions: form.instructions(),
         conversation: Conversation {
             alias,

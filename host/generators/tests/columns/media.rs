@@ -115,6 +115,36 @@ async fn a_cell_reads_no_file_outside_the_dataset() {
 }
 
 #[tokio::test]
+async fn a_cell_may_name_a_visible_file_in_the_folders_of_the_job() {
+    let root = tempfile::tempdir().unwrap();
+    let pictures = root.path().join("pictures");
+    fs::create_dir_all(pictures.join(".private")).unwrap();
+    for name in ["a.PNG", ".private/b.png", "../c.png"] {
+        fs::write(pictures.join(name), PNG).unwrap();
+    }
+    let job = Job {
+        media_folders: vec![pictures.clone()],
+        ..Job::default()
+    };
+    let keys = json!({"multi_modal_context": [{"column_name": "m"}], "with_trace": "all_messages"});
+    let column = job.chat("llm-text", keys).unwrap();
+    let uri = format!("data:image/png;base64,{}", STANDARD.encode(PNG));
+    for path in [json!("a.PNG"), json!(pictures.join("a.PNG"))] {
+        assert_eq!(
+            blocks(&column, path).await,
+            Ok(vec![link("image_url", &uri)])
+        );
+    }
+    for path in [
+        json!(".private/b.png"),
+        json!("../c.png"),
+        json!(root.path().join("c.png")),
+    ] {
+        assert_eq!(blocks(&column, path).await, Err(Reason::Input));
+    }
+}
+
+#[tokio::test]
 async fn images_get_the_same_names_in_every_run_whatever_the_model_says() {
     let host = serve(axum::Router::new().route("/made", get(async || PNG))).await;
     let folder = tempfile::tempdir().unwrap();

@@ -99,6 +99,7 @@ pub(crate) struct Job {
     pub(crate) run_config: RunConfig,
     pub(crate) tools: Tools,
     pub(crate) columns: Vec<ColumnSpec>,
+    pub(crate) media_folders: Vec<std::path::PathBuf>,
 }
 
 impl Job {
@@ -124,6 +125,7 @@ impl Job {
             models: &models,
             run_config: &self.run_config,
             folder: Path::new("."),
+            media_folders: &self.media_folders,
         };
         let types = column_types(self.tools.clone());
         let found = types

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde_json::Value;
 use url::Url;
-use warpline_core::{Problem, Step, excerpt};
+use warpline_core::{Problem, Step, excerpt, one_line};
 
 use crate::error::{Faults, JobError};
 use yaml::{Place, Position};
@@ -93,7 +93,8 @@ impl Document {
         }
     }
 
-    /// Reads each item of the list under `key`. Faulty items, and those that repeat a name, go to `faults`.
+    /// Reads each item of the list under `key`. Faulty items go to `faults`, as do those whose name
+    /// is repeated or could forge a line of output.
     pub(crate) fn items<T>(
         &self,
         key: &str,
@@ -109,7 +110,10 @@ impl Document {
                         Problem::new(format!("an earlier {kind} has the same `{name_key}`"));
                     Err(problem.fix("change or remove one of them").at(name_key))
                 }
-                _ => read(item),
+                Some((_, name_key, name)) => check_printable(name)
+                    .map_err(|problem| problem.at(name_key))
+                    .and_then(|()| read(item)),
+                None => read(item),
             };
             items.extend(
                 faults.keep(result.map_err(|problem| self.locate(problem.at(index).at(key)))),
@@ -150,6 +154,14 @@ impl Document {
         }
         Some(place.position)
     }
+}
+
+/// Refuses a name that could forge a line of output, since names are printed in many places.
+pub(crate) fn check_printable(name: &str) -> Result<(), Problem> {
+    if one_line(name) == name {
+        return Ok(());
+    }
+    Err(Problem::new("it holds a line break or a control character").fix("remove that character"))
 }
 
 fn part<'a>(value: &'a Value, step: &Step) -> Option<(usize, &'a Value)> {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use warpline_core::config::ApiKey;
 use warpline_core::{ColumnSpec, ColumnType, Generator, Input, Problem, Step};
 use warpline_generators::{Tools, column_types};
 use warpline_samplers::Samplers;
@@ -208,21 +207,7 @@ impl Types {
 }
 
 fn check_no_key_is_granted(plugin: &Value, job: &Job) -> Result<(), Problem> {
-    let of_models = job
-        .providers
-        .configs
-        .iter()
-        .filter_map(|provider| provider.api_key.clone());
-    let tool_servers = job.mcp_providers.value()["providers"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    let of_tools = tool_servers.filter_map(|server| server["api_key"].as_str().map(ApiKey::from));
-    let keys: Vec<ApiKey> = of_models.chain(of_tools).collect();
-    let is_key = |name: &Value| {
-        name.as_str()
-            .is_some_and(|name| keys.iter().any(|key| key.is_variable(name)))
-    };
+    let is_key = |name: &Value| name.as_str().is_some_and(|name| job.is_key_variable(name));
     match plugin["grants"]["env"]
         .as_array()
         .and_then(|names| names.iter().position(is_key))

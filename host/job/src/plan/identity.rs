@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use warpline_core::config::{InferenceParameters, ModelConfig};
 use warpline_core::{Destination, StoredColumn};
 
 use super::draft::Draft;
-use super::secrets::forget_secrets;
+use super::secrets::{forget_possible_secrets, forget_secrets};
 use super::{Origin, PlanNode};
 use crate::Job;
 use crate::job::WRAPPER;
@@ -99,7 +98,8 @@ impl Identity {
         format!("sha256:{}", sha256(&json!([fingerprints, written])))
     }
 
-    pub(super) fn into_builder_config(self) -> Value {
+    pub(super) fn into_builder_config(mut self) -> Value {
+        forget_possible_secrets(&mut self.0);
         json!({WRAPPER: self.0, "library_version": concat!("warpline ", env!("CARGO_PKG_VERSION"))})
     }
 }
@@ -138,8 +138,5 @@ fn without_pace(model: &ModelConfig) -> Value {
 }
 
 fn sha256(value: &Value) -> String {
-    Sha256::digest(value.to_string())
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    crate::digest::sha256(value.to_string())
 }

@@ -92,12 +92,14 @@ type Inputs = IndexMap<String, Source>;
 
 impl Job {
     /// Builds every column, with the built-in types, those in `extra` and the job's plugins. It
-    /// blocks, since it reads the seed, and sends no request to a model.
+    /// blocks, since it reads the seed, and sends no request to a model. It refuses a job that
+    /// [needs consent](Job::needs_consent).
     pub fn plan(
         &self,
         extra: &[Arc<dyn ColumnType>],
         load_plugin: LoadPlugin<'_>,
     ) -> Result<Plan, JobError> {
+        self.check_consent()?;
         let mut faults = Faults::default();
         let mut warnings = self.warnings.clone();
         let drafts = draft::build_all(self, extra, load_plugin, &mut faults, &mut warnings);

@@ -112,10 +112,16 @@ fn the_stored_job_holds_no_secret_and_runs_again() {
 
 #[test]
 fn secrets_are_forgotten_at_any_depth_and_their_look_alikes_are_kept() {
-    let kept = json!({"eos_token": "</s>", "guided_json": {"properties": {"password": {"type": "string"}}}});
+    let kept = json!({"eos_token": "<|end_of_sentence|>", "sortKey": "name", "use_auth": true, "guided_json": {"properties": {"password": {"type": "string"}}}});
     let secrets = json!({
         "extra_headers": {"X-Gateway": "hunter2"},
         "aws_secret_access_key": "hunter2",
+        "accessToken": "hunter2",
+        "clientSecret": "hunter2",
+        "aws_session_token": "hunter2",
+        "portkey_virtual_key": "hunter2-0123456789",
+        "upstream": "Bearer hunter2",
+        "callback": "https://me:hunter2@127.0.0.1:1/done?sig=hunter2",
         "fallbacks": [{"Api-Key": "hunter2", "authentication": {"key": "hunter2"}}],
     });
     let model = writer(json!({"extra_body": with(secrets, kept.clone())}));
@@ -130,7 +136,7 @@ fn secrets_are_forgotten_at_any_depth_and_their_look_alikes_are_kept() {
 fn the_stored_job_holds_neither_a_providers_secrets_nor_a_hub_token() {
     let hub = TcpListener::bind("127.0.0.1:0").unwrap();
     let source = json!({
-        "seed_type": "hf", "path": "datasets/me/set/a.csv", "token": "hunter2", "hf_token": "hunter2",
+        "seed_type": "hf", "path": "datasets/me/set/a.csv", "token": "hunter2",
         "endpoint": format!("http://{}", hub.local_addr().unwrap()),
     });
     let hub = thread::spawn(move || {
@@ -154,6 +160,53 @@ fn the_stored_job_holds_neither_a_providers_secrets_nor_a_hub_token() {
     let stored = job.plan(&[], &no_plugin).unwrap().builder_config;
     assert!(hub.join().unwrap().contains("Bearer hunter2"));
     assert!(!stored.to_string().contains("hunter2"), "{stored}");
+}
+
+#[test]
+fn a_plugins_key_is_not_stored() {
+    let column = json!({"name": "a", "column_type": "rebuilt", "apiKey": "hunter2", "words": 3});
+    let job = Job::from_values(json!({"columns": [column]}), json!([]), Value::Null).unwrap();
+    let plan = job.plan(&[Arc::new(Rebuilt("one".into()))], &no_plugin);
+    let stored = plan.unwrap().builder_config;
+    assert_eq!(
+        stored["data_designer"]["columns"][0],
+        with(column, json!({"apiKey": null}))
+    );
+}
+
+#[test]
+fn a_validators_query_is_an_edit_and_its_key_is_not() {
+    let hash = |query: &str| {
+        let check = json!({
+            "name": "ok", "column_type": "validation", "target_columns": ["a"], "validator_type": "remote",
+            "validator_params": {"endpoint_url": format!("http://127.0.0.1:1/check?{query}")},
+        });
+        plan(json!({"columns": [pick("a", json!(["x"])), check]}))
+            .unwrap()
+            .config_hash
+    };
+    assert_eq!(hash("mode=strict&key=old"), hash("mode=strict&key=new"));
+    assert_ne!(hash("mode=strict&key=old"), hash("mode=loose&key=old"));
+}
+
+#[test]
+fn a_program_must_grant_what_a_user_would() {
+    let job = json!({
+        "plugins": [{"path": "Cargo.toml", "grants": {"env": ["HOME"]}}],
+        "columns": [{"name": "a", "column_type": "rebuilt"}],
+    });
+    let mut job = Job::from_values(job, json!([]), Value::Null).unwrap();
+    let refusal = job
+        .plan(&[], &|_, _| unreachable!())
+        .unwrap_err()
+        .to_string();
+    assert!(
+        refusal.contains("`HOME`") && refusal.contains("Job::trust"),
+        "{refusal}"
+    );
+    job.trust();
+    job.plan(&[], &|_, _| Ok(Arc::new(Rebuilt("one".into()))))
+        .unwrap();
 }
 
 #[test]

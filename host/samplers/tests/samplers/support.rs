@@ -45,6 +45,7 @@ impl Job {
             models: &[],
             run_config: &RunConfig::default(),
             folder: Path::new(""),
+            media_folders: &[],
         };
         let columns = columns
             .iter()

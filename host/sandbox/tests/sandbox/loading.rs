@@ -160,6 +160,7 @@ fn a_wrong_configuration_is_refused_with_its_place() {
         models: &[],
         run_config: &RunConfig::default(),
         folder: Path::new("."),
+        media_folders: &[],
     };
     assert_refused(
         plugin.build(&spec, &job),

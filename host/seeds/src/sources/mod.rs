@@ -41,7 +41,8 @@ fn bases<'a>(path: &'a Path, job_folder: &Path) -> (Vec<PathBuf>, &'a Path) {
     }
 }
 
-pub(crate) fn locate(path: &Path, job_folder: &Path) -> Result<PathBuf, Problem> {
+/// Finds a path that a job gives, from the working directory and then from the job file's folder.
+pub fn locate(path: &Path, job_folder: &Path) -> Result<PathBuf, Problem> {
     let (bases, rest) = bases(path, job_folder);
     let mut tried = bases.iter().map(|base| base.join(rest));
     tried

@@ -25,7 +25,7 @@ fn exported(root: &TempDir, format: ExportFormat) -> String {
     let full = json!([-9007199254740993i64, 2.0, true, "=1+1,\"é\"", "1969-07-20", "2024-03-01T08:30:00.250", [{"any": {"a": [1]}}, null], "word"]);
     let rows = [full.as_array().unwrap().clone(), vec![json!(null); 8]];
     let summary = write_values(root, columns, &rows, 1, [1, 0]);
-    fs::read_to_string(export(&summary.folder, format).unwrap()).unwrap()
+    fs::read_to_string(export(&summary.folder, format).unwrap().path).unwrap()
 }
 
 #[test]
@@ -39,8 +39,8 @@ fn json_lines_keep_integers_and_nest_untyped_values() {
 }
 
 #[test]
-fn csv_changes_no_text_unless_it_is_for_a_spreadsheet() {
-    let plain = exported(&tempdir().unwrap(), ExportFormat::Csv);
+fn raw_csv_changes_no_text_and_csv_only_formulas() {
+    let plain = exported(&tempdir().unwrap(), ExportFormat::RawCsv);
     assert_eq!(
         plain,
         r#"n,x,ok,=text,day,at,tags,raw
@@ -49,15 +49,68 @@ fn csv_changes_no_text_unless_it_is_for_a_spreadsheet() {
 "#
     );
     assert_eq!(
-        exported(&tempdir().unwrap(), ExportFormat::SpreadsheetCsv),
-        format!("\u{feff}{}", plain.replace('=', "'="))
+        exported(&tempdir().unwrap(), ExportFormat::Csv),
+        plain.replace('=', "'=")
     );
+}
+
+#[test]
+fn csv_guards_and_counts_formulas_and_leaves_other_signed_text_alone() {
+    let formulas = [
+        "=1+1",
+        " \t=A1",
+        "\u{feff}=A1",
+        "＝1+1",
+        "@SUM(A1:A9)",
+        "-1+1",
+        "+A1",
+        "+$A$1",
+        "- B2 * 3",
+        "+SUM(1,2)",
+        "- see this + HYPERLINK(\"x\")",
+        "- webservice (B2)",
+        "-2+3+cmd|' /C calc'!A0",
+        "+cmd|x!\nA0",
+        "- 'other.xlsx'!A1",
+    ];
+    let texts = [
+        "-5",
+        "+3.25",
+        "-1.5e-7",
+        "-12%",
+        "-$1,234.50",
+        "+44 20 7946 0958",
+        "+1 (555) 010-4477 x12",
+        "+1-555-0100x123",
+        "- Milk (2 litres)\n- Eggs, please!\n- 3 figs",
+        "+ Fast\n- Loud",
+        "- 牛乳",
+        "--verbose",
+        "---",
+        "-",
+        "a=b",
+        "\tindented",
+    ];
+    let rows = Vec::from_iter(formulas.iter().chain(&texts).map(|text| vec![json!(text)]));
+    let (root, columns) = (tempdir().unwrap(), vec![column("text", DataType::Text)]);
+    let summary = write_values(&root, columns, &rows, 100, [0]);
+    let exported = export(&summary.folder, ExportFormat::Csv).unwrap();
+    let mut reader = csv::Reader::from_path(exported.path).unwrap();
+    let cells = Vec::from_iter(reader.records().map(|record| record.unwrap()[0].to_owned()));
+    assert_eq!(
+        cells[..formulas.len()],
+        formulas.map(|text| format!("'{text}"))
+    );
+    assert_eq!(cells[formulas.len()..], texts);
+    assert_eq!(exported.guarded_cells, formulas.len() as u64);
 }
 
 #[test]
 fn the_parquet_export_is_one_file_of_all_rows() {
     let root = tempdir().unwrap();
-    let path = export(&run(spec(&root, 10)).folder, ExportFormat::Parquet).unwrap();
+    let path = export(&run(spec(&root, 10)).folder, ExportFormat::Parquet)
+        .unwrap()
+        .path;
     assert!(path.ends_with("dataset/dataset.parquet"));
     let mut reader = ParquetRecordBatchReaderBuilder::try_new(File::open(path).unwrap())
         .unwrap()

@@ -99,8 +99,9 @@ fn the_deepest_type_that_a_schema_gives_is_read_back() {
         1,
         [0],
     );
-    let path =
-        warpline_store::export(&summary.folder, warpline_store::ExportFormat::Jsonl).unwrap();
+    let path = warpline_store::export(&summary.folder, warpline_store::ExportFormat::Jsonl)
+        .unwrap()
+        .path;
     assert_eq!(jsonl(&path), [json!({"deep": value})]);
 }
 

@@ -73,7 +73,9 @@ fn dropped_rows_can_come_back_but_committed_rows_never_go() {
             &Faults { lost, redrawn: &[] },
         )
     };
-    let outdated = export(&run_losing(&[1, 5]).folder, ExportFormat::Csv).unwrap();
+    let outdated = export(&run_losing(&[1, 5]).folder, ExportFormat::Csv)
+        .unwrap()
+        .path;
     let summary = run_losing(&[4, 5, 6, 7]);
     assert_eq!(ids(&summary.folder), [0, 1, 2, 3, 4, 6, 7]);
     assert_eq!(
@@ -94,7 +96,7 @@ fn any_damage_to_a_batch_file_is_harmless_or_repaired() {
     let folder = run(spec(&root, 4)).folder;
     let path = folder.join("parquet-files/batch_00000.parquet");
     let whole = fs::read(&path).unwrap();
-    let rows = || fs::read(export(&folder, ExportFormat::Jsonl).ok()?).ok();
+    let rows = || fs::read(export(&folder, ExportFormat::Jsonl).ok()?.path).ok();
     let expected = rows();
     for at in 0..whole.len() {
         let mut flipped = whole.clone();

@@ -189,7 +189,7 @@ pub(crate) fn jsonl(path: &Path) -> Vec<Value> {
 }
 
 pub(crate) fn ids(folder: &Path) -> Vec<u64> {
-    let path = export(folder, ExportFormat::Jsonl).unwrap();
+    let path = export(folder, ExportFormat::Jsonl).unwrap().path;
     let rows = jsonl(&path);
     fs::remove_file(path).unwrap();
     rows.iter().map(|row| row["id"].as_u64().unwrap()).collect()

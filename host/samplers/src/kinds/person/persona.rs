@@ -154,7 +154,8 @@ fn downloaded_set(locale: &str) -> Result<PathBuf, Problem> {
         PathBuf::from,
     );
     let path = assets.join("datasets").join(format!("{locale}.parquet"));
-    if path.is_file() {
+    // A locale with a slash would read a file that the job's reach does not show.
+    if !locale.contains('/') && path.is_file() {
         return Ok(path);
     }
     Err(Problem::new(format!(

@@ -1,0 +1,55 @@
+//! `export`, and the `-f` of other commands.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use warpline_store::{ExportFormat, Exported};
+
+use crate::create::SHORT_OF_EXACT;
+use crate::flags::one_of;
+use crate::table::{count, counted};
+use crate::terminal::{self, say};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The folder that `create` or `merge` wrote
+    #[arg(value_name = "DATASET_DIR")]
+    dataset: PathBuf,
+    /// The file's format. csv guards formulas, and raw-csv keeps every byte
+    #[arg(short = 'f', long, value_name = "FORMAT", ignore_case = true, value_parser = one_of::<ExportFormat>())]
+    output_format: ExportFormat,
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let exported = write(&args.dataset, args.output_format)?;
+    let rows = format!(
+        "{} of {}",
+        count(exported.rows),
+        counted(exported.rows_asked, "row")
+    );
+    if exported.is_finished {
+        say(format_args!("Exported {rows}."));
+        return Ok(ExitCode::SUCCESS);
+    }
+    terminal::error(format_args!(
+        "the dataset is unfinished, so the export holds {rows}; resume its run, and export again"
+    ));
+    Ok(SHORT_OF_EXACT.into())
+}
+
+/// Exports the dataset and its processors' datasets, and says what was written.
+pub(crate) fn write(dataset: &Path, format: ExportFormat) -> Result<Exported> {
+    let exported = warpline_store::export(dataset, format)?;
+    for path in [&exported.path].into_iter().chain(&exported.processors) {
+        say(format_args!("Export:  {}", path.display()));
+    }
+    if exported.guarded_cells > 0 {
+        say(format_args!(
+            "An apostrophe guards {} that a spreadsheet would run as a formula. \
+             `-f raw-csv` keeps every byte.",
+            counted(exported.guarded_cells, "cell")
+        ));
+    }
+    Ok(exported)
+}

@@ -1,0 +1,206 @@
+//! A whole dataset as one file, streamed batch by batch.
+
+mod csv;
+mod formula;
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use arrow_array::RecordBatch;
+use parquet::errors::ParquetError;
+use warpline_core::Destination;
+
+use self::csv::Csv;
+use crate::error::{IoContext, Result};
+use crate::files::{self, PartialFile};
+use crate::metadata::{Metadata, Status};
+use crate::table::Table;
+use crate::view::View;
+use crate::{groups, layout};
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames,
+)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+#[non_exhaustive]
+pub enum ExportFormat {
+    Jsonl,
+    /// With an apostrophe before any text that a spreadsheet would run as a formula.
+    Csv,
+    /// With every text exactly as it is.
+    RawCsv,
+    Parquet,
+}
+
+/// What an export wrote.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Exported {
+    /// The dataset's own file.
+    pub path: PathBuf,
+    /// The file of each processor's dataset.
+    pub processors: Vec<PathBuf>,
+    pub rows: u64,
+    pub rows_asked: u64,
+    /// Whether the run that wrote the dataset came to its end.
+    pub is_finished: bool,
+    /// How many cells, over all the files, got an apostrophe.
+    pub guarded_cells: u64,
+}
+
+/// Writes `NAME.FORMAT` in a dataset's folder, and `NAME.PROCESSOR.FORMAT` for each processor's
+/// dataset. It changes no other file.
+pub fn export(folder: &Path, format: ExportFormat) -> Result<Exported> {
+    let metadata = Metadata::read(folder)?;
+    layout::check_name("dataset", &metadata.dataset_name)?;
+    let grid = metadata.recipe.grid();
+    let groups = match metadata.status {
+        Status::Complete => (0..grid.group_count()).collect(),
+        Status::Running | Status::Stopped => groups::on_disk(folder, &grid)?,
+    };
+    let mut exported = Exported {
+        rows_asked: grid.row_count(),
+        is_finished: metadata.status == Status::Complete,
+        ..Exported::default()
+    };
+
+    let partial_files = folder.join(layout::PARTIAL);
+    files::create_folder(&partial_files)?;
+    for table in Table::all(&metadata.recipe.job.columns)? {
+        let processor = match &table.destination {
+            Destination::Dataset => None,
+            Destination::Processor(name) => Some(name.as_str()),
+            Destination::DroppedColumns | Destination::Nowhere => continue,
+        };
+        let mut rows = 0;
+        let batches = groups.iter().map(|&group| {
+            let batch = table.read(folder, &grid.file_name(group))?;
+            rows += batch.num_rows() as u64;
+            Ok(batch)
+        });
+        let name = file_name(&metadata.dataset_name, processor, format);
+        let mut file = PartialFile::create(folder, name)?;
+        match format {
+            ExportFormat::Jsonl => write_jsonl(&table, batches, &mut file)?,
+            ExportFormat::Parquet => write_parquet(&table, batches, &mut file)?,
+            ExportFormat::Csv | ExportFormat::RawCsv => {
+                let guards_formulas = format == ExportFormat::Csv;
+                exported.guarded_cells += write_csv(&table, batches, guards_formulas, &mut file)?;
+            }
+        }
+        match processor {
+            None => (exported.path, exported.rows) = (file.target.clone(), rows),
+            Some(_) => exported.processors.push(file.target.clone()),
+        }
+        file.commit()?;
+    }
+    // A run that is under way writes there too, and a killed one left its dropped rows there.
+    if metadata.status != Status::Running {
+        let _ = fs::remove_dir(partial_files);
+    }
+    Ok(exported)
+}
+
+fn file_name(dataset: &str, processor: Option<&str>, format: ExportFormat) -> String {
+    let extension = match format {
+        ExportFormat::RawCsv => ExportFormat::Csv,
+        other => other,
+    };
+    match processor {
+        Some(processor) => format!("{dataset}.{processor}.{extension}"),
+        None => format!("{dataset}.{extension}"),
+    }
+}
+
+/// The exports in the `folder` of the dataset of this `name`.
+pub(crate) fn existing(folder: &Path, name: &str) -> impl Iterator<Item = PathBuf> {
+    const FORMATS: [ExportFormat; 3] = [
+        ExportFormat::Jsonl,
+        ExportFormat::Csv,
+        ExportFormat::Parquet,
+    ];
+    let is_plain = layout::check_name("dataset", name).is_ok();
+    let processors = fs::read_dir(folder.join(layout::PROCESSORS)).into_iter();
+    let processors = processors.flatten().flatten();
+    let processors = processors.filter_map(|entry| entry.file_name().into_string().ok());
+    ([None].into_iter().chain(processors.map(Some)))
+        .flat_map(move |processor| {
+            FORMATS.map(|format| folder.join(file_name(name, processor.as_deref(), format)))
+        })
+        .filter(move |path| is_plain && path.exists())
+}
+
+pub(crate) fn remove_all(folder: &Path, name: &str) -> Result<()> {
+    existing(folder, name).try_for_each(|path| files::remove_file(&path))
+}
+
+fn write_jsonl(
+    table: &Table,
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+    file: &mut PartialFile,
+) -> Result<()> {
+    let mut text = Vec::new();
+    for batch in batches {
+        let batch = batch?;
+        let rows = View::of_rows(&table.fields, &batch);
+        text.clear();
+        for row in 0..batch.num_rows() {
+            serde_json::to_writer(&mut text, &rows.cell(row))
+                .map_err(Into::into)
+                .cannot("write", &file.target)?;
+            text.push(b'\n');
+        }
+        file.write(&text)?;
+    }
+    Ok(())
+}
+
+/// Returns how many cells were guarded.
+fn write_csv(
+    table: &Table,
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+    guards_formulas: bool,
+    file: &mut PartialFile,
+) -> Result<u64> {
+    let csv = Csv::start(&mut file.out, &table.fields, guards_formulas);
+    let mut csv = csv.cannot("write", &file.target)?;
+    for batch in batches {
+        csv.rows(&table.fields, &batch?)
+            .cannot("write", &file.target)?;
+    }
+    csv.finish().cannot("write", &file.target)
+}
+
+fn write_parquet(
+    table: &Table,
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+    file: &mut PartialFile,
+) -> Result<()> {
+    // The writer holds a row group in memory.
+    const ROW_GROUP_BYTES: usize = 8 << 20;
+    let mut writer = table
+        .writer(&mut file.out)
+        .map_err(into_io)
+        .cannot("write", &file.target)?;
+    for batch in batches {
+        let mut written = writer.write(&batch?);
+        if writer.memory_size() >= ROW_GROUP_BYTES {
+            written = written.and_then(|()| writer.flush());
+        }
+        written.map_err(into_io).cannot("write", &file.target)?;
+    }
+    writer
+        .close()
+        .map(drop)
+        .map_err(into_io)
+        .cannot("write", &file.target)
+}
+
+fn into_io(error: ParquetError) -> io::Error {
+    match error {
+        ParquetError::External(cause) => cause
+            .downcast()
+            .map_or_else(io::Error::other, |cause| *cause),
+        other => other.into(),
+    }
+}
