@@ -39,7 +39,7 @@ fn the_summary_accounts_for_every_row_and_ends_with_the_verdict() {
         _ => Reply::text("Fine"),
     });
     let scratch = ten_rows(&server);
-    let finished = scratch.run("create 'my job.json' -f csv").exits(0);
+    let finished = scratch.run("create 'my job.json' -f csv").exits(3);
     let finished = finished
         .says("Wrote 9 of 10 rows")
         .says("rejected")

@@ -202,7 +202,7 @@ fn no_prompt_row_reply_error_or_key_reaches_telemetry() {
             .output()
             .unwrap(),
     )
-    .exits(0);
+    .exits(3);
     assert!(
         server.requests()[0]
             .prompt()

@@ -1,6 +1,6 @@
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use serde_json::json;
 
@@ -34,6 +34,9 @@ fn merged_shards_are_what_one_run_gives() {
     ]);
     for exact in ["", "--exact"] {
         let scratch = scratch_for(&server, &job);
+        let mut run_config = scratch.json("run.json");
+        run_config["max_lost_share"] = 0.5.into();
+        scratch.write("run.json", run_config.to_string());
         let common = format!("-n 50 --seed 5 --date 2026-03-01 {exact}");
         scratch
             .run(&create(&format!("{common} -d alone -f csv")))
@@ -61,9 +64,28 @@ fn merged_shards_are_what_one_run_gives() {
                 .any(|path| path.starts_with("images"))
         );
         assert!(metadata(&scratch, "merged")["drop_reasons"]["empty_reply"].as_u64() > Some(0));
-        scratch
-            .run("merge parts/0 parts/1 parts/2 --exact")
-            .exits(if exact.is_empty() { 3 } else { 0 });
+        for strict in ["--exact", "--max-lost-share 0"] {
+            scratch
+                .run(&format!("merge parts/0 parts/1 parts/2 {strict}"))
+                .exits(if exact.is_empty() { 3 } else { 0 });
+        }
+    }
+}
+
+#[test]
+fn shards_that_run_at_once_pay_only_for_the_rows_that_a_larger_n_adds() {
+    let server = Server::echo();
+    let scratch = scratch_for(&server, &job());
+    for rows in [40, 50, 90] {
+        thread::scope(|scope| {
+            for index in 0..4 {
+                let flags = format!("-n {rows} --seed 1 --shard {index}/4 -d p{index}");
+                let command = create(&format!("{flags} -r if_possible"));
+                let scratch = &scratch;
+                scope.spawn(move || scratch.run(&command).exits(0));
+            }
+        });
+        assert_eq!(server.requests().len(), rows * 2);
     }
 }
 

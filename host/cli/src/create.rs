@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use chrono::NaiveDate;
 use clap::value_parser;
 use warpline_engine::{
@@ -18,9 +18,8 @@ use crate::monitoring::Monitoring;
 use crate::signals::Interruption;
 use crate::table::{count, counted};
 use crate::terminal::{self, note, say};
-use crate::{progress, summary};
+use crate::{progress, shortfall, summary};
 
-pub(crate) const SHORT_OF_EXACT: u8 = 3;
 const BUDGET_SPENT: u8 = 4;
 
 #[derive(clap::Args)]
@@ -136,9 +135,8 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     } = &created;
 
     report(&created, started, seed);
-    let is_whole =
-        outcome.stop.is_none() && summary.outcome.rows_written > 0 && summary.unreplaced.is_none();
-    if let Some(format) = args.output.output_format.filter(|_| is_whole) {
+    let is_finished = outcome.stop.is_none() && summary.outcome.rows_written > 0;
+    if let Some(format) = args.output.output_format.filter(|_| is_finished) {
         crate::export::write(&summary.folder, format)?;
     }
     outcome
@@ -158,18 +156,10 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
             _ => interruption.exit_code(),
         });
     }
-    ensure!(summary.outcome.rows_written > 0, "every row was dropped");
-    if args.exact && summary.outcome.rows_lost > 0 {
-        let (lost, draws) = (
-            counted(summary.outcome.rows_lost, "row"),
-            CreateOptions::MOST_DRAWS,
-        );
-        terminal::error(format_args!(
-            "the dataset is {lost} short, after {draws} draws for each"
-        ));
-        return Ok(SHORT_OF_EXACT.into());
-    }
-    Ok(ExitCode::SUCCESS)
+    let remedy = format!(
+        "Resume to try them again, or accept the loss with a higher `max_lost_share` in the run configuration.\n{resume_hint}"
+    );
+    shortfall::exit_code(summary, args.exact, &remedy)
 }
 
 fn report(
@@ -203,10 +193,5 @@ fn report(
             summary.folder.join("dropped_rows.jsonl").display()
         ));
     }
-    if let Some(earlier) = &summary.unreplaced {
-        say(format_args!(
-            "The earlier dataset stays in {} until this one is whole.",
-            earlier.display()
-        ));
-    }
+    summary::unreplaced(summary);
 }

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use warpline_store::{ExportFormat, Exported};
 
-use crate::create::SHORT_OF_EXACT;
 use crate::flags::one_of;
+use crate::shortfall::SHORT;
 use crate::table::{count, counted};
 use crate::terminal::{self, say};
 
@@ -35,7 +35,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     terminal::error(format_args!(
         "the dataset is unfinished, so the export holds {rows}; resume its run, and export again"
     ));
-    Ok(SHORT_OF_EXACT.into())
+    Ok(SHORT.into())
 }
 
 /// Exports the dataset and its processors' datasets, and says what was written.

@@ -14,6 +14,7 @@ mod monitoring;
 mod plugin;
 mod preview;
 mod progress;
+mod shortfall;
 mod signals;
 mod submit;
 mod summary;

@@ -3,14 +3,13 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use warpline_store::{ExportFormat, MergeSpec, Merged};
 
-use crate::create::SHORT_OF_EXACT;
 use crate::flags::one_of;
-use crate::summary;
 use crate::table::{count, counted};
-use crate::terminal::{self, note, say};
+use crate::terminal::{note, say};
+use crate::{shortfall, summary};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -22,9 +21,12 @@ pub(crate) struct Args {
     /// Replace the dataset of this name and seed, once the new one is whole
     #[arg(long)]
     replace: bool,
-    /// Exit with 3 if rows are missing
+    /// Exit with 3 if any row is missing
     #[arg(long)]
     exact: bool,
+    /// The share of rows, from 0 to 1, that may be missing [default: the shards' max_lost_share]
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    max_lost_share: Option<f64>,
 }
 
 /// Where a dataset goes.
@@ -47,6 +49,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         output,
         replace,
         exact,
+        max_lost_share,
     } = args;
     let sources = counted(shards.len() as u64, "shard");
     let spec = MergeSpec {
@@ -54,6 +57,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         artifact_path: output.artifact_path,
         name: output.dataset_name,
         replace,
+        max_lost_share,
     };
     let Merged {
         summary, notices, ..
@@ -62,23 +66,28 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 
     let outcome = &summary.outcome;
     summary::losses(outcome);
-    ensure!(outcome.rows_written > 0, "every row was dropped");
-    summary::columns(&outcome.column_statistics);
+    if outcome.rows_written > 0 {
+        summary::columns(&outcome.column_statistics);
+    }
     say(format_args!(
         "Merged {} of {} from {sources}.",
         count(outcome.rows_written),
         counted(summary.rows_asked, "row")
     ));
     say(format_args!("Dataset: {}", summary.folder.display()));
-    if let Some(format) = output.output_format {
+    summary::unreplaced(&summary);
+    if let Some(format) = output.output_format.filter(|_| outcome.rows_written > 0) {
         crate::export::write(&summary.folder, format)?;
     }
-    if exact && outcome.rows_lost > 0 {
-        terminal::error(format_args!(
-            "the dataset is {} short",
-            counted(outcome.rows_lost, "row")
-        ));
-        return Ok(SHORT_OF_EXACT.into());
-    }
-    Ok(ExitCode::SUCCESS)
+    let remedy =
+        "Resume the shards to try them again, or accept the loss with a higher `--max-lost-share`.";
+    shortfall::exit_code(&summary, exact, remedy)
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let share = text
+        .parse()
+        .ok()
+        .filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or("use a number from 0 to 1")
 }

@@ -2,7 +2,7 @@
 
 use warpline_core::excerpt;
 use warpline_engine::EndpointUsage;
-use warpline_store::{ColumnStatistics, Outcome};
+use warpline_store::{ColumnStatistics, Outcome, Summary};
 
 use crate::table::{count, table};
 use crate::terminal::say;
@@ -143,6 +143,15 @@ pub(crate) fn losses(outcome: &Outcome) {
         "{}\n",
         table(["dropped for", ">rows", "example"], rows)
     ));
+}
+
+pub(crate) fn unreplaced(summary: &Summary) {
+    if let Some(earlier) = &summary.unreplaced {
+        say(format_args!(
+            "The earlier dataset stays in {} until this one is whole.",
+            earlier.display()
+        ));
+    }
 }
 
 /// A plugin's backtrace, after the first line, is left to `dropped_rows.jsonl`.

@@ -18,7 +18,7 @@ pub struct CallKey {
     pub column: Arc<str>,
     pub attempt: u32,
     pub ordinal: u32,
-    /// Covers what was asked, without the address, key or timeout.
+    /// Covers what was asked and of whom, without the address, key or timeout.
     pub request_hash: u128,
 }
 

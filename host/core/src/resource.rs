@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3;
 
 /// One endpoint: every alias of it shares its cap.
 #[derive(
@@ -11,6 +12,16 @@ use serde::{Deserialize, Serialize};
 pub struct ProviderModelKey {
     pub provider: Arc<str>,
     pub model: Arc<str>,
+}
+
+impl ProviderModelKey {
+    /// What the journal knows a request to this endpoint by, so that no other one is given its answer.
+    pub fn request_hash(&self, body_hash: u128) -> u128 {
+        let named = [self.provider.as_bytes(), self.model.as_bytes()]
+            .iter()
+            .fold(0, |seed, name| xxh3::xxh3_64_with_seed(name, seed));
+        xxh3::xxh3_128_with_seed(&body_hash.to_le_bytes(), named)
+    }
 }
 
 impl fmt::Display for ProviderModelKey {

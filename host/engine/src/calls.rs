@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::{FutureExt, future};
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -21,19 +21,25 @@ use warpline_providers::ModelRequestExecutor;
 use warpline_store::{Journal, Recalled, StoreError};
 use warpline_telemetry::{RuntimeCorrelationProvider, TaskTag};
 
+use crate::redraws::Redraws;
+use crate::replay::{CutOff, Replays};
+
 /// What every call of a run goes through.
 pub(crate) struct Gateway {
     pub(crate) executor: Arc<ModelRequestExecutor>,
     pub(crate) journal: Option<Journal>,
     pub(crate) io: Handle,
+    /// Whether the run draws a new row for each one that it drops.
+    pub(crate) replace_dropped: bool,
     /// How many answers have come, as a sign of life.
     pub(crate) answers: AtomicU64,
 }
 
-/// What earlier runs recorded for one row group, read when its first call is made.
+/// What is known of one row group's calls. Those of earlier runs are read when its first call is made.
 pub(crate) struct GroupHistory {
     rows: Range<u64>,
     recalled: OnceCell<Option<Recalled>>,
+    redraws: Redraws,
 }
 
 impl GroupHistory {
@@ -41,6 +47,7 @@ impl GroupHistory {
         Self {
             rows,
             recalled: OnceCell::new(),
+            redraws: Redraws::default(),
         }
     }
 
@@ -58,9 +65,15 @@ impl GroupHistory {
     }
 }
 
-/// The answers that a task got in this run. They outlive it when a cell is deferred.
+/// How a task's calls ended in this run. They outlive it when a cell is deferred.
 #[derive(Default)]
-pub(crate) struct Answers(Mutex<FxHashMap<RowId, FxHashMap<CallKey, Vec<u8>>>>);
+pub(crate) struct Answers(Mutex<FxHashMap<RowId, CellCalls>>);
+
+#[derive(Default)]
+struct CellCalls {
+    answered: FxHashMap<CallKey, Vec<u8>>,
+    failed: FxHashSet<CallKey>,
+}
 
 pub(crate) struct TaskCalls {
     pub(crate) gateway: Arc<Gateway>,
@@ -72,6 +85,7 @@ pub(crate) struct TaskCalls {
     pub(crate) placement: Placement,
     pub(crate) tag: TaskTag,
     pub(crate) pending: PendingCalls,
+    pub(crate) replays: Replays,
 }
 
 /// Each call that is under way holds a clone of its kind's token, so dropping it is counted too.
@@ -89,18 +103,30 @@ impl TaskCalls {
     /// Makes the next run ask again, rather than replay the answers on which the cell failed.
     pub(crate) fn retire_attempt(&self, row: RowId) {
         if let Some(journal) = &self.gateway.journal
-            && self.answers.0.lock().contains_key(&row)
+            && let Some(calls) = self.answers.0.lock().get(&row)
+            && !calls.answered.is_empty()
         {
             let recalled = self.history.recalled.get().and_then(Option::as_ref);
             journal.record_failure(
                 row,
                 self.column.clone(),
-                self.attempt(recalled, row).saturating_add(1),
+                self.open_attempt(recalled, row).saturating_add(1),
             );
         }
     }
 
-    fn attempt(&self, recalled: Option<&Recalled>, row: RowId) -> u32 {
+    /// Makes later runs drop this draw as well, so that its replacement keeps the place.
+    pub(crate) fn record_replaced(&self, row: RowId, failure: &Failure) {
+        if let Some(journal) = &self.gateway.journal
+            && let Some(calls) = self.answers.0.lock().get(&row)
+        {
+            for key in &calls.failed {
+                journal.record_replaced(key.clone(), failure);
+            }
+        }
+    }
+
+    fn open_attempt(&self, recalled: Option<&Recalled>, row: RowId) -> u32 {
         recalled
             .map_or(0, |recalled| recalled.first_attempt(row, &self.column))
             .saturating_add(self.retries)
@@ -116,45 +142,79 @@ impl TaskCalls {
         T: Serialize + DeserializeOwned,
         F: Future<Output = Result<T, Failure>>,
     {
-        let journal = self.gateway.journal.as_ref();
+        let (row, journal) = (site.row, self.gateway.journal.as_ref());
         let recalled = self.history.recalled(journal).await?;
-        let attempt = self.attempt(recalled, site.row);
+        let open = self.open_attempt(recalled, row);
+        // A cell that is asking afresh has been through its closed attempts.
+        let closed = (self.retries == 0)
+            .then(|| self.replays.closed_attempt(row, open))
+            .flatten();
+        let attempt = closed.unwrap_or(open);
         let (request_hash, fetch) = prepare(attempt)?;
         let key = CallKey {
-            row: site.row,
+            row,
             column: self.column.clone(),
             attempt,
             ordinal: site.ordinal,
             request_hash,
         };
 
-        let replayed = self
-            .answers
-            .0
-            .lock()
-            .get(&site.row)
-            .and_then(|answers| answers.get(&key).cloned());
-        let known = replayed.or_else(|| Some(recalled?.answer(&key)?.into_owned()));
-        let (answer, bytes) =
-            match known.and_then(|bytes| Some((serde_json::from_slice(&bytes).ok()?, bytes))) {
-                Some(known) => known,
-                None => {
-                    let answer = fetch.await?;
-                    let bytes = serde_json::to_vec(&answer).map_err(internal)?;
-                    if let Some(journal) = journal {
-                        journal.record(key.clone(), bytes.clone());
-                    }
-                    (answer, bytes)
-                }
-            };
-        self.answers
-            .0
-            .lock()
-            .entry(site.row)
-            .or_default()
-            .insert(key, bytes);
+        let of_this_run =
+            (self.answers.0.lock().get(&row)).and_then(|calls| calls.answered.get(&key).cloned());
+        let known = of_this_run.or_else(|| Some(recalled?.answer(&key)?.into_owned()));
+        let (answer, bytes) = if let Some(known) = known.and_then(decoded) {
+            known
+        } else if self.gateway.replace_dropped
+            && let Some(failure) = recalled.and_then(|recalled| recalled.replaced_after(&key))
+        {
+            return Err(self.replays.cut_off(row, CutOff::Replaced(failure)));
+        } else if closed.is_some() {
+            return Err(self.replays.cut_off(row, CutOff::Unanswered));
+        } else {
+            let asked = self.ask(&key, fetch).await;
+            asked.inspect_err(|failure| self.note_failure(&key, failure))?
+        };
+        if closed.is_none() {
+            let mut answers = self.answers.0.lock();
+            answers.entry(row).or_default().answered.insert(key, bytes);
+        }
         self.gateway.answers.fetch_add(1, Ordering::Relaxed);
         Ok(answer)
+    }
+
+    /// Gets an answer that the journal lacks, and records it.
+    async fn ask<T: Serialize + DeserializeOwned>(
+        &self,
+        key: &CallKey,
+        fetch: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<(T, Vec<u8>), Failure> {
+        let redraws = &self.history.redraws;
+        let foreseen = redraws.foresee(key)?.and_then(decoded);
+        let (answer, bytes) = match foreseen {
+            Some(foreseen) => foreseen,
+            None => {
+                let answer = fetch.await?;
+                let bytes = serde_json::to_vec(&answer).map_err(internal)?;
+                (answer, bytes)
+            }
+        };
+        redraws.note_answer(key, &bytes);
+        if let Some(journal) = &self.gateway.journal {
+            journal.record(key.clone(), bytes.clone());
+        }
+        Ok((answer, bytes))
+    }
+
+    fn note_failure(&self, key: &CallKey, failure: &Failure) {
+        if self.gateway.replace_dropped {
+            self.history.redraws.note_failure(key, failure);
+            let mut answers = self.answers.0.lock();
+            answers
+                .entry(key.row)
+                .or_default()
+                .failed
+                .insert(key.clone());
+        }
     }
 
     /// A task that computes must not keep a reply, and its lease, waiting for a turn on its thread.
@@ -189,10 +249,10 @@ impl Outside for TaskCalls {
             let executor = &calls.gateway.executor;
             let prepare = |attempt| {
                 let prepared = executor.prepare(&alias, request, site.random(attempt))?;
-                Ok((
-                    prepared.hash(),
-                    async move { executor.execute(&prepared).await },
-                ))
+                let endpoint = &executor.resolver().endpoints()[prepared.endpoint()];
+                Ok((endpoint.key.request_hash(prepared.hash()), async move {
+                    executor.execute(&prepared).await
+                }))
             };
             calls.answer(site, prepare).await
         })
@@ -210,6 +270,10 @@ impl Outside for TaskCalls {
             calls.answer(site, |_| Ok((request_hash, fetch))).await
         })
     }
+}
+
+fn decoded<T: DeserializeOwned>(bytes: Vec<u8>) -> Option<(T, Vec<u8>)> {
+    Some((serde_json::from_slice(&bytes).ok()?, bytes))
 }
 
 pub(crate) fn storage_failure(error: StoreError) -> Failure {

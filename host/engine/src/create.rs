@@ -64,6 +64,7 @@ pub struct Run<'a> {
     options: CreateOptions,
 }
 
+/// A run is a success only if `outcome.stop` is `None`, `summary.is_short` is false and it has rows.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Created {
@@ -84,6 +85,7 @@ impl Pipeline {
             seed: options.seed,
             date: options.date,
             buffer_size: self.capacity.buffer_size,
+            max_lost_share: plan.run_config.max_lost_share,
             job: JobIdentity {
                 columns: plan.columns.clone(),
                 column_fingerprints: plan
@@ -91,6 +93,7 @@ impl Pipeline {
                     .iter()
                     .map(|node| (node.name.clone(), node.fingerprint.clone()))
                     .collect(),
+                provider_fingerprints: plan.provider_fingerprints(),
                 config_hash: plan.config_hash.clone(),
                 seed_fingerprint: plan.seed_fingerprint.clone(),
                 preserve_dropped_columns: plan.run_config.preserve_dropped_columns,
@@ -131,7 +134,7 @@ impl Run<'_> {
             .filter(|&index| !dataset.is_kept(index))
             .map(|index| (index, dataset.group_rows(index)));
         let count = numbers.end - numbers.start - dataset.kept_rows();
-        // Resuming a finished dataset, as for an export, must not replace the record of the run that made it.
+        // Resuming a finished dataset must not replace the record of the run that made it.
         let is_recorded = count > 0 || dataset.kept_rows() == 0;
         let execution = Execution {
             pipeline,
@@ -141,8 +144,8 @@ impl Run<'_> {
                 groups: Box::new(groups),
                 count,
                 end: numbers.end,
-                replace_dropped: options.exact,
             },
+            replace_dropped: options.exact || dataset.upgrades_exact_rows(),
             journal: Some(dataset.journal()),
             sink: dataset.clone(),
             budget: options.budget,

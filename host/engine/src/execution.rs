@@ -28,6 +28,7 @@ pub(crate) struct Execution<'a> {
     pub(crate) pipeline: &'a Pipeline,
     pub(crate) control: &'a Control,
     pub(crate) rows: RowsToMake<'a>,
+    pub(crate) replace_dropped: bool,
     pub(crate) journal: Option<Journal>,
     pub(crate) sink: Arc<dyn RowGroupSink>,
     pub(crate) budget: Budget,
@@ -46,7 +47,6 @@ pub(crate) struct RowsToMake<'a> {
     pub(crate) count: u64,
     /// One past the last number.
     pub(crate) end: u64,
-    pub(crate) replace_dropped: bool,
 }
 
 impl<'a> Execution<'a> {
@@ -68,8 +68,8 @@ impl<'a> Execution<'a> {
                 groups: Box::new(groups),
                 count,
                 end: count,
-                replace_dropped: false,
             },
+            replace_dropped: false,
             journal: None,
             sink,
             budget: Budget::default(),
@@ -125,6 +125,7 @@ impl<'a> Execution<'a> {
                 executor: executor.clone(),
                 journal: self.journal,
                 io: Handle::current(),
+                replace_dropped: self.replace_dropped,
                 answers: 0.into(),
             };
             let surroundings = scheduler::Surroundings {

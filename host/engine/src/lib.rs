@@ -16,6 +16,8 @@ pub mod lab;
 mod outcome;
 mod pipeline;
 mod preview;
+mod redraws;
+mod replay;
 mod resolver;
 mod row_group;
 mod scheduler;

@@ -125,12 +125,10 @@ fn out_of_range(config: &RunConfig) -> impl Iterator<Item = Problem> {
             "from 0 seconds to a day",
         ),
     ];
+    let share = |key, share: f64| check(key, (0.0..=1.0).contains(&share), "a share from 0 to 1");
     let run = [
-        check(
-            "shutdown_error_rate",
-            (0.0..=1.0).contains(&config.shutdown_error_rate),
-            "a share from 0 to 1",
-        ),
+        share("max_lost_share", config.max_lost_share),
+        share("shutdown_error_rate", config.shutdown_error_rate),
         at_least_one("shutdown_error_window", config.shutdown_error_window),
         duration("progress_interval", config.progress_interval),
         check(

@@ -158,7 +158,8 @@ fn input_bytes(request: &ModelRequest) -> usize {
 }
 
 impl PreparedRequest {
-    /// Covers what is asked, without the address, key or timeout.
+    /// Of the body. [`ProviderModelKey::request_hash`](warpline_core::ProviderModelKey::request_hash)
+    /// adds who is asked. Neither covers the address, key or timeout.
     pub fn hash(&self) -> u128 {
         self.hash
     }

@@ -5,8 +5,61 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{IoContext, Result, StoreError, if_present};
-use crate::metadata::{Metadata, Status};
-use crate::{Resume, files, layout, replacement};
+use crate::journal::{Provenance, Trace};
+use crate::metadata::{Metadata, Recipe, Status, is_lost};
+use crate::{JobIdentity, Resume, files, layout, owned, replacement};
+
+/// What a claimed folder holds to be resumed.
+pub(crate) enum Found {
+    Nothing,
+    Dataset(Box<Metadata>),
+    /// A dataset whose `metadata.json` is lost, with what its journal knows of it.
+    Journal(Option<Provenance>),
+}
+
+impl Found {
+    pub(crate) fn in_folder(folder: &Path) -> Result<Self> {
+        if folder.is_file() {
+            return Ok(Self::Nothing);
+        }
+        let found = Metadata::find(folder);
+        if !matches!(found, Ok(Some(_))) && is_lost(&folder.join(layout::METADATA))? {
+            match Trace::find(folder)? {
+                Trace::NoJournal => {}
+                Trace::AnswersOnly => return Ok(Self::Journal(None)),
+                Trace::Of(provenance) => return Ok(Self::Journal(Some(provenance))),
+            }
+        }
+        Ok(found?.map_or(Self::Nothing, |metadata| Self::Dataset(metadata.into())))
+    }
+
+    pub(crate) fn provenance(&self) -> Option<Provenance> {
+        match self {
+            Self::Nothing => None,
+            Self::Dataset(metadata) => Some(Provenance::of(&metadata.recipe)),
+            Self::Journal(provenance) => *provenance,
+        }
+    }
+
+    /// For lost metadata it gives a stand-in, which takes from `wanted` what the journal lacks.
+    pub(crate) fn into_metadata(self, name: &str, wanted: &Recipe) -> Option<Metadata> {
+        let Provenance { seed, date, shard } = match self {
+            Self::Nothing => return None,
+            Self::Dataset(metadata) => return Some(*metadata),
+            Self::Journal(provenance) => provenance.unwrap_or(Provenance::of(wanted)),
+        };
+        let recipe = Recipe {
+            seed,
+            date,
+            shard,
+            job: JobIdentity::default(),
+            ..*wanted
+        };
+        let mut stand_in = Metadata::new(name, recipe, None);
+        (stand_in.is_stand_in, stand_in.revision) = (true, 0);
+        Some(stand_in)
+    }
+}
 
 /// The sole right to write one dataset.
 #[derive(Debug)]
@@ -19,11 +72,7 @@ pub(crate) struct Claim {
 
 impl Claim {
     /// Also gives the dataset that is there, if it is to be resumed.
-    pub(crate) fn take(
-        artifact_path: &Path,
-        name: &str,
-        resume: Resume,
-    ) -> Result<(Self, Option<Metadata>)> {
+    pub(crate) fn take(artifact_path: &Path, name: &str, resume: Resume) -> Result<(Self, Found)> {
         layout::check_name("dataset", name)?;
         files::create_folder(artifact_path)?;
         let folder = artifact_path.join(name);
@@ -49,24 +98,23 @@ impl Claim {
                         "check `-o` and `-d`, or start it with `-r if_possible`",
                     );
                 }
-                return Ok((claim, None));
+                return Ok((claim, Found::Nothing));
             }
             (Some(claim), Resume::Never) if is_false_start(&claim.folder)? => {
-                // Their subfolders and uncommitted files may be another job's.
-                files::remove_folder(&claim.folder.join(layout::PROCESSORS))?;
-                files::remove_folder(&claim.folder.join(layout::DROPPED_COLUMNS))?;
-                return Ok((claim, None));
+                // Its subfolders and uncommitted files may be another job's.
+                owned::remove_rows(&claim.folder, Metadata::find(&claim.folder)?.as_ref())?;
+                return Ok((claim, Found::Nothing));
             }
             (Some(_), Resume::Never) => "already exists",
-            (Some(claim), _) => match Metadata::find(&claim.folder)? {
-                Some(existing) => return Ok((claim, Some(existing))),
-                None if resume == Resume::Always => {
+            (Some(claim), _) => match Found::in_folder(&claim.folder)? {
+                Found::Nothing if resume == Resume::Always => {
                     return cannot_resume(
                         "warpline did not make it",
                         "choose another name with `-d`",
                     );
                 }
-                None => "is not a warpline dataset",
+                Found::Nothing => "is not a warpline dataset",
+                found => return Ok((claim, found)),
             },
         };
         let mut claim = Self::with_timestamp(artifact_path, name)?;
@@ -74,7 +122,7 @@ impl Claim {
             "{shown} {obstacle}, so this run writes {}",
             claim.folder.display()
         ));
-        Ok((claim, None))
+        Ok((claim, Found::Nothing))
     }
 
     fn with_timestamp(artifact_path: &Path, name: &str) -> Result<Self> {

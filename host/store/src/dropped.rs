@@ -14,9 +14,10 @@ use warpline_core::{Destination, Failure, Reason, RowRef, StoredColumn};
 use crate::error::{IoContext, Result, StoreError, if_present};
 use crate::files::PartialFile;
 use crate::grid::Grid;
-use crate::metadata::FORMAT_VERSION;
 use crate::{Outcome, layout};
 
+/// Of each line.
+const FORMAT_VERSION: u32 = 1;
 const MOST_LOSSES_IN_METADATA: usize = 1000;
 
 /// A draw that failed, with the cells that it had finished.
@@ -159,6 +160,14 @@ impl Reader {
             lines.extend(Some(line?).filter(|line| rows.contains(&line.loss.number)));
         }
         Ok(lines)
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Result<Line>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.next()
     }
 }
 

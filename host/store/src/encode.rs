@@ -60,7 +60,6 @@ fn parquet_field(name: &str, data_type: &DataType) -> Result<TypePtr, ParquetErr
         DataType::Bool => leaf(Physical::BOOLEAN, None),
         DataType::Int => leaf(Physical::INT64, None),
         DataType::Float => leaf(Physical::DOUBLE, None),
-        DataType::Text | DataType::YesNo => leaf(Physical::BYTE_ARRAY, Some(LogicalType::String)),
         DataType::Date => leaf(Physical::INT32, Some(LogicalType::Date)),
         DataType::Timestamp => leaf(
             Physical::INT64,
@@ -78,7 +77,8 @@ fn parquet_field(name: &str, data_type: &DataType) -> Result<TypePtr, ParquetErr
                 .build()
         }
         DataType::Object(fields) => group().with_fields(parquet_fields(fields)?).build(),
-        _ => leaf(Physical::BYTE_ARRAY, Some(LogicalType::Json)),
+        // JSON is plain text too. Its annotation becomes an Arrow extension type, which `datasets` refuses.
+        _ => leaf(Physical::BYTE_ARRAY, Some(LogicalType::String)),
     };
     built.map(Arc::new)
 }

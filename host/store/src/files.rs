@@ -4,11 +4,12 @@
 //! damages fails its checksum and is made again from the journal.
 
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::Serialize;
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::error::{IoContext, Result, if_present};
 use crate::layout;
@@ -99,6 +100,25 @@ pub(crate) fn remove_folder(path: &Path) -> Result<()> {
     if_present(fs::remove_dir_all(path))
         .map(drop)
         .cannot("remove", path)
+}
+
+/// A folder that is missing or holds anything stays as it is.
+pub(crate) fn remove_if_empty(folder: &Path) {
+    let _ = fs::remove_dir(folder);
+}
+
+pub(crate) fn checksum(path: &Path) -> Result<u64> {
+    let mut file = BufReader::with_capacity(1 << 20, File::open(path).cannot("read", path)?);
+    let mut sum = Xxh3::new();
+    loop {
+        let bytes = file.fill_buf().cannot("read", path)?;
+        if bytes.is_empty() {
+            return Ok(sum.digest());
+        }
+        sum.update(bytes);
+        let read = bytes.len();
+        file.consume(read);
+    }
 }
 
 /// Copies a file, if it exists, to its place in the dataset's `folder`.

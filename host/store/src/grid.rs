@@ -40,10 +40,15 @@ impl Grid {
     }
 
     pub(crate) fn group_named(&self, file_name: &str) -> Option<u64> {
-        let digits = file_name.strip_prefix("batch_")?.strip_suffix(".parquet")?;
-        let group = digits.parse().ok()?;
+        let group = batch_number(file_name)?;
         (group < self.group_count() && self.file_name(group) == file_name).then_some(group)
     }
+}
+
+/// `None` unless this is the name of a batch file, in a dataset of any size.
+pub(crate) fn batch_number(file_name: &str) -> Option<u64> {
+    let digits = file_name.strip_prefix("batch_")?.strip_suffix(".parquet")?;
+    digits.parse().ok()
 }
 
 #[cfg(test)]

@@ -3,15 +3,17 @@
 //! A group's file in `parquet-files` is renamed into place last, and so commits the group.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use arrow_array::RecordBatch;
 use parking_lot::Mutex;
+use parquet::file::metadata::ParquetMetaDataReader;
 use warpline_core::Destination;
 
 use crate::dropped::{self, Line};
-use crate::error::{Result, StoreError};
-use crate::grid::Grid;
+use crate::error::{IoContext, Result, StoreError};
+use crate::grid::{Grid, batch_number};
 use crate::metadata::{FilePaths, Recipe};
 use crate::statistics::Statistics;
 use crate::table::{Gaps, StoredBatch, Table};
@@ -35,7 +37,7 @@ struct Committed {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Origin {
-    /// From an earlier run, and as good as it can be.
+    /// From an earlier run, with a row in every place.
     Kept,
     /// From an earlier run, with rows to try again. Not yet in the statistics.
     Provisional,
@@ -57,13 +59,19 @@ pub(crate) fn on_disk(folder: &Path, grid: &Grid) -> Result<BTreeSet<u64>> {
     Ok(groups)
 }
 
-pub(crate) fn rows_on_disk(folder: &Path, recipe: &Recipe) -> Result<u64> {
-    let (table, grid) = (Table::main(&recipe.job.columns)?, recipe.grid());
-    let rows = on_disk(folder, &grid)?.into_iter().map(|group| {
-        let batch = table.find(folder, &grid.file_name(group))?;
-        Ok(batch.map_or(0, |batch| batch.rows.num_rows() as u64))
-    });
-    rows.sum()
+/// The rows in a dataset's batch files, by their footers, so that it needs no `metadata.json`.
+pub(crate) fn rows_on_disk(folder: &Path) -> Result<u64> {
+    let mut rows = 0u64;
+    for entry in files::list(&folder.join(layout::BATCHES))? {
+        let entry = entry?;
+        if entry.file_name().to_str().and_then(batch_number).is_some() {
+            let file = File::open(entry.path()).cannot("read", &entry.path())?;
+            let footer = ParquetMetaDataReader::new().parse_and_finish(&file);
+            let count = footer.map_or(0, |footer| footer.file_metadata().num_rows());
+            rows = rows.saturating_add(count.try_into().unwrap_or(0));
+        }
+    }
+    Ok(rows)
 }
 
 impl Committed {
@@ -91,21 +99,22 @@ impl Groups {
     }
 
     /// Copies the groups that `from`, a shorter run of the same job, has in common with this one.
+    /// One with a dropped draw is made again, since a replacement's seed record depends on `-n`.
     pub(crate) fn inherit(&self, from: &Path, its_grid: &Grid) -> Result<()> {
-        let mut common = on_disk(from, its_grid)?;
-        common.retain(|&group| its_grid.rows(group) == self.grid.rows(group));
+        let mut common = Vec::new();
+        for group in on_disk(from, its_grid)? {
+            if its_grid.rows(group) == self.grid.rows(group)
+                && let Some(batch) = self.tables[0].find(from, &its_grid.file_name(group))?
+                && batch.gaps == Gaps::default()
+            {
+                common.push(group);
+            }
+        }
         if common.is_empty() {
             return Ok(());
         }
         files::copy_folder(from, &self.folder, layout::IMAGES.as_ref())?;
-        files::copy_in(
-            &from.join(layout::DROPPED_ROWS),
-            &self.folder,
-            layout::DROPPED_ROWS,
-        )?;
         for group in common {
-            let part = dropped::part_of(group);
-            files::copy_in(&from.join(&part), &self.folder, part)?;
             for table in self.tables.iter().rev() {
                 let source = from.join(&table.folder).join(its_grid.file_name(group));
                 files::copy_in(&source, &self.folder, self.path_in(table, group))?;
@@ -133,7 +142,8 @@ impl Groups {
                 continue;
             }
             let StoredBatch { rows, gaps } = &batches[0];
-            let origin = if *gaps == Gaps::default() {
+            let places = self.grid.rows(group);
+            let origin = if rows.num_rows() as u64 == places.end - places.start {
                 self.statistics.add(group, rows)?;
                 Origin::Kept
             } else {

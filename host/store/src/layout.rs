@@ -17,6 +17,8 @@ pub(crate) const JOURNAL: &str = "journal.sqlite";
 pub(crate) const JOURNAL_WAL: &str = "journal.sqlite-wal";
 pub(crate) const JOURNAL_ROLLBACK: &str = "journal.sqlite-journal";
 pub(crate) const DAMAGED_JOURNAL: &str = "journal.damaged.sqlite";
+/// What the engine adds about how a run went.
+pub(crate) const RUN_RECORDS: [&str; 3] = ["capacity_plan.json", "telemetry.json", "events.jsonl"];
 
 /// Leaves room for a suffix in the usual 255 bytes.
 pub(crate) const MOST_NAME_BYTES: usize = 200;

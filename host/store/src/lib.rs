@@ -13,11 +13,14 @@ mod journal;
 mod layout;
 mod merge;
 mod metadata;
+mod neighbours;
+mod owned;
 mod replacement;
 mod resume;
 mod shard_set;
 mod spec;
 mod statistics;
+mod stored_job;
 mod table;
 mod view;
 

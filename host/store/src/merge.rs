@@ -13,8 +13,9 @@ use crate::claim::Claim;
 use crate::dropped::{Line, Reader};
 use crate::error::{IoContext, Result, StoreError};
 use crate::groups::Groups;
-use crate::metadata::{Metadata, Recipe, Status};
-use crate::{Dataset, Ending, Resume, Summary, files, journal, layout, replacement, resume};
+use crate::journal::{Intake, Mode};
+use crate::metadata::{Metadata, RULES_VERSION, Recipe, Status};
+use crate::{Dataset, Ending, Resume, Summary, files, layout, replacement, resume};
 
 #[derive(Clone, Debug)]
 pub struct MergeSpec {
@@ -24,6 +25,8 @@ pub struct MergeSpec {
     pub name: String,
     /// Take the place of a dataset of that name and seed, once the new one is whole.
     pub replace: bool,
+    /// `None` takes the least that a shard ran with.
+    pub max_lost_share: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,15 +37,34 @@ pub struct Merged {
 }
 
 struct Source<'a> {
+    /// As the user named it. It holds the journal.
     folder: &'a Path,
+    /// Where its newest rows are: in `folder`, or in a rebuild that lost too many to replace it.
+    rows: PathBuf,
     metadata: Metadata,
 }
 
-/// The result has the shards' journals too, so it can be edited and extended like any dataset.
+impl<'a> Source<'a> {
+    fn read(folder: &'a Path) -> Result<Self> {
+        let (current, next) = (Metadata::read(folder)?, replacement::folder_for(folder));
+        let (rows, metadata) = match Metadata::find(&next)? {
+            Some(rebuilt) if rebuilt.revision > current.revision => (next, rebuilt),
+            _ => (folder.into(), current),
+        };
+        Ok(Self {
+            folder,
+            rows,
+            metadata,
+        })
+    }
+}
+
+/// The result has the answers of the shards and of the dataset that it replaces, so it can be edited
+/// and extended like any dataset.
 pub fn merge(spec: &MergeSpec) -> Result<Merged> {
     let sources = gather(&spec.shards)?;
     let first = &sources[0];
-    let path = first.folder.join(layout::BUILDER_CONFIG);
+    let path = first.rows.join(layout::BUILDER_CONFIG);
     let builder_config: Value = fs::read(&path)
         .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
         .cannot("read", &path)?;
@@ -52,9 +74,14 @@ pub fn merge(spec: &MergeSpec) -> Result<Merged> {
     } else {
         Resume::Never
     };
-    let (claim, replaced) = Claim::take(&spec.artifact_path, &spec.name, resume)?;
+    let recipe = Recipe {
+        shard: None,
+        ..first.metadata.recipe.clone()
+    };
+    let (claim, found) = Claim::take(&spec.artifact_path, &spec.name, resume)?;
+    let replaced = found.into_metadata(&claim.name, &recipe);
     if let Some(replaced) = &replaced {
-        if replaced.recipe.shard.is_some() || replaced.recipe.seed != first.metadata.recipe.seed {
+        if replaced.recipe.shard.is_some() || replaced.recipe.seed != recipe.seed {
             return Err(StoreError::new(
                 format!(
                     "cannot replace {}: it is a shard, or has another seed",
@@ -65,25 +92,40 @@ pub fn merge(spec: &MergeSpec) -> Result<Merged> {
         }
         replacement::pending(&claim.folder, replaced)?;
     }
-    let recipe = Recipe {
-        shard: None,
-        ..first.metadata.recipe.clone()
-    };
-    let dataset = Dataset::empty(claim, recipe, replaced.as_ref(), &builder_config)?;
+    let replaced_folder = replaced.as_ref().map(|_| claim.folder.clone());
+    let shares = sources.iter().map(|source| source.metadata.max_lost_share);
+    let share = spec.max_lost_share.unwrap_or(shares.fold(1.0, f64::min));
+    let dataset = Dataset::empty(claim, recipe.clone(), replaced, &builder_config, share)?;
 
     let mut notices = dataset.notices().to_vec();
     let mut unfinished = Unfinished::default();
     for source in &sources {
-        files::copy_folder(source.folder, dataset.folder(), layout::IMAGES.as_ref())?;
+        if source.rows != source.folder {
+            notices.push(format!(
+                "the last run of {} lost too many rows to replace it, so that run's rows are taken from {}",
+                source.folder.display(),
+                source.rows.display()
+            ));
+        }
+        files::copy_folder(&source.rows, dataset.folder(), layout::IMAGES.as_ref())?;
         copy_rows(source, &dataset.groups, &mut unfinished)?;
     }
-    let journals = sources
-        .iter()
-        .map(|source| source.folder.join(layout::JOURNAL));
-    notices.extend(journal::combine(
-        journals,
-        &dataset.folder().join(layout::JOURNAL),
-    )?);
+
+    // The first answer to a request stays, so those that made the rows come first.
+    let mut journal = Intake::open(dataset.folder(), &recipe, &builder_config)?;
+    let of_shards = sources.iter().map(|source| (source.folder, Mode::Network));
+    let of_replaced = replaced_folder
+        .as_deref()
+        .map(|folder| (folder, Mode::Local));
+    for (folder, mode) in of_shards.chain(of_replaced) {
+        if !journal.add(folder, mode, None)? {
+            notices.push(format!(
+                "{} is damaged, so only its readable answers were copied; no row is affected",
+                folder.join(layout::JOURNAL).display()
+            ));
+        }
+    }
+    journal.close()?;
 
     let runs = sources
         .into_iter()
@@ -100,7 +142,8 @@ fn gather(folders: &[PathBuf]) -> Result<Vec<Source<'_>>> {
     let mut sources = BTreeMap::<u32, Source<'_>>::new();
     let mut count = 1;
     for folder in folders {
-        let metadata = Metadata::read(folder)?;
+        let source = Source::read(folder)?;
+        let metadata = &source.metadata;
         let refuse = |cause: String, fix| {
             Err(StoreError::new(
                 format!("cannot merge {}: {cause}", folder.display()),
@@ -114,6 +157,20 @@ fn gather(folders: &[PathBuf]) -> Result<Vec<Source<'_>>> {
             );
         };
         if let Some(other) = sources.values().next() {
+            if other.metadata.recipe.rules_version != metadata.recipe.rules_version {
+                let outdated = if metadata.recipe.rules_version == RULES_VERSION {
+                    other.folder
+                } else {
+                    folder
+                };
+                return refuse(
+                    format!(
+                        "another release of warpline made {}, and not all of the other shards",
+                        outdated.display()
+                    ),
+                    "run each such shard again with `-r if_possible`, which reuses its answers",
+                );
+            }
             // Batch files are cut anew, so their size in the shards does not matter.
             let recipe = Recipe {
                 buffer_size: other.metadata.recipe.buffer_size,
@@ -143,16 +200,14 @@ fn gather(folders: &[PathBuf]) -> Result<Vec<Source<'_>>> {
                 "give each shard once",
             );
         }
-        let is_being_replaced = Metadata::find(&replacement::folder_for(folder))?
-            .is_some_and(|next| next.revision > metadata.revision);
-        if metadata.status != Status::Complete || is_being_replaced {
+        if metadata.status != Status::Complete {
             return refuse(
                 format!("shard {shard} is not finished"),
                 "wait for it, or resume it with `-r if_possible`",
             );
         }
         count = shard.count();
-        sources.insert(shard.index(), Source { folder, metadata });
+        sources.insert(shard.index(), source);
     }
 
     const MOST_LISTED: usize = 20;
@@ -186,13 +241,13 @@ struct Unfinished {
 
 fn copy_rows(source: &Source<'_>, target: &Groups, unfinished: &mut Unfinished) -> Result<()> {
     let grid = source.metadata.recipe.grid();
-    let drops_path = source.folder.join(layout::DROPPED_ROWS);
+    let drops_path = source.rows.join(layout::DROPPED_ROWS);
     let mut reader = Reader::open(drops_path.clone())?;
     for group in 0..grid.group_count() {
         let batches = target
             .tables
             .iter()
-            .map(|table| table.read(source.folder, &grid.file_name(group)));
+            .map(|table| table.read(&source.rows, &grid.file_name(group)));
         let batches = batches.collect::<Result<Vec<_>>>()?;
         let mut drops = reader.take_group(&grid, group)?;
         drops.sort_by_key(|line| (line.loss.number, line.loss.draw));

@@ -6,17 +6,22 @@ use std::num::NonZeroU32;
 use std::path::Path;
 
 use chrono::NaiveDate;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use warpline_core::Reason;
+use warpline_core::config::RunConfig;
 
 use crate::error::{IoContext, Result, StoreError, if_present};
 use crate::grid::Grid;
 use crate::{ColumnStatistics, JobIdentity, Loss, Shard, files, layout};
 
-/// Of the folder's layout, `metadata.json`, the batch files and `dropped_rows.jsonl`.
-pub(crate) const FORMAT_VERSION: u32 = 1;
+/// Of the folder's layout, `metadata.json` and the batch files.
+pub(crate) const FORMAT_VERSION: u32 = 2;
+
+/// Rises when a release gives an unchanged job other rows or other fingerprints. A dataset of
+/// another version is rebuilt from its journal, and never continued.
+pub(crate) const RULES_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Metadata {
@@ -31,14 +36,23 @@ pub(crate) struct Metadata {
     total_num_batches: u64,
     #[serde(flatten)]
     pub(crate) outcome: Outcome,
+    /// The last run's setting, which a merge takes over from the shards.
+    #[serde(default = "default_lost_share")]
+    pub(crate) max_lost_share: f64,
     config_hash_algo: String,
-    config_hash_version: u32,
     #[serde(flatten)]
     pub(crate) recipe: Recipe,
     pub(crate) file_paths: FilePaths,
     /// What the last run said of itself.
     #[serde(rename = "run")]
     pub(crate) extra: Map<String, Value>,
+    /// The file is lost, so nothing here describes the rows. It is never written.
+    #[serde(skip)]
+    pub(crate) is_stand_in: bool,
+}
+
+fn default_lost_share() -> f64 {
+    RunConfig::default().max_lost_share
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +67,8 @@ pub(crate) enum Status {
 /// All that decides which rows go into which file, apart from answers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Recipe {
+    #[serde(rename = "config_hash_version")]
+    pub(crate) rules_version: u32,
     pub(crate) seed: u64,
     pub(crate) date: NaiveDate,
     #[serde(rename = "job_num_records")]
@@ -118,17 +134,18 @@ impl Metadata {
                 .map_or(grid.row_count(), |old| old.original_target_num_records),
             total_num_batches: grid.group_count(),
             outcome: Outcome::default(),
+            max_lost_share: default_lost_share(),
             config_hash_algo: "sha256".into(),
-            config_hash_version: 1,
             recipe,
             file_paths: FilePaths::default(),
             extra: Map::new(),
+            is_stand_in: false,
         }
     }
 
     /// `None` if warpline did not make the folder.
     pub(crate) fn find(folder: &Path) -> Result<Option<Self>> {
-        read_versioned(&folder.join(layout::METADATA))
+        read_versioned(&folder.join(layout::METADATA), FORMAT_VERSION)
     }
 
     pub(crate) fn read(folder: &Path) -> Result<Self> {
@@ -148,8 +165,14 @@ impl Metadata {
     }
 }
 
+/// Whether a file is missing or is no JSON, as after a power cut. Another program's is neither.
+pub(crate) fn is_lost(path: &Path) -> Result<bool> {
+    let bytes = if_present(fs::read(path)).cannot("read", path)?;
+    Ok(bytes.is_none_or(|bytes| serde_json::from_slice::<IgnoredAny>(&bytes).is_err()))
+}
+
 /// `None` if there is no such file, or if it has no version and so is not warpline's.
-pub(crate) fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+pub(crate) fn read_versioned<T: DeserializeOwned>(path: &Path, known: u32) -> Result<Option<T>> {
     #[derive(Deserialize)]
     struct Versioned {
         format_version: Option<u64>,
@@ -161,7 +184,7 @@ pub(crate) fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<Option<
     let damaged = |error| {
         StoreError::new(
             format!("{} is damaged: {error}", path.display()),
-            "restore it, or start a new dataset with `-r never`",
+            "restore it, or run its job with `-r if_possible`, which needs only the journal. Without one, start anew with `-r never`",
         )
     };
     match serde_json::from_slice::<Versioned>(&bytes)
@@ -169,9 +192,7 @@ pub(crate) fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<Option<
         .format_version
     {
         None => Ok(None),
-        Some(found) if found > FORMAT_VERSION.into() => {
-            Err(StoreError::newer_format(path, found, FORMAT_VERSION))
-        }
+        Some(found) if found > known.into() => Err(StoreError::newer_format(path, found, known)),
         Some(_) => serde_json::from_slice(&bytes).map_err(damaged),
     }
 }

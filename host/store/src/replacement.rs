@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
-use crate::error::{IoContext, Result};
+use crate::error::{IoContext, Result, if_present};
 use crate::metadata::Metadata;
-use crate::{export, files, layout};
+use crate::{files, groups, layout, owned, resume};
 
 pub(crate) fn folder_for(dataset: &Path) -> PathBuf {
     layout::beside(dataset, "next")
@@ -25,7 +25,7 @@ fn set_aside(dataset: &Path) -> PathBuf {
 pub(crate) fn pending(dataset: &Path, current: &Metadata) -> Result<Option<Metadata>> {
     retire(&set_aside(dataset), dataset)?;
     let next = folder_for(dataset);
-    let pending = Metadata::find(&next)?.filter(|found| found.revision > current.revision);
+    let pending = readable(&next).filter(|found| found.revision > current.revision);
     if pending.is_none() {
         retire(&next, dataset)?;
     }
@@ -34,9 +34,25 @@ pub(crate) fn pending(dataset: &Path, current: &Metadata) -> Result<Option<Metad
 
 pub(crate) fn abandon(dataset: &Path) -> Result<()> {
     let next = folder_for(dataset);
+    let metadata = readable(&next);
     // Without its metadata, a half-removed folder is never taken up again.
     files::remove_file(&next.join(layout::METADATA))?;
-    files::remove_folder(&next)
+    clear(&next, metadata, dataset)
+}
+
+/// Whether the finished dataset `new` may take the place of `old`, which is in `dataset`. It may not
+/// if it lacks a larger share of its rows, by more than its `max_lost_share`.
+pub(crate) fn is_good_enough(dataset: &Path, old: &Metadata, new: &Metadata) -> Result<bool> {
+    let (had, has) = (groups::rows_on_disk(dataset)?, new.outcome.rows_written);
+    let [old_asked, asked] = [old, new].map(|metadata| metadata.recipe.grid().row_count());
+    let expected = if resume::same_values(&old.recipe, &new.recipe) {
+        // Further rows of the same job take nothing away from those that were there.
+        had.min(asked) as f64
+    } else {
+        let comparable = old_asked.min(asked);
+        had.min(comparable) as f64 * asked as f64 / comparable as f64
+    };
+    Ok(has > 0 && (expected - has as f64) / asked as f64 <= new.max_lost_share)
 }
 
 pub(crate) fn publish(dataset: &Path) -> Result<()> {
@@ -64,26 +80,47 @@ pub(crate) fn undo_half_swap(dataset: &Path) -> Result<()> {
     Ok(())
 }
 
-fn retire(old: &Path, dataset: &Path) -> Result<()> {
-    const OUTDATED: [&str; 8] = [
-        layout::BATCHES,
-        layout::DROPPED_COLUMNS,
-        layout::PROCESSORS,
-        layout::PARTIAL,
-        layout::IMAGES,
-        layout::DROPPED_ROWS,
+pub(crate) fn remove_journal(folder: &Path) -> Result<()> {
+    [
         layout::JOURNAL_WAL,
         layout::JOURNAL_ROLLBACK,
+        layout::JOURNAL,
+    ]
+    .iter()
+    .try_for_each(|name| files::remove_file(&folder.join(name)))
+}
+
+/// A hidden folder holds nothing that cannot be made again, so damage to it stops no run.
+fn readable(folder: &Path) -> Option<Metadata> {
+    Metadata::find(folder).ok().flatten()
+}
+
+fn retire(old: &Path, dataset: &Path) -> Result<()> {
+    let journal = dataset.join(layout::JOURNAL);
+    if !journal.exists() {
+        if_present(fs::rename(old.join(layout::JOURNAL), &journal)).cannot("keep", &journal)?;
+    }
+    clear(old, readable(old), dataset)
+}
+
+/// Removes `folder`, and moves whatever warpline did not write there into `dataset`.
+fn clear(folder: &Path, metadata: Option<Metadata>, dataset: &Path) -> Result<()> {
+    let name = dataset.file_name().unwrap_or_default().to_string_lossy();
+    owned::retire_exports(
+        folder,
+        metadata.as_ref().map_or(&name, |old| &old.dataset_name),
+    )?;
+    owned::remove_rows(folder, metadata.as_ref())?;
+    remove_journal(folder)?;
+    files::remove_folder(&folder.join(layout::PARTIAL))?;
+    let records = [
+        layout::DROPPED_ROWS,
+        layout::BUILDER_CONFIG,
+        layout::METADATA,
     ];
-    if let Some(metadata) = Metadata::find(old)? {
-        export::remove_all(old, &metadata.dataset_name)?;
+    for name in layout::RUN_RECORDS.iter().chain(&records) {
+        files::remove_file(&folder.join(name))?;
     }
-    for entry in files::list(old)? {
-        let entry = entry?;
-        let target = dataset.join(entry.file_name());
-        if !OUTDATED.iter().any(|name| entry.file_name() == *name) && !target.exists() {
-            fs::rename(entry.path(), &target).cannot("keep", &target)?;
-        }
-    }
-    files::remove_folder(old)
+    owned::move_all(folder, dataset)?;
+    files::remove_folder(folder)
 }

@@ -1,11 +1,13 @@
 //! Whether a run may take up an existing dataset, and how.
 
+use std::collections::HashMap;
+use std::fmt::Display;
 use std::path::Path;
 
 use crate::error::{Result, StoreError};
-use crate::journal::Census;
 use crate::metadata::{Metadata, Recipe, Status};
-use crate::{DatasetSpec, JobIdentity, Resume, groups};
+use crate::table::Table;
+use crate::{DatasetSpec, JobIdentity, Resume, groups, layout, stored_job};
 
 pub(crate) enum Course {
     /// Fill the gaps of the dataset itself.
@@ -14,6 +16,28 @@ pub(crate) enum Course {
     Pending(Box<Metadata>),
     /// Begin a replacement.
     Replace,
+    /// Change nothing in a whole dataset of earlier rules, whose answers are gone.
+    Leave,
+}
+
+impl Course {
+    /// What a run says first.
+    pub(crate) fn notice(&self, folder: &Path, current: &Metadata, wanted: &Recipe) -> String {
+        let (shown, seed) = (folder.display(), wanted.seed);
+        let cause = match self {
+            Self::InPlace => return format!("resuming {shown} with its seed, {seed}"),
+            Self::Leave => {
+                return format!(
+                    "{shown} stays as an earlier release made it: it is whole, and has no journal to rebuild it from. To make it anew, choose another name with `-d`"
+                );
+            }
+            _ if current.is_stand_in => format!("its {} is lost", layout::METADATA),
+            _ => changes(&current.recipe, wanted).join(", "),
+        };
+        format!(
+            "rebuilding {shown} with its seed, {seed}: {cause}. It stays as it is until the new rows are all there"
+        )
+    }
 }
 
 pub(crate) fn choose(
@@ -59,18 +83,47 @@ pub(crate) fn choose(
         Some(pending) if same_values(&pending.recipe, wanted) => pending.recipe,
         _ => had.clone(),
     };
-    if spec.resume == Resume::Always && !same_values(&latest, wanted) {
+    let is_outdated = latest.rules_version != wanted.rules_version;
+    let edits = if is_outdated || current.is_stand_in {
+        let mut edits = stored_job::edits(folder, &spec.builder_config);
+        edits.extend(change("`--date`", latest.date, wanted.date));
+        edits
+    } else if same_values(&latest, wanted) {
+        Vec::new()
+    } else {
+        changes(&latest, wanted)
+    };
+    if spec.resume == Resume::Always && !edits.is_empty() {
         return refuse(
-            changes(&latest, wanted).join(", "),
+            edits.join(", "),
             "use `-r if_possible` to rebuild it from the answers that still fit",
         );
+    }
+    if is_outdated
+        && edits.is_empty()
+        && had.rows == wanted.rows
+        && is_irreplaceable(folder, current)?
+    {
+        return Ok(Course::Leave);
+    }
+    if current.is_stand_in {
+        let rows = groups::rows_on_disk(folder)?;
+        if wanted.grid().row_count() < rows {
+            return refuse(
+                format!(
+                    "it holds {rows} rows, and `-n {}` would lose some",
+                    wanted.rows
+                ),
+                "give the `-n` that made it",
+            );
+        }
     }
     // A run that was asked for far too many rows can be cut down to those that it reached.
     let least_rows = match (spec.resume, had.shard) {
         (Resume::IfPossible, None)
             if wanted.rows < had.rows && current.status != Status::Complete =>
         {
-            groups::rows_on_disk(folder, had)?
+            groups::rows_on_disk(folder)?
         }
         _ => had.rows,
     };
@@ -86,34 +139,64 @@ pub(crate) fn choose(
     Ok(Course::Replace)
 }
 
+/// Whether the dataset has all its rows, intact, and making them again would pay for every answer.
+fn is_irreplaceable(folder: &Path, current: &Metadata) -> Result<bool> {
+    let (grid, job) = (current.recipe.grid(), &current.recipe.job);
+    let calls_models = stored_job::read_all(folder)
+        .first()
+        .is_some_and(|job| !stored_job::section(job, "model_configs").is_empty());
+    if !calls_models
+        || current.status != Status::Complete
+        || current.outcome.rows_lost > 0
+        || folder.join(layout::JOURNAL).exists()
+    {
+        return Ok(false);
+    }
+    for table in Table::all(&job.columns)? {
+        for group in 0..grid.group_count() {
+            if table.find(folder, &grid.file_name(group))?.is_none() {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
+}
+
 /// Whether a row number stands for the same row under both.
 pub(crate) fn same_values(a: &Recipe, b: &Recipe) -> bool {
-    (a.seed, a.date, &a.job) == (b.seed, b.date, &b.job)
+    (a.rules_version, a.seed, a.date, &a.job) == (b.rules_version, b.seed, b.date, &b.job)
 }
 
 /// How `new` differs from `old`, apart from the shard.
 pub(crate) fn changes(old: &Recipe, new: &Recipe) -> Vec<String> {
-    let mut changes = job_changes(&old.job, &new.job);
-    let mut compare = |what: &str, old: String, new: String| {
-        if old != new {
-            changes.push(format!("{what} changed from {old} to {new}"));
-        }
+    let mut changes = if old.rules_version == new.rules_version {
+        job_changes(&old.job, &new.job)
+    } else {
+        vec!["another release of warpline made it".into()]
     };
-    compare("the seed", old.seed.to_string(), new.seed.to_string());
-    compare("`--date`", old.date.to_string(), new.date.to_string());
-    compare("`-n`", old.rows.to_string(), new.rows.to_string());
-    compare(
-        "`buffer_size`",
-        old.buffer_size.to_string(),
-        new.buffer_size.to_string(),
-    );
+    changes.extend(change("the seed", old.seed, new.seed));
+    changes.extend(change("`--date`", old.date, new.date));
+    changes.extend(change("`-n`", old.rows, new.rows));
+    changes.extend(change("`buffer_size`", old.buffer_size, new.buffer_size));
     changes
+}
+
+fn change<T: PartialEq + Display>(what: &str, old: T, new: T) -> Option<String> {
+    (old != new).then(|| format!("{what} changed from {old} to {new}"))
 }
 
 fn job_changes(old: &JobIdentity, new: &JobIdentity) -> Vec<String> {
     let mut changes = Vec::new();
     if old.seed_fingerprint != new.seed_fingerprint {
         changes.push("the seed data changed".into());
+    }
+    for (name, fingerprint) in &new.provider_fingerprints {
+        let earlier = old.provider_fingerprints.get(name);
+        if earlier.is_some_and(|earlier| earlier != fingerprint) {
+            changes.push(format!(
+                "the type or `extra_body` of the provider `{name}` changed"
+            ));
+        }
     }
     let (before, after) = (&old.column_fingerprints, &new.column_fingerprints);
     for (name, fingerprint) in after {
@@ -133,13 +216,13 @@ fn job_changes(old: &JobIdentity, new: &JobIdentity) -> Vec<String> {
 
 /// Which of the journal's answers a run of `new` can use.
 pub(crate) fn reusable_answers(
-    census: &Census,
+    answers: &HashMap<String, u64>,
     old: &JobIdentity,
     new: &JobIdentity,
 ) -> Vec<String> {
     let (mut unchanged, mut changed) = (Vec::new(), Vec::new());
     for (name, fingerprint) in &new.column_fingerprints {
-        if let Some(count) = census.answers.get(name) {
+        if let Some(count) = answers.get(name) {
             let same = old.column_fingerprints.get(name) == Some(fingerprint);
             if same { &mut unchanged } else { &mut changed }.push(format!("{count} for `{name}`"));
         }

@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
-use crate::claim::{self, Claim};
+use crate::claim::{self, Found};
 use crate::error::{IoContext, Result, StoreError};
-use crate::metadata::{FORMAT_VERSION, Metadata, read_versioned};
-use crate::{Resume, Shard, files, journal, layout, spec};
+use crate::journal::Provenance;
+use crate::metadata::{is_lost, read_versioned};
+use crate::{files, layout, spec};
 
 const RECORD: &str = "shards.json";
+const FORMAT_VERSION: u32 = 1;
 
 #[derive(Clone, Debug)]
 pub struct ShardSetSpec {
@@ -58,14 +60,14 @@ impl ShardSet {
         files::create_folder(&spec.artifact_path)?;
         let folder_of = |name: &str| spec.artifact_path.join(format!("{name}-shards"));
         let earlier = if spec.resume {
-            read_versioned::<Record>(&folder_of(&spec.name).join(RECORD))?
+            Record::find(&folder_of(&spec.name))?
         } else {
             None
         };
 
         let mut name = spec.name.clone();
         if let Some(earlier) = &earlier {
-            earlier.take_up(spec, &folder_of(&name))?;
+            earlier.check_fits(spec, &folder_of(&name))?;
         } else {
             let dataset = spec.artifact_path.join(&name);
             if spec.resume && !claim::is_vacant(&dataset)? {
@@ -122,7 +124,31 @@ fn create_new(folder: &Path) -> Result<bool> {
 }
 
 impl Record {
-    fn take_up(&self, spec: &ShardSetSpec, folder: &Path) -> Result<()> {
+    /// Where the file is lost, any shard knows what they all agree on.
+    fn find(folder: &Path) -> Result<Option<Self>> {
+        let path = folder.join(RECORD);
+        if !is_lost(&path)? {
+            return read_versioned(&path, FORMAT_VERSION);
+        }
+        for entry in files::list(folder)? {
+            if let Some(Provenance { seed, date, shard }) =
+                Found::in_folder(&entry?.path())?.provenance()
+                && let Some(shards) = shard.and_then(|shard| NonZeroU32::new(shard.count()))
+            {
+                return Ok(Some(Self {
+                    format_version: FORMAT_VERSION,
+                    seed,
+                    date,
+                    // Each shard refuses too few rows by itself.
+                    job_num_records: 0,
+                    shards,
+                }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn check_fits(&self, spec: &ShardSetSpec, folder: &Path) -> Result<()> {
         let needed = if spec.seed.is_some_and(|seed| seed != self.seed) {
             format!("`--seed {}`", self.seed)
         } else if spec.count != self.shards {
@@ -130,39 +156,11 @@ impl Record {
         } else if spec.rows < self.job_num_records {
             format!("`-n {}` or more", self.job_num_records)
         } else {
-            return self.hand_over_answers(spec.rows, folder);
+            return Ok(());
         };
         Err(StoreError::new(
             format!("cannot resume {}: it needs {needed}", folder.display()),
             "give that, or choose another name with `-d`",
         ))
-    }
-
-    /// More rows move the shards' edges up, so a shard takes over rows that later ones have paid for.
-    fn hand_over_answers(&self, rows: u64, folder: &Path) -> Result<()> {
-        if rows == self.job_num_records {
-            return Ok(());
-        }
-        let count = self.shards.get();
-        let mut started = Vec::new();
-        for shard in (0..count).filter_map(|index| Shard::new(index, count)) {
-            let name = format!("{}{}", ShardSet::PREFIX, shard.index());
-            if Metadata::find(&folder.join(&name))?.is_some() {
-                // Fails if the shard is running.
-                let (claim, _) = Claim::take(folder, &name, Resume::Always)?;
-                started.push((shard, claim.folder.join(layout::JOURNAL)));
-            }
-        }
-        for (position, (taker, target)) in started.iter().enumerate() {
-            let wanted = taker.row_numbers(rows);
-            for (giver, source) in &started[position + 1..] {
-                let held = giver.row_numbers(self.job_num_records);
-                let moving = held.start.max(wanted.start)..held.end.min(wanted.end);
-                if !moving.is_empty() {
-                    journal::hand_over(source, target, moving)?;
-                }
-            }
-        }
-        Ok(())
     }
 }

@@ -26,6 +26,8 @@ pub struct DatasetSpec {
     /// `None` takes the earlier run's, or today in UTC.
     pub date: Option<NaiveDate>,
     pub buffer_size: NonZeroU32,
+    /// The share of its rows that it may lose without being short.
+    pub max_lost_share: f64,
     pub job: JobIdentity,
     /// The job as exported, without secrets.
     pub builder_config: Value,
@@ -40,6 +42,9 @@ pub struct JobIdentity {
     pub preserve_dropped_columns: bool,
     /// By the name under which a column's calls are journalled. Each covers everything upstream.
     pub column_fingerprints: IndexMap<String, String>,
+    /// By name, so that a change can be told as the provider's. The columns' cover them too.
+    #[serde(default)]
+    pub provider_fingerprints: IndexMap<String, String>,
     /// In the order of the row table.
     pub columns: Vec<StoredColumn>,
 }

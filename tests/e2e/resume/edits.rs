@@ -5,6 +5,7 @@ use rand::{RngExt, SeedableRng};
 use warpline_core::Random;
 
 use super::*;
+use crate::support::Reply;
 
 #[test]
 fn an_edit_pays_only_for_the_requests_that_differ() {
@@ -99,4 +100,43 @@ fn a_kill_at_any_moment_of_a_rebuild_leaves_the_old_dataset_or_the_new() {
     }
     assert!(finish(&jobs[1 - current]) == versions[1 - current]);
     assert_eq!(server.requests().len(), paid);
+}
+
+#[test]
+fn rows_follow_the_provider_but_not_its_address_or_key() {
+    let [first, second] = ["first", "second"].map(|name| {
+        Server::start(move |request| Reply::text(format!("{name} {}", request.body["top_k"])))
+    });
+    let scratch = scratch_for(&first, &job());
+    let run = |provider: Value, resume: &str| {
+        let mut job = job();
+        job["model_configs"][0]["provider"] = provider["name"].clone();
+        scratch.write("job.json", job.to_string());
+        let providers = json!({"providers": [provider]});
+        scratch.write("home/model_providers.yaml", providers.to_string());
+        scratch.run(&create(&format!("-n 9 -f jsonl -r {resume}")))
+    };
+    let answers = |provider: Value| {
+        run(provider, "if_possible").exits(0);
+        let rows = scratch.jsonl("artifacts/dataset/dataset.jsonl");
+        let mut answers: Vec<_> = rows.iter().map(|row| row["answer"].clone()).collect();
+        answers.dedup();
+        answers
+    };
+    let at = |name: &str, server: &Server| json!({"name": name, "endpoint": server.endpoint()});
+
+    answers(json!({"name": "local", "provider_type": "mock"}));
+    assert_eq!(answers(at("local", &first)), ["first null"]);
+    let mut moved = at("local", &second);
+    moved["api_key"] = "another".into();
+    run(moved.clone(), "always").exits(0);
+    assert!(second.requests().is_empty());
+
+    moved["extra_body"] = json!({"top_k": 4});
+    run(moved.clone(), "always")
+        .exits(1)
+        .says("of the provider `local` changed");
+    assert_eq!(answers(moved), ["second 4"]);
+    assert_eq!(answers(at("other", &second)), ["second null"]);
+    assert_eq!(answers(at("local", &second)), ["first null"]);
 }

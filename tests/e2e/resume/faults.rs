@@ -136,3 +136,34 @@ fn a_second_process_and_another_seed_are_refused() {
         .says("made with seed 1, not 2");
     assert_eq!(server.requests().len(), CAP);
 }
+
+#[test]
+fn the_journal_alone_gives_the_dataset_back() {
+    let server = Server::echo();
+    let scratch = scratch_for(&server, &job());
+    scratch.run(&create("-n 20 --date 2020-02-02")).exits(0);
+    let (whole, folder) = (
+        row_files(&scratch, "dataset"),
+        scratch.path("artifacts/dataset"),
+    );
+    let journal = fs::read(folder.join("journal.sqlite")).unwrap();
+    let resume = || {
+        scratch
+            .run(&create("-n 20 -r always"))
+            .exits(0)
+            .says("metadata.json is lost");
+        assert!(row_files(&scratch, "dataset") == whole);
+        assert_eq!(metadata(&scratch, "dataset")["date"], "2020-02-02");
+        assert_eq!(server.requests().len(), 40);
+    };
+
+    scratch.write("artifacts/dataset/metadata.json", "");
+    for (arguments, cause) in [("-n 10", "holds 20 rows"), ("-n 20 --seed 1", "not 1")] {
+        let command = create(&format!("-r if_possible {arguments}"));
+        scratch.run(&command).exits(1).says(cause);
+    }
+    resume();
+    fs::remove_dir_all(folder).unwrap();
+    scratch.write("artifacts/dataset/journal.sqlite", journal);
+    resume();
+}

@@ -1,6 +1,7 @@
 //! Never paying twice and losing nothing, with the real binary and a provider that counts.
 
 mod edits;
+mod exact;
 mod faults;
 mod losses;
 mod stops;

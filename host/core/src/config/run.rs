@@ -15,6 +15,8 @@ pub struct RunConfig {
     pub sandbox_memory_mb: Option<NonZeroU32>,
     pub max_conversation_restarts: u32,
     pub max_conversation_correction_steps: u32,
+    /// The share of its rows that a dataset may lose to failures and still be a success.
+    pub max_lost_share: f64,
     pub disable_early_shutdown: bool,
     pub shutdown_error_rate: f64,
     pub shutdown_error_window: u32,
@@ -41,6 +43,7 @@ impl Default for RunConfig {
             sandbox_memory_mb: None,
             max_conversation_restarts: 5,
             max_conversation_correction_steps: 0,
+            max_lost_share: 0.05,
             disable_early_shutdown: false,
             shutdown_error_rate: 0.5,
             shutdown_error_window: 10,

@@ -95,7 +95,6 @@ pub(crate) struct AsyncTaskScheduler<'a> {
     columns: Vec<Column>,
     groups: Vec<Group>,
     endpoints: Vec<EndpointId>,
-    replace_dropped: bool,
 
     window: RowWindow<'a>,
     tracker: CompletionTracker,
@@ -163,7 +162,6 @@ impl<'a> AsyncTaskScheduler<'a> {
             pipeline,
             capacity,
             pressure: gateway.executor.pressure(),
-            replace_dropped: rows.replace_dropped,
             window: RowWindow::new(
                 rows.groups,
                 capacity,

@@ -134,7 +134,7 @@ impl AsyncTaskScheduler<'_> {
 
     fn failure_of_worker(&self, error: &JoinError, calls: &TaskCalls) -> Failure {
         if error.is_panic() {
-            return internal(format!("the generator crashed: {error}"));
+            return internal(format!("a worker crashed: {error}"));
         }
         let stopping = matches!(self.phase, Phase::Stopping(..));
         let kind = if stopping {
@@ -212,9 +212,11 @@ impl AsyncTaskScheduler<'_> {
     ) -> Option<Stop> {
         let table = self.window.set(work.set).table.clone();
         let row = table.ids()[slot as usize];
-        let replaced = self.replace_dropped && row.draw + 1 < CreateOptions::MOST_DRAWS;
-        // Answers that came before a call gave out were good, and a replaced row needs no second chance.
-        if failure.recovery != Recovery::Defer && !replaced {
+        let replaced = calls.gateway.replace_dropped && row.draw + 1 < CreateOptions::MOST_DRAWS;
+        if replaced {
+            calls.record_replaced(row, &failure);
+        } else if failure.recovery != Recovery::Defer {
+            // Not after a call that gave out, since the answers before it were good.
             calls.retire_attempt(row);
         }
         let first_failure = self.tracker.mark_dropped(work.set, slot);

@@ -66,6 +66,19 @@ async fn a_panic_drops_only_its_row_and_spares_the_calls_that_depend_on_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_panic_in_a_batch_costs_its_row_and_no_call_is_paid_twice() {
+    let column = json!({"name": "x", "column_type": "steps", "models": ["a"], "by_batch": true, "panics_on_row": 6});
+    let ran = Simulation::new()
+        .model("a", 4, json!({}))
+        .column(column)
+        .run(10)
+        .await;
+    let lost: Vec<_> = ran.preview.dropped.iter().map(|row| row.number).collect();
+    assert_eq!(lost, [6]);
+    assert_eq!((ran.preview.rows.len(), ran.usage("a").requests), (9, 9));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_few_fast_refusals_do_not_stop_a_healthy_run() {
     let ran = one_column(
         64,

@@ -174,6 +174,7 @@ struct StepsConfig {
     models: Vec<String>,
     panics_on_row: Option<u64>,
     always_asks_again: bool,
+    by_batch: bool,
     sandbox_memory: u64,
 }
 
@@ -197,7 +198,9 @@ impl ColumnType for Steps {
         let mut description =
             Description::new(&column.name, DataType::Text).reading("reads", &config.reads);
         description.model_aliases.clone_from(&config.models);
-        description.granularity = Granularity::Cell;
+        if !config.by_batch {
+            description.granularity = Granularity::Cell;
+        }
         Ok(Arc::new(StepsColumn(description, config)))
     }
 }
@@ -247,6 +250,13 @@ impl Generator for StepsColumn {
     }
 
     fn generate(&self, batch: Batch) -> BoxFuture<'_, Vec<CellResult>> {
-        async move { vec![self.cell(batch.column(), batch.cell(0)).await] }.boxed()
+        async move {
+            let mut results = Vec::new();
+            for index in 0..batch.cells().len() {
+                results.push(self.cell(batch.column(), batch.cell(index)).await);
+            }
+            results
+        }
+        .boxed()
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
 use serde_json::{Value, json};
-use warpline_core::config::{InferenceParameters, ModelConfig};
+use warpline_core::config::{InferenceParameters, ModelConfig, ProviderConfig};
 use warpline_core::{Destination, StoredColumn};
 
 use super::draft::Draft;
 use super::secrets::{forget_possible_secrets, forget_secrets};
-use super::{Origin, PlanNode};
+use super::{Origin, Plan, PlanNode};
 use crate::Job;
 use crate::job::WRAPPER;
 
@@ -48,11 +49,12 @@ impl Identity {
         Self(sections)
     }
 
-    /// Covers the node's configuration and models, and through `upstream` all that it reads.
+    /// Covers the node's configuration, models and providers, and through `upstream` all that it reads.
     pub(super) fn node_fingerprint(
         &self,
         draft: &Draft,
         models: &[ModelConfig],
+        providers: &[ProviderConfig],
         upstream: &[&str],
     ) -> String {
         let entries_with = |list: &str, key: &str, wanted: &Value| -> Vec<Value> {
@@ -79,7 +81,10 @@ impl Identity {
         let models: Vec<_> = models
             .iter()
             .filter(|model| aliases.contains(&model.alias))
-            .map(without_pace)
+            .map(|model| {
+                let provider = providers.iter().find(|known| known.name == model.provider);
+                json!([without_pace(model), provider.map(provider_fingerprint)])
+            })
             .collect();
         // The seed's content has a fingerprint of its own, so that a changed file gets its own message.
         let code = draft
@@ -102,6 +107,23 @@ impl Identity {
         forget_possible_secrets(&mut self.0);
         json!({WRAPPER: self.0, "library_version": concat!("warpline ", env!("CARGO_PKG_VERSION"))})
     }
+}
+
+impl Plan {
+    /// By name, for the providers in use.
+    pub fn provider_fingerprints(&self) -> IndexMap<String, String> {
+        let named =
+            |provider: &ProviderConfig| (provider.name.clone(), provider_fingerprint(provider));
+        self.providers.iter().map(named).collect()
+    }
+}
+
+/// Covers what a provider's entry adds to its answers. Its address, key and headers add nothing.
+fn provider_fingerprint(provider: &ProviderConfig) -> String {
+    let mut extra_body = json!(provider.extra_body.clone().unwrap_or_default());
+    forget_secrets(&mut extra_body);
+    let kind: &str = provider.provider_type.into();
+    sha256(&json!([kind, sorted(&extra_body, &[])]))
 }
 
 /// An entry's own keys in one order. Deeper keys keep theirs, which decides a schema's fields and which

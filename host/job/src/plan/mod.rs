@@ -120,7 +120,7 @@ impl Job {
         let seed = drafts.iter().find(|draft| draft.origin == Origin::Seed);
         let seed_fingerprint = seed.and_then(|seed| seed.content_fingerprint.clone());
         let nodes = self.link(drafts, &inputs, &order, &layout, |draft, upstream| {
-            identity.node_fingerprint(draft, &models, upstream)
+            identity.node_fingerprint(draft, &models, &providers, upstream)
         });
         Ok(Plan {
             config_hash: Identity::config_hash(&nodes, &layout.columns),

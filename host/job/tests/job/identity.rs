@@ -37,6 +37,22 @@ fn the_hash_ignores_pace_and_follows_everything_else() {
 }
 
 #[test]
+fn the_hash_follows_what_a_provider_adds_and_not_how_it_is_reached() {
+    let hash = |keys: Value| {
+        let provider = with(json!({"name": "p", "endpoint": "http://127.0.0.1:1"}), keys);
+        let model = with(writer(json!({})), json!({"provider": "p"}));
+        let job = json!({"model_configs": [model], "columns": [ask("a", "Hi")]});
+        let job = Job::from_values(job, json!([provider]), Value::Null).unwrap();
+        job.plan(&[], &no_plugin).unwrap().config_hash
+    };
+    let plain = hash(json!({}));
+    let moved = json!({"endpoint": "http://127.0.0.1:2", "api_key": "k", "extra_headers": {"a": "b"}, "extra_body": {}});
+    assert_eq!(plain, hash(moved));
+    assert_ne!(plain, hash(json!({"provider_type": "mock"})));
+    assert_ne!(plain, hash(json!({"extra_body": {"top_k": 4}})));
+}
+
+#[test]
 fn an_edit_changes_the_fingerprints_from_its_column_on() {
     let (before, after) = (chain("{{ n }}", json!({})), chain("{{ n }}!", json!({})));
     let same: Vec<_> = before

@@ -11,8 +11,8 @@ use crate::claim::Claim;
 use crate::error::{Result, StoreError};
 use crate::groups::Groups;
 use crate::journal::Writer;
-use crate::metadata::{Metadata, Status};
-use crate::{DroppedRow, Journal, Outcome, dropped, export, files, layout, replacement};
+use crate::metadata::{Metadata, RULES_VERSION, Status};
+use crate::{DroppedRow, Journal, Outcome, dropped, files, layout, owned, replacement};
 
 /// A dataset that this process alone may write, until it is dropped. Every method may block.
 #[derive(Debug)]
@@ -21,6 +21,8 @@ pub struct Dataset {
     writer: Writer,
     pub(crate) groups: Groups,
     metadata: Metadata,
+    /// The dataset whose place this one is to take.
+    replaced: Option<Metadata>,
     claim: Claim,
 }
 
@@ -37,10 +39,13 @@ pub enum Ending {
 pub struct Summary {
     /// Where this run's files are now.
     pub folder: PathBuf,
-    /// The dataset that stays as it was, because its replacement is unfinished or has no rows.
+    /// The dataset that stays as it was, because its replacement is unfinished or lost too many rows.
     pub unreplaced: Option<PathBuf>,
     /// Of this shard, if it is one.
     pub rows_asked: u64,
+    /// More than `max_lost_share` of those rows were lost, so the run is no success.
+    pub is_short: bool,
+    pub max_lost_share: f64,
     pub outcome: Outcome,
 }
 
@@ -83,13 +88,22 @@ impl Dataset {
         self.groups.grid.rows(index)
     }
 
-    /// Whether an earlier run wrote the group without dropping a row, so that it need not run.
+    /// Whether an earlier run filled every place of the group, so that it need not run.
     pub fn is_kept(&self, index: u64) -> bool {
         self.groups.is_kept(index)
     }
 
     pub fn kept_rows(&self) -> u64 {
         self.groups.kept().1
+    }
+
+    /// Whether this run only brings an `--exact` dataset of an earlier release up to date. It
+    /// must then replace dropped rows too, or the dataset would shrink on a resume.
+    pub fn upgrades_exact_rows(&self) -> bool {
+        self.replaced.as_ref().is_some_and(|old| {
+            old.recipe.rules_version != RULES_VERSION
+                && old.outcome.losses.iter().any(|loss| loss.replaced)
+        })
     }
 
     pub fn journal(&self) -> Journal {
@@ -166,8 +180,8 @@ impl Dataset {
         files::write_json(self.folder(), name, value)
     }
 
-    /// Closes the journal and writes `metadata.json`, with `extra` under its key `run`. A
-    /// complete replacement then takes the old dataset's place. Call it once, after the last group.
+    /// Closes the journal and writes `metadata.json`, with `extra` under its key `run`. A complete
+    /// replacement that is good enough then takes the old dataset's place. Call it once, after the last group.
     pub fn finish(&self, ending: Ending, extra: Map<String, Value>) -> Result<Summary> {
         let journal_closed = self.writer.close();
         let folder = self.folder();
@@ -186,26 +200,34 @@ impl Dataset {
             };
         }
         if self.groups.wrote_any() {
-            export::remove_all(folder, &metadata.dataset_name)?;
+            owned::retire_exports(folder, &metadata.dataset_name)?;
         }
         metadata.write(folder)?;
         files::remove_folder(&folder.join(layout::PARTIAL))?;
         journal_closed?;
 
-        let mut summary = Summary {
-            folder: folder.into(),
-            unreplaced: None,
-            rows_asked: self.groups.grid.row_count(),
-            outcome: metadata.outcome,
-        };
-        if folder != self.claim.folder {
-            if metadata.status == Status::Complete && summary.outcome.rows_written > 0 {
+        let unreplaced = match &self.replaced {
+            Some(old)
+                if metadata.status == Status::Complete
+                    && replacement::is_good_enough(&self.claim.folder, old, &metadata)? =>
+            {
                 replacement::publish(&self.claim.folder)?;
-                summary.folder.clone_from(&self.claim.folder);
-            } else {
-                summary.unreplaced = Some(self.claim.folder.clone());
+                None
             }
-        }
-        Ok(summary)
+            old => old.as_ref().map(|_| self.claim.folder.clone()),
+        };
+        let rows_asked = self.groups.grid.row_count();
+        let lost_share = metadata.outcome.rows_lost as f64 / rows_asked as f64;
+        Ok(Summary {
+            folder: match unreplaced {
+                Some(_) => folder.into(),
+                None => self.claim.folder.clone(),
+            },
+            unreplaced,
+            rows_asked,
+            is_short: lost_share > metadata.max_lost_share,
+            max_lost_share: metadata.max_lost_share,
+            outcome: metadata.outcome,
+        })
     }
 }

@@ -1,45 +1,62 @@
 use serde_json::Value;
 
 use super::Dataset;
-use crate::claim::Claim;
+use crate::claim::{Claim, Found};
 use crate::error::{Result, StoreError};
 use crate::groups::Groups;
-use crate::journal::{self, Mode, Writer};
-use crate::metadata::{Metadata, Recipe, Status};
+use crate::journal::{Intake, Mode, Writer};
+use crate::metadata::{Metadata, RULES_VERSION, Recipe, Status};
 use crate::resume::{self, Course};
 use crate::spec::{check_rows, draw_seed, today};
-use crate::{DatasetSpec, Shard, export, files, layout, replacement};
+use crate::{DatasetSpec, Shard, export, files, layout, neighbours, replacement};
 
 impl Dataset {
     /// Finds the dataset's folder, locks it, and takes up what is there as `spec.resume` allows.
     pub fn open(spec: DatasetSpec) -> Result<Self> {
         check_rows(spec.rows, spec.shard.map_or(1, Shard::count))?;
-        let (claim, current) = Claim::take(&spec.artifact_path, &spec.name, spec.resume)?;
-        let earlier = current.as_ref().map(|current| &current.recipe);
-        let seed = match (spec.seed.or(earlier.map(|recipe| recipe.seed)), spec.shard) {
+        let (claim, found) = Claim::take(&spec.artifact_path, &spec.name, spec.resume)?;
+        let earlier = found.provenance();
+        let seed = match (spec.seed.or(earlier.map(|earlier| earlier.seed)), &found) {
             (Some(seed), _) => seed,
-            (None, None) => draw_seed(),
-            (None, Some(_)) => {
+            (None, Found::Journal(_)) => {
+                return Err(StoreError::new(
+                    format!(
+                        "cannot resume {}: its {} is lost, and its journal does not record the seed",
+                        claim.folder.display(),
+                        layout::METADATA
+                    ),
+                    "give the `--seed` that the first run printed, and that run's day as `--date`",
+                ));
+            }
+            (None, _) if spec.shard.is_some() => {
                 return Err(StoreError::new(
                     "a shard needs a seed",
                     "give every shard the same `--seed`",
                 ));
             }
+            (None, _) => draw_seed(),
         };
         let recipe = Recipe {
+            rules_version: RULES_VERSION,
             seed,
             date: spec
                 .date
-                .or(earlier.map(|recipe| recipe.date))
+                .or(earlier.map(|earlier| earlier.date))
                 .unwrap_or_else(today),
             rows: spec.rows,
             shard: spec.shard,
             buffer_size: spec.buffer_size,
             job: spec.job.clone(),
         };
-        match current {
-            None => Self::empty(claim, recipe, None, &spec.builder_config),
+        match found.into_metadata(&claim.name, &recipe) {
             Some(current) => Self::resume(claim, recipe, current, &spec),
+            None => Self::empty(
+                claim,
+                recipe,
+                None,
+                &spec.builder_config,
+                spec.max_lost_share,
+            ),
         }
     }
 
@@ -47,8 +64,9 @@ impl Dataset {
     pub(crate) fn empty(
         claim: Claim,
         recipe: Recipe,
-        replaced: Option<&Metadata>,
+        replaced: Option<Metadata>,
         builder_config: &Value,
+        max_lost_share: f64,
     ) -> Result<Self> {
         replacement::abandon(&claim.folder)?;
         let folder = match replaced {
@@ -56,17 +74,15 @@ impl Dataset {
             Some(_) => replacement::folder_for(&claim.folder),
         };
         let groups = Groups::new(folder, &recipe)?;
-        let metadata = Metadata::new(&claim.name, recipe, replaced);
+        let mut metadata = Metadata::new(&claim.name, recipe, replaced.as_ref());
+        metadata.max_lost_share = max_lost_share;
         lay_out(&groups, &metadata, builder_config)?;
-        let writer = Writer::start(
-            groups.folder.join(layout::JOURNAL),
-            mode_for(&metadata.recipe),
-            None,
-        )?;
+        let journal = Intake::open(&groups.folder, &metadata.recipe, builder_config)?;
         Ok(Self {
-            writer,
+            writer: Writer::start(journal)?,
             groups,
             metadata,
+            replaced,
             claim,
         })
     }
@@ -77,54 +93,51 @@ impl Dataset {
         current: Metadata,
         spec: &DatasetSpec,
     ) -> Result<Self> {
-        let home = claim.folder.clone();
+        let (home, next) = (claim.folder.clone(), replacement::folder_for(&claim.folder));
         let pending = replacement::pending(&home, &current)?;
         let course = resume::choose(spec, &recipe, &home, &current, pending)?;
-        let in_place = matches!(course, Course::InPlace);
-        let is_new = matches!(course, Course::Replace);
+        claim.notices.push(course.notice(&home, &current, &recipe));
+
+        // The journal stays with the old dataset until the new one takes its place. It comes first,
+        // since upgrading it needs the stored jobs as they are.
+        let mut journal = Intake::open(&home, &recipe, &spec.builder_config)?;
+        // A merge that was killed, or lost too many rows, leaves its shards' answers in `next`.
+        journal.add(&next, Mode::Local, None)?;
+        replacement::remove_journal(&next)?;
+        neighbours::take_over_answers(&home, &current.recipe, &recipe, &mut journal)?;
+
         if !matches!(course, Course::Pending(_)) {
             replacement::abandon(&home)?;
         }
+        let inherits =
+            matches!(course, Course::Replace) && resume::same_values(&current.recipe, &recipe);
         let (folder, mut metadata) = match course {
-            Course::InPlace => (home.clone(), current.clone()),
-            Course::Pending(pending) => (replacement::folder_for(&home), *pending),
-            Course::Replace => (
-                replacement::folder_for(&home),
-                Metadata::new(&claim.name, recipe, Some(&current)),
-            ),
+            Course::InPlace | Course::Leave => (home.clone(), current.clone()),
+            Course::Pending(pending) => (next, *pending),
+            Course::Replace => (next, Metadata::new(&claim.name, recipe, Some(&current))),
         };
-        if !in_place {
-            // That of a killed merge would otherwise outlive the one that this run adds to.
-            files::remove_file(&folder.join(layout::JOURNAL_WAL))?;
-            files::remove_file(&folder.join(layout::JOURNAL))?;
-        }
+        metadata.max_lost_share = spec.max_lost_share;
+        let in_place = folder == home;
         let mut groups = Groups::new(folder, &metadata.recipe)?;
         lay_out(&groups, &metadata, &spec.builder_config)?;
-        let (old, new) = (&current.recipe, &metadata.recipe);
-        if is_new && resume::same_values(old, new) {
-            groups.inherit(&home, &old.grid())?;
+        if inherits {
+            groups.inherit(&home, &current.recipe.grid())?;
         }
         let damaged = groups.survey()?;
-        // The journal stays with the old dataset until the new one takes its place.
-        let journal_path = home.join(layout::JOURNAL);
-        let (database, census) = journal::examine(&journal_path, mode_for(new))?;
 
         let notices = &mut claim.notices;
-        let (shown, seed) = (home.display(), new.seed);
-        notices.push(if in_place {
-            format!("resuming {shown} with its seed, {seed}")
-        } else {
-            let changes = resume::changes(old, new).join(", ");
-            format!("rebuilding {shown} with its seed, {seed}: {changes}. It stays as it is until the new rows are all there")
-        });
         let ((kept_groups, kept_rows), all_groups) = (groups.kept(), groups.grid.group_count());
         if kept_groups > 0 {
             notices.push(format!(
                 "keeping {kept_groups} of {all_groups} batches, with {kept_rows} rows"
             ));
         }
-        notices.extend(resume::reusable_answers(&census, &old.job, &new.job));
-        notices.extend(census.damage);
+        notices.extend(resume::reusable_answers(
+            &journal.answers,
+            &current.recipe.job,
+            &metadata.recipe.job,
+        ));
+        notices.extend(journal.damage.take());
         notices.extend(
             damaged
                 .iter()
@@ -134,7 +147,7 @@ impl Dataset {
             let exports = export::existing(&home, &current.dataset_name);
             notices.extend(exports.map(|path| {
                 format!(
-                    "{} will be out of date and removed; `-f` writes it anew",
+                    "{} will be out of date, and removed unless you have changed it; `-f` writes it anew",
                     path.display()
                 )
             }));
@@ -144,11 +157,11 @@ impl Dataset {
             (metadata.status, metadata.stop_reason) = (Status::Running, None);
             metadata.write(&groups.folder)?;
         }
-        let writer = Writer::start(journal_path, mode_for(&metadata.recipe), database)?;
         Ok(Self {
-            writer,
+            writer: Writer::start(journal)?,
             groups,
             metadata,
+            replaced: (!in_place).then_some(current),
             claim,
         })
     }
@@ -160,8 +173,4 @@ fn lay_out(groups: &Groups, metadata: &Metadata, builder_config: &Value) -> Resu
     metadata.write(&groups.folder)?;
     files::write_json(&groups.folder, layout::BUILDER_CONFIG, builder_config)?;
     groups.create_folders()
-}
-
-fn mode_for(recipe: &Recipe) -> Mode {
-    recipe.shard.map_or(Mode::Local, |_| Mode::Network)
 }

@@ -16,7 +16,7 @@ use crate::files::{self, PartialFile};
 use crate::metadata::{Metadata, Status};
 use crate::table::Table;
 use crate::view::View;
-use crate::{groups, layout};
+use crate::{groups, layout, owned};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames,
@@ -49,7 +49,7 @@ pub struct Exported {
 }
 
 /// Writes `NAME.FORMAT` in a dataset's folder, and `NAME.PROCESSOR.FORMAT` for each processor's
-/// dataset. It changes no other file.
+/// dataset, each with its receipt. It changes no other file.
 pub fn export(folder: &Path, format: ExportFormat) -> Result<Exported> {
     let metadata = Metadata::read(folder)?;
     layout::check_name("dataset", &metadata.dataset_name)?;
@@ -88,11 +88,13 @@ pub fn export(folder: &Path, format: ExportFormat) -> Result<Exported> {
                 exported.guarded_cells += write_csv(&table, batches, guards_formulas, &mut file)?;
             }
         }
-        match processor {
-            None => (exported.path, exported.rows) = (file.target.clone(), rows),
-            Some(_) => exported.processors.push(file.target.clone()),
-        }
+        let path = file.target.clone();
         file.commit()?;
+        owned::note_export(&path)?;
+        match processor {
+            None => (exported.path, exported.rows) = (path, rows),
+            Some(_) => exported.processors.push(path),
+        }
     }
     // A run that is under way writes there too, and a killed one left its dropped rows there.
     if metadata.status != Status::Running {
@@ -128,10 +130,6 @@ pub(crate) fn existing(folder: &Path, name: &str) -> impl Iterator<Item = PathBu
             FORMATS.map(|format| folder.join(file_name(name, processor.as_deref(), format)))
         })
         .filter(move |path| is_plain && path.exists())
-}
-
-pub(crate) fn remove_all(folder: &Path, name: &str) -> Result<()> {
-    existing(folder, name).try_for_each(|path| files::remove_file(&path))
 }
 
 fn write_jsonl(

@@ -1,7 +1,9 @@
 //! Every answer from outside, stored as it arrives so that no run pays for it again.
 
 mod database;
-mod repair;
+mod intake;
+mod source;
+mod version_1;
 mod writer;
 
 use std::borrow::Cow;
@@ -12,11 +14,12 @@ use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
-use warpline_core::{CallKey, RowId};
+use warpline_core::{CallKey, Failure, Reason, RowId};
 
-pub(crate) use self::database::Mode;
 use self::database::{Answer, Database, Entry, SqliteContext};
-pub(crate) use self::repair::{Census, combine, examine, hand_over};
+pub(crate) use self::database::{Mode, Provenance};
+pub(crate) use self::intake::Intake;
+pub(crate) use self::source::Trace;
 pub(crate) use self::writer::Writer;
 use crate::error::{Result, StoreError};
 
@@ -40,13 +43,19 @@ impl Journal {
         self.send(Some(Entry::Answer(key, answer)));
     }
 
-    /// Makes later runs start this cell at `next_attempt`, so that they ask anew.
+    /// Closes this cell's attempts before `next_attempt`: later runs may replay them, but ask anew.
     pub fn record_failure(&self, row: RowId, column: Arc<str>, next_attempt: u32) {
         self.send(Some(Entry::Failure {
             row,
             column,
             next_attempt,
         }));
+    }
+
+    /// Notes that the call `key` got no answer, and that its draw was replaced after `failure`.
+    pub fn record_replaced(&self, key: CallKey, failure: &Failure) {
+        let failure = encode_failure(failure.reason, &failure.message);
+        self.send(Some(Entry::Replaced(key, failure)));
     }
 
     /// What earlier runs recorded for these row numbers. It blocks, except on a dataset's first run.
@@ -82,6 +91,7 @@ impl Journal {
 #[derive(Debug, Default)]
 pub struct Recalled {
     answers: HashMap<CallKey, Answer>,
+    replaced: HashMap<CallKey, Vec<u8>>,
     first_attempts: HashMap<RowId, Vec<(Arc<str>, u32)>>,
     journal: Option<Journal>,
 }
@@ -103,6 +113,15 @@ impl Recalled {
         }
     }
 
+    /// The failure for which an earlier run replaced the draw that made this call.
+    pub fn replaced_after(&self, key: &CallKey) -> Option<Failure> {
+        let of_cell = || self.replaced.get(&any_call(key.row, key.column.clone()));
+        let stored = self.replaced.get(key).or_else(of_cell)?;
+        let (reason, message): (Reason, String) = serde_json::from_slice(stored).ok()?;
+        Some(Failure::new(reason, message))
+    }
+
+    /// The cell's first attempt that is not closed.
     pub fn first_attempt(&self, row: RowId, column: &str) -> u32 {
         let failures = self.first_attempts.get(&row).into_iter().flatten();
         failures
@@ -111,4 +130,19 @@ impl Recalled {
             .max()
             .unwrap_or(0)
     }
+}
+
+/// The key that stands for every call of a cell, where it is not known which one failed.
+fn any_call(row: RowId, column: Arc<str>) -> CallKey {
+    CallKey {
+        row,
+        column,
+        attempt: 0,
+        ordinal: 0,
+        request_hash: 0,
+    }
+}
+
+fn encode_failure(reason: Reason, message: &str) -> Vec<u8> {
+    serde_json::json!([reason, message]).to_string().into()
 }

@@ -1,4 +1,3 @@
-use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -6,8 +5,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
-use super::database::{Database, Entry, Mode, SqliteContext};
-use super::{Journal, Shared};
+use super::database::{Database, Entry, Provenance, SqliteContext};
+use super::{Intake, Journal, Shared};
 use crate::error::{IoContext, Result, StoreError};
 
 /// Commits begin at least this far apart, so that many entries share one.
@@ -21,7 +20,13 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub(crate) fn start(path: PathBuf, mode: Mode, earlier: Option<Database>) -> Result<Self> {
+    pub(crate) fn start(intake: Intake<'_>) -> Result<Self> {
+        let Intake {
+            path,
+            provenance,
+            database: earlier,
+            ..
+        } = intake;
         let (queue, entries) = mpsc::channel();
         let journal = Journal(Arc::new(Shared {
             path,
@@ -32,7 +37,7 @@ impl Writer {
         }));
         let thread = thread::Builder::new().name("journal".into()).spawn({
             let journal = journal.clone();
-            move || write_until_closed(&journal, mode, &entries)
+            move || write_until_closed(&journal, provenance, &entries)
         });
         Ok(Self {
             thread: Some(thread.cannot("start writing", &journal.0.path)?).into(),
@@ -61,7 +66,7 @@ impl Drop for Writer {
 
 fn write_until_closed(
     journal: &Journal,
-    mode: Mode,
+    provenance: Provenance,
     entries: &mpsc::Receiver<Option<Entry>>,
 ) -> Result<()> {
     let Shared { path, database, .. } = &*journal.0;
@@ -79,7 +84,7 @@ fn write_until_closed(
                 .any(|entry| entry.map(|entry| unwritten.push(entry)).is_none());
         }
         let mut database = database.lock();
-        let committed = commit(&mut database, journal, mode, &mut unwritten);
+        let committed = commit(&mut database, journal, provenance, &mut unwritten);
         if closing {
             let closed = database.take().map_or(Ok(()), Database::close);
             return committed.and(closed.journal("write", path));
@@ -93,18 +98,16 @@ fn write_until_closed(
 fn commit(
     database: &mut Option<Database>,
     journal: &Journal,
-    mode: Mode,
+    provenance: Provenance,
     entries: &mut Vec<Entry>,
 ) -> Result<()> {
     if entries.is_empty() {
         return Ok(());
     }
     let path = &journal.0.path;
-    let database = match database {
-        Some(database) => database,
-        None => database.insert(Database::open(path, mode).journal("write", path)?),
-    };
-    database.append(entries).journal("write", path)?;
+    Database::get_or_open(database, path, provenance)
+        .and_then(|database| database.append(entries))
+        .journal("write", path)?;
     entries.clear();
     Ok(())
 }

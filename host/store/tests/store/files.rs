@@ -48,6 +48,7 @@ fn a_dataset_has_data_designers_layout_and_nothing_else() {
 
 #[test]
 fn a_field_that_one_group_lacks_has_its_type_in_every_file() {
+    // JSON is annotated as text, since `datasets` 3.6 refuses the type that Arrow makes of `JSON`.
     let root = tempdir().unwrap();
     let person = DataType::object([
         ("age", DataType::Int),
@@ -81,7 +82,7 @@ fn a_field_that_one_group_lacks_has_its_type_in_every_file() {
                 .collect::<Vec<_>>()
                 .join(" "),
             "message schema { OPTIONAL group person { OPTIONAL INT64 age; OPTIONAL group notes (LIST) { \
-             REPEATED group list { OPTIONAL BYTE_ARRAY element (JSON); } } } }"
+             REPEATED group list { OPTIONAL BYTE_ARRAY element (STRING); } } } }"
         );
     }
 }

@@ -154,10 +154,10 @@ fn a_newer_journal_is_refused_and_left_alone() {
     let path = filled(&root);
     rusqlite::Connection::open(&path)
         .unwrap()
-        .execute_batch("PRAGMA user_version = 2")
+        .execute_batch("PRAGMA user_version = 3")
         .unwrap();
     let before = fs::read(&path).unwrap();
-    assert_says(&refusal(spec(&root, ANSWERS)), "format version 2");
+    assert_says(&refusal(spec(&root, ANSWERS)), "format version 3");
     assert_eq!(fs::read(&path).unwrap(), before);
 }
 

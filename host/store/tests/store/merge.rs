@@ -28,6 +28,7 @@ fn merging(root: &TempDir, shards: &[&PathBuf]) -> MergeSpec {
         artifact_path: root.path().into(),
         name: "dataset".into(),
         replace: false,
+        max_lost_share: None,
     }
 }
 
@@ -195,27 +196,95 @@ fn shard_set(root: &TempDir, rows: u64) -> ShardSetSpec {
 #[test]
 fn more_rows_move_answers_to_the_shards_that_now_need_them() {
     let root = tempdir().unwrap();
-    let open = |rows, index| {
-        let set = ShardSet::prepare(&shard_set(&root, rows)).unwrap();
-        let name = format!("{}{index}", ShardSet::PREFIX);
-        DatasetSpec {
-            artifact_path: set.folder,
-            name,
-            seed: Some(set.seed),
-            date: Some(set.date),
-            ..shard(&root, rows, index, 3)
-        }
+    let of_set = |set: &str, rows, index| DatasetSpec {
+        name: format!("{set}-{index}"),
+        ..shard(&root, rows, index, 3)
     };
-    (0..3).for_each(|index| drop(run_with_images(open(12, index))));
     for index in 0..3 {
-        let dataset = Dataset::open(open(27, index)).unwrap();
-        let recalled = dataset.journal().recall(dataset.row_numbers()).unwrap();
-        assert!(
-            dataset
-                .row_numbers()
-                .all(|number| recalled.answer(&key(number)).is_some() == (number < 12))
-        );
+        run_with_images(of_set("ours", 12, index));
+        let theirs = Dataset::open(of_set("theirs", 12, index)).unwrap();
+        for number in theirs.row_numbers() {
+            theirs.journal().record(key(number), b"theirs".into());
+        }
     }
+    for rows in [15, 27] {
+        // The last starts first, so that each reads from shards that are running.
+        let running = [2, 1, 0].map(|index| Dataset::open(of_set("ours", rows, index)).unwrap());
+        for dataset in running {
+            let recalled = dataset.journal().recall(dataset.row_numbers()).unwrap();
+            for number in dataset.row_numbers() {
+                let answer = recalled.answer(&key(number)).map(Vec::from);
+                assert_eq!(answer, (number < 12).then(|| vec![number as u8]));
+            }
+            complete(dataset, &Faults::default());
+        }
+    }
+}
+
+#[test]
+fn a_merge_keeps_the_answers_of_the_dataset_that_it_replaces() {
+    let root = tempdir().unwrap();
+    let earlier = Dataset::open(seeded(&root, 40)).unwrap();
+    for number in [1, 30] {
+        earlier.journal().record(key(number), b"earlier".into());
+    }
+    stop(earlier);
+    let shards = [0, 1].map(|index| run_with_images(shard(&root, 23, index, 2)));
+    let spec = MergeSpec {
+        replace: true,
+        ..merging(&root, &Vec::from_iter(&shards))
+    };
+    for _ in 0..2 {
+        assert_eq!(merge(&spec).unwrap().summary.unreplaced, None);
+    }
+
+    let merged = Dataset::open(seeded(&root, 40)).unwrap();
+    assert_says(&merged.notices().join("\n"), "24 for `answer`");
+    let recalled = merged.journal().recall(0..40).unwrap();
+    assert_eq!(*recalled.answer(&key(1)).unwrap(), [1]);
+    assert_eq!(*recalled.answer(&key(30)).unwrap(), *b"earlier");
+}
+
+#[test]
+fn a_merge_judges_the_loss_of_all_shards_together() {
+    let root = tempdir().unwrap();
+    let shards = [0, 1].map(|index| run(shard(&root, 20, index, 2)).folder);
+    let spec = MergeSpec {
+        replace: true,
+        ..merging(&root, &Vec::from_iter(&shards))
+    };
+    let folder = merge(&spec).unwrap().summary.folder;
+    let edit_losing = |lost| {
+        for index in 0..2 {
+            let shard = Dataset::open(edited(shard(&root, 20, index, 2))).unwrap();
+            let kept_back = complete(shard, &Faults { lost, redrawn: &[] }).unreplaced;
+            assert_eq!(kept_back.is_some(), index == 0);
+        }
+        merge(&spec).unwrap()
+    };
+
+    let merged = edit_losing(&[3, 4]);
+    assert_says(&merged.notices.join("\n"), "lost too many rows");
+    assert!(merged.summary.is_short && merged.summary.unreplaced.is_some());
+    assert_eq!(ids(&folder).len(), 20);
+
+    let merged = edit_losing(&[3]);
+    assert!(!merged.summary.is_short && merged.summary.unreplaced.is_none());
+    assert_eq!(ids(&folder).len(), 19);
+}
+
+#[test]
+fn a_set_of_shards_that_lost_its_record_learns_it_from_a_shard() {
+    let root = tempdir().unwrap();
+    let set = ShardSet::prepare(&shard_set(&root, 12)).unwrap();
+    run(DatasetSpec {
+        artifact_path: set.folder.clone(),
+        seed: Some(set.seed),
+        ..shard(&root, 12, 1, 3)
+    });
+    fs::write(set.folder.join("shards.json"), "").unwrap();
+    let again = ShardSet::prepare(&shard_set(&root, 12)).unwrap();
+    assert_eq!((again.folder, again.seed), (set.folder, set.seed));
 }
 
 #[test]

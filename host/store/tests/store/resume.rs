@@ -159,7 +159,7 @@ fn what_cannot_be_resumed_is_refused_with_its_cause() {
 
     fs::write(
         folder.join("metadata.json"),
-        json!({"format_version": 2}).to_string(),
+        json!({"format_version": 3}).to_string(),
     )
     .unwrap();
     assert_says(&refusal(base()), "upgrade warpline");

@@ -1,0 +1,75 @@
+//! Running a cell over what earlier runs left of it, before anything is paid for.
+//!
+//! A cell that fails on its answers closes its attempt, so that the next run asks anew. But the
+//! failure may belong to an edit that is since undone. So each closed attempt is replayed in turn,
+//! from the journal alone, and the first that gives a value stands.
+
+use std::ops::Range;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use warpline_core::{CellResult, Failure, Reason, Recovery, RowId};
+
+/// For the cells of one task that have a history.
+#[derive(Default)]
+pub(crate) struct Replays(Mutex<FxHashMap<RowId, Replay>>);
+
+#[derive(Default)]
+struct Replay {
+    /// The closed attempts that are left, the first of which is being replayed.
+    closed: Range<u32>,
+    cut_off: Option<CutOff>,
+}
+
+/// Why a cell's run was ended at a call, so that its own result means nothing.
+pub(crate) enum CutOff {
+    /// A closed attempt needs an answer that the journal does not have.
+    Unanswered,
+    /// An earlier run replaced this draw after this failure, and the replacement stays.
+    Replaced(Failure),
+}
+
+impl Replays {
+    /// The attempt that the cell is replaying, until it has tried all those before `first_open`.
+    pub(crate) fn closed_attempt(&self, row: RowId, first_open: u32) -> Option<u32> {
+        if first_open == 0 {
+            return None;
+        }
+        let mut replays = self.0.lock();
+        let replay = replays.entry(row).or_insert(Replay {
+            closed: 0..first_open,
+            cut_off: None,
+        });
+        replay.closed.clone().next()
+    }
+
+    /// Gives the failure for the call. It is of the kind that a plugin cannot catch.
+    pub(crate) fn cut_off(&self, row: RowId, cause: CutOff) -> Failure {
+        let mut replays = self.0.lock();
+        let cut_off = &mut replays.entry(row).or_default().cut_off;
+        if !matches!(cut_off, Some(CutOff::Replaced(_))) {
+            *cut_off = Some(cause);
+        }
+        Failure::new(Reason::Internal, "the journal has no answer to this call")
+            .recover_by(Recovery::Defer)
+    }
+
+    /// What becomes of a cell that gave `result`. `None` if it must run again, as its next attempt.
+    pub(crate) fn conclude(&self, row: RowId, result: CellResult) -> Option<CellResult> {
+        let mut replays = self.0.lock();
+        let Some(replay) = replays.get_mut(&row) else {
+            return Some(result);
+        };
+        let failed_on_answers = result
+            .as_ref()
+            .is_err_and(|failure| matches!(failure.recovery, Recovery::DropRow | Recovery::Retry));
+        match replay.cut_off.take() {
+            Some(CutOff::Replaced(failure)) => Some(Err(failure)),
+            None if replay.closed.is_empty() || !failed_on_answers => Some(result),
+            Some(CutOff::Unanswered) | None => {
+                replay.closed.next();
+                None
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Turning the entries of a version 1 journal into those of today.
+//!
+//! Version 1 knew a model's answer by the hash of the request's body alone. The job that is stored
+//! beside the journal says which provider each column asked, so the answers are credited to that one.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use warpline_core::model::ModelReply;
+use warpline_core::{CallKey, ProviderModelKey, RowId};
+
+use super::database::Entry;
+use super::{any_call, encode_failure};
+use crate::error::Result;
+use crate::{dropped, layout, stored_job};
+
+pub(super) struct Upgrade {
+    folder: PathBuf,
+    /// The endpoints whose aliases a column names.
+    by_column: HashMap<String, Vec<ProviderModelKey>>,
+    /// For a column that names none, or has left the job: each model that has one provider.
+    unambiguous: Vec<ProviderModelKey>,
+}
+
+impl Upgrade {
+    /// `fallback` stands in for the dataset's job if that is lost.
+    pub(super) fn read(folder: &Path, fallback: &Value) -> Self {
+        let mut jobs = stored_job::read_all(folder);
+        if jobs.is_empty() {
+            jobs.push(fallback.clone());
+        }
+        let mut by_column = HashMap::<_, Vec<ProviderModelKey>>::new();
+        let mut all = Vec::new();
+        for job in &jobs {
+            for model in stored_job::section(job, "model_configs") {
+                let (Some(provider), Some(name)) =
+                    (model["provider"].as_str(), model["model"].as_str())
+                else {
+                    continue;
+                };
+                let endpoint = ProviderModelKey {
+                    provider: provider.into(),
+                    model: name.into(),
+                };
+                let columns = stored_job::section(job, "columns").iter();
+                for column in columns.filter(|column| names_alias(column, &model["alias"])) {
+                    let name = column["name"].as_str().unwrap_or_default();
+                    let known = by_column.entry(name.to_owned()).or_default();
+                    // An unfinished rebuild reused the earlier provider's answers for the same model.
+                    if known.iter().all(|known| known.model != endpoint.model) {
+                        known.push(endpoint.clone());
+                    }
+                }
+                all.push(endpoint);
+            }
+        }
+        all.sort_by(|a, b| (&a.model, &a.provider).cmp(&(&b.model, &b.provider)));
+        all.dedup();
+        let by_model = all.chunk_by(|a, b| a.model == b.model);
+        Self {
+            folder: folder.into(),
+            by_column,
+            unambiguous: by_model
+                .filter(|providers| providers.len() == 1)
+                .flatten()
+                .cloned()
+                .collect(),
+        }
+    }
+
+    /// Gives a model's answer once for each endpoint that its column may have asked. Only the right
+    /// one can ever match, since the body holds the model's name too.
+    pub(super) fn convert(&self, entry: Entry) -> Vec<Entry> {
+        match &entry {
+            Entry::Answer(key, answer) if serde_json::from_slice::<ModelReply>(answer).is_ok() => {
+                let endpoints = self.by_column.get(&*key.column);
+                let credit = |endpoint: &ProviderModelKey| {
+                    let key = CallKey {
+                        request_hash: endpoint.request_hash(key.request_hash),
+                        ..key.clone()
+                    };
+                    Entry::Answer(key, answer.clone())
+                };
+                match endpoints.unwrap_or(&self.unambiguous).as_slice() {
+                    [] => vec![entry],
+                    endpoints => endpoints.iter().map(credit).collect(),
+                }
+            }
+            _ => vec![entry],
+        }
+    }
+
+    /// Version 1 recorded the draws that `--exact` replaced only in `dropped_rows.jsonl`.
+    pub(super) fn replaced_draws(&self, numbers: Option<Range<u64>>) -> Result<Vec<Entry>> {
+        let numbers = numbers.unwrap_or(0..u64::MAX);
+        let lines = dropped::Reader::open(self.folder.join(layout::DROPPED_ROWS))?;
+        // A draw on a damaged line is only tried again.
+        let losses = lines.map_while(Result::ok).map(|line| line.loss);
+        Ok(losses
+            .filter(|loss| loss.replaced && numbers.contains(&loss.number))
+            .map(|loss| {
+                let row = RowId {
+                    number: loss.number,
+                    draw: loss.draw,
+                };
+                Entry::Replaced(
+                    any_call(row, loss.column.into()),
+                    encode_failure(loss.reason, &loss.message),
+                )
+            })
+            .collect())
+    }
+}
+
+/// A built-in column has `model_alias`, and a plugin's may name aliases under keys of its own.
+fn names_alias(column: &Value, alias: &Value) -> bool {
+    fn holds(value: &Value, alias: &Value) -> bool {
+        match value {
+            Value::Array(items) => items.iter().any(|item| holds(item, alias)),
+            Value::Object(entries) => entries.values().any(|item| holds(item, alias)),
+            other => other == alias,
+        }
+    }
+    let mut entries = column.as_object().into_iter().flatten();
+    entries.any(|(key, value)| !["name", "column_type"].contains(&&**key) && holds(value, alias))
+}
