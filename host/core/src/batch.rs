@@ -5,7 +5,9 @@ use indexmap::IndexSet;
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3;
 
-use crate::{BoxFuture, Calls, CellResult, Outside, Random, RowId, RowRef, RowTable, RunInfo};
+use crate::{
+    BoxFuture, Calls, CellResult, DataType, Outside, Random, RowId, RowRef, RowTable, RunInfo,
+};
 
 /// What all of one column's cells share in a run.
 #[derive(Debug)]
@@ -14,6 +16,7 @@ pub struct ColumnScope {
     seed: u64,
     run: Arc<RunInfo>,
     inputs: Vec<(String, usize)>,
+    input_types: Vec<DataType>,
 }
 
 impl ColumnScope {
@@ -24,6 +27,16 @@ impl ColumnScope {
             seed: xxh3::xxh3_64_with_seed(name.as_bytes(), run.seed),
             run,
             inputs,
+            input_types: Vec::new(),
+        }
+    }
+
+    /// Gives the inputs their types, in the same order.
+    #[must_use]
+    pub fn with_input_types(self, input_types: Vec<DataType>) -> Self {
+        Self {
+            input_types,
+            ..self
         }
     }
 }
@@ -144,6 +157,14 @@ impl<'a> Cell<'a> {
     /// `None` for a column that the generator did not declare as an input.
     pub fn get(self, column: &str) -> Option<&'a Value> {
         self.row.get(self.index_of(column)?)
+    }
+
+    /// As [`Cell::get`], with the column's type, which a sample row lacks.
+    pub fn get_typed(self, column: &str) -> Option<(&'a Value, Option<&'a DataType>)> {
+        let scope = &*self.batch.scope;
+        let input = scope.inputs.iter().position(|(name, _)| name == column)?;
+        let value = self.row.get(scope.inputs[input].1)?;
+        Some((value, scope.input_types.get(input)))
     }
 
     pub fn was_skipped(self, column: &str) -> bool {

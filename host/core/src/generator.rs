@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::config::{GenerationType, ModelConfig, RunConfig};
 use crate::{
-    Batch, BoxFuture, DataType, Failure, Field, Problem, SchedulingMetadata,
+    Batch, BoxFuture, DataType, Failure, Field, FieldPath, Problem, SchedulingMetadata,
     SchedulingMetadataError, Step,
 };
 
@@ -81,6 +81,8 @@ impl FromIterator<Value> for Generated {
 #[non_exhaustive]
 pub struct Description {
     pub inputs: Vec<Input>,
+    /// What it reads inside its inputs. A field that an input's type lacks is refused before the run.
+    pub fields: Vec<FieldPath>,
     /// The column itself, then its side columns.
     pub outputs: Vec<Output>,
     pub model_aliases: Vec<String>,
@@ -93,6 +95,7 @@ impl Description {
     pub fn new(name: &str, data_type: DataType) -> Self {
         Self {
             inputs: Vec::new(),
+            fields: Vec::new(),
             outputs: vec![Output::Column(Field::new(name, data_type))],
             model_aliases: Vec::new(),
             granularity: Granularity::Batch {

@@ -5,6 +5,7 @@ mod calls;
 pub mod config;
 mod data_type;
 mod failure;
+mod field_path;
 mod generator;
 mod json_schema;
 mod metadata;
@@ -22,6 +23,7 @@ pub use batch::{Batch, Cell, ColumnScope};
 pub use calls::{CallKey, CallSite, Calls, Offline, Outside};
 pub use data_type::{DataType, Field, Mismatch};
 pub use failure::{Failure, Reason, Recovery};
+pub use field_path::{FieldPath, FieldStep};
 pub use futures::future::BoxFuture;
 pub use generator::{
     CellResult, ColumnSpec, ColumnType, Description, Generated, Generator, Granularity, Input,

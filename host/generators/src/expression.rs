@@ -39,8 +39,10 @@ pub(crate) fn build(column: &Column<'_>) -> Built {
         Dtype::Float => DataType::Float,
         Dtype::Bool => DataType::Bool,
     };
+    let mut description = Description::new(column.name, data_type);
+    template.declare(&mut description, &["expr".into()]);
     Ok(Arc::new(Expression {
-        description: Description::new(column.name, data_type).reading("expr", template.variables()),
+        description,
         template,
     }))
 }

@@ -76,8 +76,9 @@ impl Prompt {
         Ok(Self { key, template })
     }
 
-    pub(crate) fn declare(&self, description: Description) -> Description {
-        description.reading(self.key, self.template.variables())
+    pub(crate) fn declare(&self, mut description: Description) -> Description {
+        self.template.declare(&mut description, &[self.key.into()]);
+        description
     }
 
     pub(crate) fn render(&self, cell: Cell<'_>) -> Result<String, Failure> {

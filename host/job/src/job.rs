@@ -79,16 +79,14 @@ struct Export {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Sections {
-    columns: Vec<IgnoredAny>,
+    columns: Option<Vec<IgnoredAny>>,
     model_configs: Option<Vec<IgnoredAny>>,
     tool_configs: Option<Vec<IgnoredAny>>,
     profilers: Option<Vec<IgnoredAny>>,
-    #[serde(rename = "seed_config")]
-    _seed: Option<IgnoredAny>,
+    seed_config: Option<IgnoredAny>,
     #[serde(rename = "constraints")]
     _constraints: Option<Vec<IgnoredAny>>,
-    #[serde(rename = "processors")]
-    _processors: Option<Vec<IgnoredAny>>,
+    processors: Option<Vec<IgnoredAny>>,
     #[serde(rename = "plugins")]
     _plugins: Option<Vec<IgnoredAny>>,
 }
@@ -279,6 +277,7 @@ fn unwrap_job(mut document: Document) -> Result<(Arc<Document>, Sections), JobEr
         })?;
         document = document.into_part(WRAPPER);
     }
+    document.restore_job_text();
     let sections = read_sections(document.value()).map_err(|problem| document.locate(problem))?;
     Ok((document.into(), sections))
 }
@@ -289,11 +288,13 @@ fn read_sections(job: &Value) -> Result<Sections, Problem> {
             .fix("a job is a YAML or JSON mapping with a `columns` list"));
     }
     let sections: Sections = decode(job)?;
-    match sections.columns.len() {
-        0 => Err(Problem::new("the job has no column")
-            .fix("add one")
+    let count = |section: &Option<Vec<IgnoredAny>>| section.as_ref().map_or(0, Vec::len);
+    let reshapes_seed = sections.seed_config.is_some() && count(&sections.processors) > 0;
+    match count(&sections.columns) {
+        0 if !reshapes_seed => Err(Problem::new("the job has no column")
+            .fix("add one, or give it a seed and a processor")
             .at("columns")),
-        1..=MOST_COLUMNS => Ok(sections),
+        0..=MOST_COLUMNS => Ok(sections),
         _ => Err(
             Problem::new(format!("the job has more than {MOST_COLUMNS} columns"))
                 .fix("split it")

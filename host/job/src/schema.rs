@@ -46,10 +46,13 @@ pub fn job_schema(plugin_entry: Value) -> Value {
     let optional = |schema: Value| json!({"if": {"type": "null"}, "else": schema});
     let job = json!({
         "type": "object",
-        "required": ["columns"],
+        "anyOf": [
+            {"required": ["columns"], "properties": {"columns": {"type": "array", "minItems": 1}}},
+            {"required": ["seed_config", "processors"]},
+        ],
         "additionalProperties": false,
         "properties": {
-            "columns": {"type": "array", "minItems": 1, "items": {"allOf": column}},
+            "columns": list(json!({"allOf": column})),
             "model_configs": list(model.to_value()),
             "seed_config": optional(definitions.add("seed_config", Seed::config_schema())),
             "constraints": optional(definitions.add("constraints", constraints_schema())),

@@ -80,7 +80,7 @@ impl ColumnType for Samplers {
             .filter(|constraint| constraint.target == column.name)
             .cloned()
             .collect();
-        let mut description = Description::new(&column.name, sampler.data_type());
+        let mut description = sampler.describe(&column.name);
         let compared = constraints
             .iter()
             .filter_map(Constraint::column)
@@ -89,13 +89,10 @@ impl ColumnType for Samplers {
                 named_at: Vec::new(),
             });
         let mut seen = HashSet::new();
-        description.inputs = sampler
+        description.inputs.extend(compared);
+        description
             .inputs
-            .iter()
-            .cloned()
-            .chain(compared)
-            .filter(|input| seen.insert(input.column.clone()))
-            .collect();
+            .retain(|input| seen.insert(input.column.clone()));
         let is_referenced = self.referenced.contains(&column.name);
         if is_referenced {
             let field = Field::new(unformatted(&column.name), DataType::Json);

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use serde_json::{Map, Value};
-use warpline_core::{Cell, DataType, Failure, Input, Problem, Step};
+use warpline_core::{Cell, DataType, Description, Failure, Input, Problem, Step, truth_of};
 use warpline_template::Condition;
 
 use crate::config::{Peers, SamplerConfig};
@@ -15,7 +15,8 @@ pub(crate) struct Sampler {
     pub(crate) format: Format,
     /// The type of values before `format`.
     pub(crate) drawn_type: DataType,
-    pub(crate) inputs: Vec<Input>,
+    /// The columns that its parameters name.
+    inputs: Vec<Input>,
 }
 
 pub(crate) struct Branch {
@@ -54,12 +55,8 @@ impl Sampler {
         let mut drawn_type = usual.data_type();
         let mut branches = Vec::new();
         for (source, params) in config.conditional_params.iter().flatten() {
-            let place = ["conditional_params".into(), source.as_str().into()];
+            let place = place_of(source);
             let condition = condition(source, peers).map_err(|problem| under(&place, problem))?;
-            inputs.extend(condition.variables().iter().map(|column| Input {
-                column: column.clone(),
-                named_at: place.to_vec(),
-            }));
             let draw = compile(
                 config.sampler_type,
                 params.clone(),
@@ -86,11 +83,31 @@ impl Sampler {
         })
     }
 
+    pub(crate) fn describe(&self, name: &str) -> Description {
+        let mut description = Description::new(name, self.data_type());
+        description.inputs.clone_from(&self.inputs);
+        for branch in &self.branches {
+            branch
+                .condition
+                .declare(&mut description, &place_of(&branch.source));
+        }
+        description
+    }
+
     pub(crate) fn data_type(&self) -> DataType {
         match self.format {
             Format::Text | Format::Time(_) => DataType::Text,
+            Format::AsDrawn if self.lists_only_yes_and_no() => DataType::YesNo,
             Format::AsDrawn | Format::Float => self.drawn_type.clone(),
         }
+    }
+
+    fn lists_only_yes_and_no(&self) -> bool {
+        let is_word = |value: &Value| value.as_str().and_then(truth_of).is_some();
+        (self.draws()).all(|draw| {
+            draw.listed()
+                .is_some_and(|all| all.into_iter().all(is_word))
+        })
     }
 
     pub(crate) fn draws(&self) -> impl Iterator<Item = &dyn Draw> {
@@ -108,6 +125,10 @@ impl Sampler {
         }
         Ok(&*self.usual)
     }
+}
+
+fn place_of(condition: &str) -> [Step; 2] {
+    ["conditional_params".into(), condition.into()]
 }
 
 fn compile(

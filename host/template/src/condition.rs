@@ -1,8 +1,7 @@
-use warpline_core::{Cell, Failure, Problem};
+use warpline_core::{Cell, Description, Failure, Problem, Reason, Step, excerpt};
 
-use crate::environment::{LENIENT, STRICT};
+use crate::environment::CONDITION;
 use crate::program::Program;
-use crate::row::Strings;
 
 /// A yes-or-no question about a row.
 #[derive(Debug)]
@@ -18,7 +17,7 @@ enum Form {
 }
 
 impl Condition {
-    /// A template with braces, which holds if its result is truthy. An undefined value is a failure.
+    /// A template with braces, which holds if its result is truthy.
     pub fn from_template(source: &str) -> Result<Self, Problem> {
         let program = Program::compile(source)?;
         if program.variables().is_empty() {
@@ -31,7 +30,7 @@ impl Condition {
         })
     }
 
-    /// An expression without braces, which holds if it gives `True`. JSON text stays text.
+    /// An expression without braces, which must give a boolean, a number or nothing.
     pub fn from_expression(source: &str) -> Result<Self, Problem> {
         if source.trim_start().starts_with("{{") {
             return Err(Problem::new("this condition is a bare expression")
@@ -48,17 +47,31 @@ impl Condition {
         self.program.variables()
     }
 
+    /// Adds the columns and fields that it reads. `named_at` is its place among the column's keys.
+    pub fn declare(&self, description: &mut Description, named_at: &[Step]) {
+        self.program.declare(description, named_at);
+    }
+
     pub fn holds(&self, cell: Cell<'_>) -> Result<bool, Failure> {
-        Ok(match self.form {
-            Form::Template => {
-                is_truthy(self.program.run(&STRICT, cell, Strings::DecodeJson)?.trim())
-            }
-            Form::Expression => self.program.run(&LENIENT, cell, Strings::Keep)? == "True",
-        })
+        let printed = self.program.run(&CONDITION, cell)?;
+        match (truth(printed.trim()), &self.form) {
+            (Some(truth), _) => Ok(truth),
+            (None, Form::Template) => Ok(true),
+            (None, Form::Expression) => Err(Failure::new(
+                Reason::Template,
+                format!(
+                    "the condition gave `{}`, which is neither true nor false; compare it with a value",
+                    excerpt(&printed, 60)
+                ),
+            )),
+        }
     }
 }
 
-fn is_truthy(printed: &str) -> bool {
-    const FALSY: [&str; 8] = ["", "False", "false", "None", "null", "[]", "{}", "()"];
-    !FALSY.contains(&printed) && printed.parse() != Ok(0.0)
+fn truth(printed: &str) -> Option<bool> {
+    match printed {
+        "True" | "true" => Some(true),
+        "" | "False" | "false" | "None" | "null" | "[]" | "{}" | "()" => Some(false),
+        _ => printed.parse().ok().map(|number: f64| number != 0.0),
+    }
 }

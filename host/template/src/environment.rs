@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior};
 
 use crate::limits::{DEEPEST_CALLS, MOST_STEPS};
-use crate::{filters, json, methods, operators, print};
+use crate::{compare, filters, json, lists, methods, operators, print, spelt};
 
 pub(crate) const FILTERS: &str = "abs attr batch bool capitalize center count d default dictsort e \
     escape filesizeformat first float forceescape format groupby indent int items join jsonpath last \
@@ -20,30 +20,35 @@ pub(crate) const TESTS: &str = "boolean defined divisibleby endingwith eq equalt
 
 pub(crate) const FUNCTIONS: &str = "cycler dict joiner namespace range";
 
-/// A missing value prints nothing.
-pub(crate) static LENIENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
+/// Prints values as Python does.
+pub(crate) static TEXT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = Environment::new();
     // Makes an error name the value that was undefined. It costs nothing until there is one.
     environment.set_debug(true);
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_fuel(Some(MOST_STEPS));
     environment.set_recursion_limit(DEEPEST_CALLS);
     environment.set_formatter(|out, state, value| print::write_text(out, state, value));
     environment.set_unknown_method_callback(methods::call);
     environment.add_function("cycler", minijinja_contrib::globals::cycler);
     environment.add_function("joiner", minijinja_contrib::globals::joiner);
+    compare::register(&mut environment);
     filters::register(&mut environment);
+    lists::register(&mut environment);
     operators::register(&mut environment);
     environment
 });
 
-pub(crate) static STRICT: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    let mut environment = LENIENT.clone();
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+/// Prints what text spells, so that a `no` in a column of yes and no comes out as `False`.
+pub(crate) static CONDITION: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = TEXT.clone();
+    environment
+        .set_formatter(|out, state, value| print::write_text(out, state, spelt::meaning(value)));
     environment
 });
 
 pub(crate) static JSON_LEAF: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    let mut environment = LENIENT.clone();
+    let mut environment = TEXT.clone();
     environment.set_formatter(json::write_leaf);
     environment
 });
@@ -60,7 +65,7 @@ mod tests {
 
     #[test]
     fn every_name_that_compiles_exists() {
-        let state = LENIENT.empty_state();
+        let state = TEXT.empty_state();
         for name in FILTERS.split_whitespace() {
             assert!(is_filter(&state, name), "{name}");
         }

@@ -1,23 +1,18 @@
-//! The filters that minijinja lacks, or that differ there from Jinja2's.
+//! The filters on text and numbers, the functions, and how filters take their arguments.
 
 use std::iter;
 
 use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs};
-use minijinja::{Environment, Error, ErrorKind, State, Value, filters as builtin};
+use minijinja::{Environment, Error, ErrorKind, State, Value, filters as builtin, functions};
 use minijinja_contrib::filters as contrib;
-use rand::RngExt;
 use smallvec::SmallVec;
-use warpline_core::Random;
 
 use crate::environment::invalid;
-use crate::row::{Keyword, SEED};
-use crate::{json, limits, methods, print};
+use crate::spelt::{self, Spelt};
+use crate::{guard, json, jsonpath, limits, lists, methods, operators, print};
 
 pub(crate) fn register(environment: &mut Environment<'_>) {
-    environment.add_filter("filesizeformat", contrib::filesizeformat);
-    environment.add_filter("striptags", contrib::striptags);
-    environment.add_filter("jsonpath", json::jsonpath);
-    environment.add_filter("random", random);
+    environment.add_filter("jsonpath", jsonpath::filter);
     environment.add_filter("string", |state: &State, value: &Value| {
         print::to_text(state, value).map(Value::from)
     });
@@ -35,66 +30,96 @@ pub(crate) fn register(environment: &mut Environment<'_>) {
     environment.add_filter("forceescape", escape);
 
     environment.add_filter("format", format);
-    for name in ["count", "length"] {
-        environment.add_filter(name, |state: &State, value: &Value| {
-            match value.is_undefined() {
-                true => print::to_text(state, value).map(|nothing| nothing.len()),
-                false => builtin::length(&Keyword::as_text(value)),
-            }
-        });
-    }
     environment.add_filter("urlencode", urlencode);
+    environment.add_filter("pprint", |state: &State, value: &Value| {
+        guard::require(state, value)?;
+        let printed = builtin::pprint(&spelt::replace_all(state, value, &spelt::text)?);
+        Ok::<_, Error>(printed)
+    });
+    for name in ["d", "default"] {
+        let filter = Value::from_function(default);
+        environment.add_filter(name, by_keyword(filter, &["default_value", "boolean"]));
+    }
     for (name, filter) in [
         ("capitalize", Value::from_function(builtin::capitalize)),
+        ("indent", Value::from_function(indent)),
+        ("lines", Value::from_function(builtin::lines)),
         ("lower", Value::from_function(builtin::lower)),
-        ("title", Value::from_function(builtin::title)),
-        ("upper", Value::from_function(builtin::upper)),
-        ("trim", Value::from_function(builtin::trim)),
         ("replace", Value::from_function(replace)),
+        ("safe", Value::from_function(minijinja::filters::safe)),
+        ("split", Value::from_function(builtin::split)),
+        ("striptags", Value::from_function(contrib::striptags)),
+        ("title", Value::from_function(builtin::title)),
+        ("trim", Value::from_function(trim)),
+        ("upper", Value::from_function(builtin::upper)),
     ] {
-        environment.add_filter(name, on_text(filter));
+        environment.add_filter(name, plain(filter, as_text));
+    }
+    for (name, filter) in [
+        ("abs", Value::from_function(builtin::abs)),
+        (
+            "filesizeformat",
+            Value::from_function(contrib::filesizeformat),
+        ),
+        ("round", Value::from_function(builtin::round)),
+    ] {
+        environment.add_filter(name, plain(filter, |_, value| Ok(spelt::as_number(value))));
     }
 
     macro_rules! with_parameters {
         ($($name:literal => $filter:path [$($parameter:ident),*];)*) => {$(
-            let filter = Value::from_function($filter);
-            environment.add_filter($name, by_keyword(filter, &[$(stringify!($parameter)),*]));
+            let filter = by_keyword(Value::from_function($filter), &[$(stringify!($parameter)),*]);
+            let filter = plain(Value::from_function(filter), |_, value| Ok(value.clone()));
+            environment.add_filter($name, filter);
         )*};
     }
     with_parameters! {
         "center" => center [width];
-        "d" => default [default_value, boolean];
-        "default" => default [default_value, boolean];
-        "dictsort" => builtin::dictsort [case_sensitive, by, reverse];
         "float" => float [default];
         "int" => int [default, base];
         "join" => join [d, attribute];
-        "max" => builtin::max [case_sensitive, attribute];
-        "min" => builtin::min [case_sensitive, attribute];
-        "sort" => builtin::sort [reverse, case_sensitive, attribute];
         "tojson" => json::tojson [indent];
         "truncate" => truncate [length, killwords, end, leeway];
-        "unique" => builtin::unique [case_sensitive, attribute];
         "wordwrap" => wordwrap [width, break_long_words, wrapstring, break_on_hyphens];
+    }
+
+    let range = Value::from_function(functions::range);
+    environment.add_function("range", move |state: &mut State, bounds: Rest<Value>| {
+        range.call(state, &Vec::from_iter(bounds.iter().map(spelt::as_number)))
+    });
+    environment.add_function("dict", |base: Option<&Value>, entries: Kwargs| {
+        functions::dict(base.map(spelt::items).cloned(), entries)
+    });
+    environment.add_filter("attr", |state: &State, owner: &Value, key: &Value| {
+        operators::item(state, key, owner)
+    });
+}
+
+/// Adapts a filter that knows no spelt text. `subject` says how it takes the value that it works on.
+pub(crate) fn plain(
+    filter: Value,
+    subject: fn(&State, &Value) -> Result<Value, Error>,
+) -> impl Fn(&mut State, &Value, Rest<ValueOrKwargs>) -> Result<Value, Error> + Send + Sync {
+    move |state, value, arguments| {
+        guard::require(state, value)?;
+        let value = subject(state, value)?;
+        spelt::with_plain_arguments(&arguments.into_values(), |arguments| {
+            let all: SmallVec<[Value; 4]> = iter::once(&value).chain(arguments).cloned().collect();
+            filter.call(state, &all)
+        })
     }
 }
 
-/// Has one of minijinja's text filters work on a value as Python prints it.
-fn on_text(
-    filter: Value,
-) -> impl Fn(&mut State, &Value, Rest<ValueOrKwargs>) -> Result<Value, Error> + Send + Sync {
-    move |state, value, arguments| {
-        let text = match value.kind() {
-            ValueKind::String => value.clone(),
-            _ => print::to_text(state, value)?.into(),
-        };
-        let all: SmallVec<[Value; 4]> = iter::once(text).chain(arguments.into_values()).collect();
-        filter.call(state, &all)
+/// A value as Python prints it.
+fn as_text(state: &State, value: &Value) -> Result<Value, Error> {
+    match spelt::text(value) {
+        text if text.kind() == ValueKind::String => Ok(text.clone()),
+        other => print::to_text(state, other).map(Value::from),
     }
 }
 
 /// Lets a filter that takes only keywords take them by position too, as Python does.
-fn by_keyword(
+pub(crate) fn by_keyword(
     filter: Value,
     parameters: &'static [&'static str],
 ) -> impl Fn(&mut State, Value, Rest<ValueOrKwargs>) -> Result<Value, Error> + Send + Sync {
@@ -120,19 +145,10 @@ pub(crate) fn keywords(arguments: &[Value], parameters: &[&str]) -> Result<Kwarg
 }
 
 /// Unlike `Kwargs::get`, it tells `none` from an argument that was left out.
-fn given_or(options: &Kwargs, name: &str, otherwise: Value) -> Result<Value, Error> {
+pub(crate) fn given_or(options: &Kwargs, name: &str, otherwise: Value) -> Result<Value, Error> {
     match options.has(name) {
         true => options.get(name),
         false => Ok(otherwise),
-    }
-}
-
-fn random(state: &mut State, value: &Value) -> Result<Value, Error> {
-    let seed = state.lookup(SEED).unwrap_or_default().try_into()?;
-    let stream = state.get_or_insert_extension_with(|| Random::new(seed));
-    match builtin::length(value)? {
-        0 => Ok(Value::UNDEFINED),
-        count => value.get_item_by_index(stream.random_range(0..count as u64) as usize),
     }
 }
 
@@ -152,22 +168,60 @@ fn escape(state: &State, value: &Value) -> Result<Value, Error> {
 }
 
 fn format(state: &mut State, pattern: &Value, values: Rest<ValueOrKwargs>) -> Result<Value, Error> {
-    let plain: Vec<Value> = values.iter().map(|value| Value::clone(value)).collect();
-    limits::reserve_format(state, pattern.as_str().unwrap_or_default(), '%', &plain)?;
-    let printed = plain.into_iter().map(|value| match value.kind() {
-        ValueKind::Seq => Ok(Value::from(print::to_text(state, &value)?).into()),
-        _ => Ok(value.into()),
-    });
-    let printed = printed.collect::<Result<_, Error>>()?;
-    builtin::format(state, pattern, Rest(printed))
+    let (pattern, mut values) = (spelt::text(pattern), values.into_values());
+    limits::reserve_format(state, pattern.as_str().unwrap_or_default(), '%', &values)?;
+    for list in values
+        .iter_mut()
+        .filter(|value| value.kind() == ValueKind::Seq)
+    {
+        *list = as_text(state, list)?;
+    }
+    spelt::with_plain_arguments(&format_arguments(state, &values)?, |plain| {
+        let values = plain.iter().cloned().map(Into::into);
+        builtin::format(state, pattern, Rest(values.collect()))
+    })
+}
+
+/// Text that a number prints as suits every field of a format string as that number. Other spelt
+/// text is left for [`spelt::with_plain_arguments`], unless it lies inside a list or an object.
+pub(crate) fn format_arguments(state: &State, values: &[Value]) -> Result<Vec<Value>, Error> {
+    fn printable(value: &Value) -> &Value {
+        match Spelt::of(value) {
+            Some(spelt) if spelt.is_plain_number() => &spelt.meaning,
+            _ => spelt::text(value),
+        }
+    }
+    let prepare = |value: &Value| match Spelt::of(value) {
+        Some(spelt) if !spelt.is_plain_number() => Ok(value.clone()),
+        _ => spelt::replace_all(state, value, &printable),
+    };
+    let named_or_not = |value: &Value| match value.is_kwargs() {
+        true => spelt::map_like(value, prepare),
+        false => prepare(value),
+    };
+    values.iter().map(named_or_not).collect()
 }
 
 fn urlencode(state: &State, value: &Value) -> Result<String, Error> {
-    let encoded = builtin::urlencode(&limits::storable(state, value.clone())?)?;
+    guard::require(state, value)?;
+    let value = spelt::replace_all(state, value, &spelt::text)?;
+    let encoded = builtin::urlencode(&value)?;
     Ok(match value.as_object() {
         Some(_) => encoded.replace("%20", "+"),
         None => encoded,
     })
+}
+
+fn indent(state: &mut State, text: &Value, rest: Rest<ValueOrKwargs>) -> Result<Value, Error> {
+    let options = keywords(&rest.into_values(), &["width", "first", "blank"])?;
+    let width = options.peek::<Option<usize>>("width")?.unwrap_or(4);
+    let lines = text.as_str().map_or(0, |text| text.split('\n').count());
+    limits::check_affordable(state, width.saturating_mul(lines))?;
+    Value::from_function(builtin::indent).call(state, &[text.clone(), options.into()])
+}
+
+fn trim(state: &mut State, text: &Value, characters: Option<&Value>) -> Result<Value, Error> {
+    methods::call(state, text, "strip", characters.cloned().as_slice())
 }
 
 fn replace(state: &mut State, text: &Value, rest: Rest<ValueOrKwargs>) -> Result<Value, Error> {
@@ -190,7 +244,7 @@ fn default(value: Value, options: Kwargs) -> Result<Value, Error> {
     let fallback = given_or(&options, "default_value", "".into())?;
     let when_falsy = given_or(&options, "boolean", false.into())?.is_true();
     options.assert_all_used()?;
-    let missing = value.is_undefined() || when_falsy && !value.is_true();
+    let missing = guard::is_absent(&value) || when_falsy && !value.is_true();
     Ok(if missing { fallback } else { value })
 }
 
@@ -211,11 +265,11 @@ fn int(state: &State, value: &Value, options: Kwargs) -> Result<Value, Error> {
 
 /// What Python's `int` and `float` would read. An undefined value fails with its name.
 fn numeric(value: &Value) -> Result<Value, Error> {
-    match (value.as_str(), Keyword::of(value)) {
-        (Some(text), _) => Ok(text.trim().replace('_', "").into()),
-        (_, Some(keyword)) => Ok(keyword.meaning()),
-        _ if value.is_undefined() => value.get_attr(""),
-        _ => Ok(value.clone()),
+    let value = spelt::meaning(value);
+    match value.as_str() {
+        Some(text) => Ok(text.trim().replace('_', "").into()),
+        None if value.is_undefined() => Err(guard::missing(value)),
+        None => Ok(value.clone()),
     }
 }
 
@@ -235,13 +289,14 @@ pub(crate) fn join_with(
     if items.kind() == ValueKind::None {
         return Err(invalid("cannot join none"));
     }
+    guard::require(state, items)?;
     let path = attribute.map(|attribute| attribute.to_string());
     let mut joined = String::new();
     for (index, item) in items.try_iter()?.checked().enumerate() {
-        let mut item = item?;
-        for step in path.iter().flat_map(|path| path.split('.')) {
-            item = item.get_item(&step.parse::<i64>().map_or(step.into(), Value::from))?;
-        }
+        let item = match &path {
+            Some(path) => guard::filled_attribute(path, lists::attribute(&item?, path))?,
+            None => item?,
+        };
         let text = print::to_text(state, &item)?;
         limits::reserve(state, limits::BYTES_PER_STEP + separator.len() + text.len())?;
         joined.extend([if index > 0 { separator } else { "" }, &text]);

@@ -6,17 +6,16 @@ use minijinja::machinery::make_string_output;
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, Output, State, Value};
 use serde_json::Value as Json;
-use serde_json_path::JsonPath;
 
 use crate::environment::invalid;
-use crate::row::{self, Keyword, Strings};
-use crate::{limits, print};
+use crate::{guard, limits, print, row, spelt};
 
-/// As in Jinja2: keys are sorted, and the text is ASCII and safe inside HTML.
+/// As in Jinja2: keys are sorted, and the text is ASCII and safe inside HTML. Text that spells a
+/// list or an object is laid out as one.
 pub(crate) fn tojson(state: &State, value: &Value, options: Kwargs) -> Result<String, Error> {
     let indent = options.get::<Option<u8>>("indent")?;
     options.assert_all_used()?;
-    let mut json = to_json(state, value, 0)?;
+    let mut json = to_json(state, spelt::items(value), &spelt::text, 0)?;
     json.sort_all_objects();
     let mut text = String::new();
     write_json(&mut make_string_output(&mut text), state, &json, indent, 0)?;
@@ -30,61 +29,45 @@ pub(crate) fn tojson(state: &State, value: &Value, options: Kwargs) -> Result<St
     Ok(escaped)
 }
 
-pub(crate) fn jsonpath(state: &State, value: &Value, path: &str) -> Result<Value, Error> {
-    let path = parse_path(path).map_err(invalid)?;
-    let json = to_json(state, value, 0)?;
-    if !json.is_object() && !json.is_array() {
-        return Err(invalid(format!(
-            "`jsonpath` needs an object or a list, and got {}",
-            value.kind()
-        )));
-    }
-    let found = path
-        .query(&json)
-        .into_iter()
-        .map(|found| limits::storable(state, row::convert(found, Strings::Keep)));
-    found.collect()
-}
-
-pub(crate) fn parse_path(path: &str) -> Result<JsonPath, String> {
-    // The parser recurses on brackets, and backtracks within them.
-    const MOST_BRACKETS: usize = 32;
-    if path.matches(['(', '[']).count() > MOST_BRACKETS {
-        return Err(format!("a JSONPath has at most {MOST_BRACKETS} brackets"));
-    }
-    JsonPath::parse(path).map_err(|error| format!("`{path}` is not a JSONPath: {error}"))
-}
-
 /// The formatter for a string inside a JSON document.
 pub(crate) fn write_leaf(out: &mut Output, state: &mut State, value: &Value) -> Result<(), Error> {
-    match value.kind() {
+    match spelt::text(value).kind() {
         ValueKind::String | ValueKind::Number | ValueKind::Undefined => {
             print::write_text(out, state, value)
         }
-        _ => write_json(out, state, &to_json(state, value, 0)?, None, 0),
+        _ => write_json(
+            out,
+            state,
+            &to_json(state, value, &spelt::text, 0)?,
+            None,
+            0,
+        ),
     }
 }
 
-fn to_json(state: &State, value: &Value, depth: usize) -> Result<Json, Error> {
+/// `pick` says how each spelt text is taken.
+pub(crate) fn to_json(
+    state: &State,
+    value: &Value,
+    pick: &impl Fn(&Value) -> &Value,
+    depth: usize,
+) -> Result<Json, Error> {
     let depth = limits::descend(state, depth)?;
-    if let Some(keyword) = Keyword::of(value) {
-        return to_json(state, &keyword.meaning(), depth);
-    }
+    let value = pick(value);
     match value.kind() {
-        // Fails with the name of what is undefined.
-        ValueKind::Undefined => value.get_attr("").map(|_| Json::Null),
+        ValueKind::Undefined => Err(guard::missing(value)),
         ValueKind::Seq | ValueKind::Iterable => (value.try_iter()?.checked())
-            .map(|item| to_json(state, &item?, depth))
+            .map(|item| to_json(state, &item?, pick, depth))
             .collect(),
         ValueKind::Map => (value.try_iter()?)
             .map(|key| {
                 let name = print::to_text(state, &key)?.into_owned();
                 limits::reserve(state, name.len())?;
-                Ok((name, to_json(state, &value.get_item(&key)?, depth)?))
+                Ok((name, to_json(state, &value.get_item(&key)?, pick, depth)?))
             })
             .collect(),
         _ => {
-            limits::reserve(state, value.as_str().map_or(0, str::len))?;
+            limits::reserve_text(state, value)?;
             serde_json::to_value(value).map_err(|error| invalid(error.to_string()))
         }
     }
@@ -105,7 +88,7 @@ fn write_json(
             ("{", "}", entries.collect())
         }
         Json::Number(_) => {
-            return print::write_text(out, state, &row::convert(json, Strings::Keep));
+            return print::write_text(out, state, &row::convert(json));
         }
         _ => return Ok(write!(out, "{json}")?),
     };

@@ -1,16 +1,22 @@
 //! Jinja templates over a row's columns, which print values as Python does.
 
 mod cast;
+mod compare;
 mod condition;
 mod environment;
 mod filters;
+mod guard;
 mod json;
+mod jsonpath;
 mod limits;
+mod lists;
 mod methods;
 mod operators;
 mod print;
 mod program;
+mod rewrite;
 mod row;
+mod spelt;
 mod survey;
 mod template;
 

@@ -6,7 +6,7 @@ use minijinja::{Error, State, Value};
 use warpline_core::Problem;
 
 use crate::environment::invalid;
-use crate::print;
+use crate::{print, spelt};
 
 /// A step is one instruction or 64 bytes of text, so this also bounds memory, at 64 MB.
 pub(crate) const MOST_STEPS: u64 = 1_000_000;
@@ -63,6 +63,19 @@ pub(crate) fn reserve(state: &State, bytes: usize) -> Result<(), Error> {
     state.consume_fuel((bytes / BYTES_PER_STEP) as u64)
 }
 
+/// Pays for copying or comparing a value, if it is text.
+pub(crate) fn reserve_text(state: &State, value: &Value) -> Result<(), Error> {
+    reserve(state, spelt::text(value).as_str().map_or(0, str::len))
+}
+
+/// Fails if text of this size is past what is left. minijinja pays for it once a filter returns it.
+pub(crate) fn check_affordable(state: &State, bytes: usize) -> Result<(), Error> {
+    match state.fuel_levels() {
+        Some((_, left)) if (bytes / BYTES_PER_STEP) as u64 > left => reserve(state, bytes),
+        _ => Ok(()),
+    }
+}
+
 /// Pays for the most that a format string can give: each field, which starts with `mark`, as long as
 /// the longest value and as wide as the widths that it asks for.
 pub(crate) fn reserve_format(
@@ -94,37 +107,29 @@ pub(crate) fn storable(state: &State, value: Value) -> Result<Value, Error> {
     }
 }
 
-/// Pays for all that a container holds, as if none of it were shared.
-pub(crate) fn reserve_items(state: &State, value: &Value) -> Result<(), Error> {
-    match value.as_object() {
-        Some(_) => visit(state, value, 0, &|text| reserve(state, text.len())),
-        None => Ok(()),
-    }
-}
-
-/// A comparison ends with either side, so the shorter one is paid for. minijinja pays for plain text.
-pub(crate) fn reserve_comparison(state: &State, a: &Value, b: &Value) -> Result<(), Error> {
-    match (a.as_object(), b.as_object()) {
-        (Some(_), Some(_)) => reserve_items(state, if a.len() < b.len() { a } else { b }),
-        _ => Ok(()),
-    }
+/// Pays for all that a value holds, `times` over, as if none of it were shared.
+pub(crate) fn reserve_whole(state: &State, value: &Value, times: u64) -> Result<(), Error> {
+    let spent = || state.fuel_levels().map_or(0, |(spent, _)| spent);
+    let before = spent();
+    visit(state, value, 0, &|leaf| reserve_text(state, leaf))?;
+    state.consume_fuel((spent() - before).saturating_mul(times.saturating_sub(1)))
 }
 
 fn visit(
     state: &State,
     value: &Value,
     depth: usize,
-    on_text: &impl Fn(&str) -> Result<(), Error>,
+    on_leaf: &impl Fn(&Value) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let depth = descend(state, depth)?;
     match value.kind() {
         ValueKind::Seq | ValueKind::Iterable => value
             .try_iter()?
-            .try_for_each(|item| visit(state, &item, depth, on_text)),
+            .try_for_each(|item| visit(state, &item, depth, on_leaf)),
         ValueKind::Map => value.try_iter()?.try_for_each(|key| {
-            visit(state, &key, depth, on_text)?;
-            visit(state, &value.get_item(&key)?, depth, on_text)
+            visit(state, &key, depth, on_leaf)?;
+            visit(state, &value.get_item(&key)?, depth, on_leaf)
         }),
-        _ => value.as_str().map_or(Ok(()), on_text),
+        _ => on_leaf(value),
     }
 }

@@ -5,8 +5,7 @@ use minijinja::{Error, State, Value};
 use minijinja_contrib::pycompat;
 
 use crate::environment::invalid;
-use crate::row::Keyword;
-use crate::{filters, limits};
+use crate::{compare, filters, guard, limits, operators, spelt};
 
 /// The last four belong to `loop` and `cycler`.
 pub(crate) const METHODS: &str = "capitalize casefold center count endswith find format get index \
@@ -20,20 +19,50 @@ pub(crate) fn call(
     method: &str,
     arguments: &[Value],
 ) -> Result<Value, Error> {
-    let value = &Keyword::as_text(value);
+    let value = match (spelt::meaning(value).kind(), method) {
+        (ValueKind::Map, "get" | "items" | "keys" | "values")
+        | (ValueKind::Seq, "count" | "index") => spelt::meaning(value),
+        _ => spelt::text(value),
+    };
     match (value.kind(), value.as_str(), method) {
-        (_, Some(text), _) => text_method(state, value, text, method, arguments),
-        (ValueKind::Undefined, ..) => value.get_attr(method),
-        (ValueKind::Iterable, ..) => {
-            let list = limits::storable(state, value.clone())?;
-            call(state, &list, method, arguments)
+        (_, Some(text), "join") => {
+            let (items,): (&Value,) = from_args(arguments)?;
+            filters::join_with(state, items, text, None).map(Value::from)
         }
-        (ValueKind::Seq, _, "index") => {
+        (_, Some(text), "format") => {
+            limits::reserve_format(state, text, '{', arguments)?;
+            let arguments = filters::format_arguments(state, arguments)?;
+            spelt::with_plain_arguments(&arguments, |plain| {
+                pycompat::unknown_method_callback(state, value, method, plain)
+            })
+        }
+        (_, Some(text), _) => spelt::with_plain_arguments(arguments, |plain| {
+            text_method(state, value, text, method, plain)
+        }),
+        (ValueKind::Undefined, ..) => Err(guard::missing(value)),
+        (ValueKind::Seq | ValueKind::Iterable, _, "count" | "index") => {
             let (wanted,): (&Value,) = from_args(arguments)?;
-            state.consume_fuel(value.len().unwrap_or(0) as u64)?;
-            let index = value.try_iter()?.position(|item| item == *wanted);
-            (index.map(Value::from))
-                .ok_or_else(|| invalid(format!("{wanted:?} is not in the list")))
+            let mut count = 0;
+            for (index, item) in value.try_iter()?.enumerate() {
+                if compare::equal(state, &item, wanted)? {
+                    if method == "index" {
+                        return Ok(index.into());
+                    }
+                    count += 1;
+                }
+            }
+            match method {
+                "count" => Ok(count.into()),
+                _ => Err(invalid(format!("`{wanted}` is not in the list"))),
+            }
+        }
+        (ValueKind::Map, _, "get") => {
+            let (key, fallback): (&Value, Option<&Value>) = from_args(arguments)?;
+            let found = operators::item(state, key, value)?;
+            Ok(match guard::is_absent(&found) {
+                true => fallback.cloned().unwrap_or_else(|| ().into()),
+                false => found,
+            })
         }
         _ => pycompat::unknown_method_callback(state, value, method, arguments),
     }
@@ -72,10 +101,6 @@ fn text_method(
                 .ok_or_else(|| invalid(format!("`{wanted}` is not in the text")))?;
             before.chars().count().into()
         }
-        "join" => {
-            let (items,): (&Value,) = from_args(arguments)?;
-            filters::join_with(state, items, text, None)?.into()
-        }
         "replace" => {
             let (old, new, count): (&str, &str, Option<i64>) = from_args(arguments)?;
             let most = count.and_then(|count| count.try_into().ok());
@@ -83,8 +108,18 @@ fn text_method(
             limits::reserve(state, matches.saturating_mul(new.len()))?;
             text.replacen(old, new, matches).into()
         }
-        "format" => {
-            limits::reserve_format(state, text, '{', arguments)?;
+        "startswith" | "endswith" => {
+            let (wanted,): (&Value,) = from_args(arguments)?;
+            let wanted = spelt::replace_all(state, wanted, &spelt::text)?;
+            pycompat::unknown_method_callback(state, value, method, &[wanted])?
+        }
+        "strip" | "lstrip" | "rstrip" => {
+            // Each stripped character is looked for among all that are given.
+            let given = arguments.first().and_then(Value::len).unwrap_or(0);
+            limits::reserve(
+                state,
+                (given / limits::BYTES_PER_STEP).saturating_mul(text.len()),
+            )?;
             pycompat::unknown_method_callback(state, value, method, arguments)?
         }
         "split" | "rsplit" => split(state, text, method == "rsplit", arguments)?,

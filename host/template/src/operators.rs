@@ -1,125 +1,146 @@
-//! The operators whose meaning in minijinja is not Python's. It has no hook for them, so their
-//! instructions are swapped for calls to filters that no template can name.
+//! The operators whose meaning in minijinja is not Python's, or that must know spelt text. It has
+//! no hook for them, so they are rewritten as filters that no template can name.
 
-use std::cmp::Ordering;
+use std::slice::from_ref;
 
-use minijinja::machinery::{Instruction, Instructions};
-use minijinja::value::{Tuple, ValueKind};
+use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, State, Value};
 
 use crate::environment::invalid;
-use crate::row::Keyword;
-use crate::{limits, print};
+use crate::spelt::{self, Spelt};
+use crate::{guard, limits, print};
 
-const NOT_CACHED: u8 = u8::MAX;
+pub(crate) const ITEM: &str = "[]";
+pub(crate) const SLICE: &str = "[:]";
+/// An operand of minijinja's own arithmetic.
+pub(crate) const NUMBER: &str = "<number>";
+/// A key in an object that the template writes.
+pub(crate) const KEY: &str = "<key>";
+/// An object whose entries become keyword arguments.
+pub(crate) const ENTRIES: &str = "<entries>";
+/// A value on its way into a variable.
+pub(crate) const STORED: &str = "<stored>";
+/// A value that is about to be compared as a whole.
+pub(crate) const WEIGHED: &str = "<weighed>";
+/// A value that may be null, but not missing.
+pub(crate) const PRESENT: &str = "<present>";
 
 pub(crate) fn register(environment: &mut Environment<'_>) {
     environment.add_filter("~", concatenate);
+    environment.add_filter("+", add);
+    environment.add_filter("*", multiply);
     environment.add_filter("%", remainder);
-    environment.add_filter("=", limits::storable);
-    // Not a filter, which would pay again for text that passes through it.
-    environment.add_test("*", |state: &State, value: &Value| {
-        limits::reserve_items(state, value).map(|()| true)
+    environment.add_filter(ITEM, item);
+    environment.add_filter(SLICE, slice);
+    environment.add_filter(NUMBER, |value: &Value| spelt::as_number(value));
+    environment.add_filter(STORED, limits::storable);
+    environment.add_filter(ENTRIES, |value: &Value| spelt::items(value).clone());
+    environment.add_filter(KEY, |state: &State, key: &Value| {
+        spelt::replace_all(state, key, &spelt::text)
     });
-    environment.add_filter("[:]", slice);
-    environment.add_filter("<in>", is_in);
-    environment.add_filter("==", equal);
-    environment.add_filter("!=", |state: &State, a: &Value, b: &Value| {
-        equal(state, a, b).map(|equal| !equal)
+    environment.add_filter(WEIGHED, |state: &State, value: Value| {
+        limits::reserve_whole(state, &value, 1).map(|()| value)
     });
-    for (symbol, accepts) in [
-        ("<", Ordering::is_lt as fn(_) -> _),
-        ("<=", Ordering::is_le),
-        (">", Ordering::is_gt),
-        (">=", Ordering::is_ge),
-    ] {
-        environment.add_filter(symbol, move |state: &State, a: &Value, b: &Value| {
-            order(state, a, b).map(accepts)
-        });
-    }
-}
-
-pub(crate) fn install(instructions: &mut Instructions<'_>) {
-    let mut checks = Vec::new();
-    let mut end = 0;
-    while let Some(instruction) = instructions.get_mut(end) {
-        let call = |symbol, operands| Instruction::ApplyFilter(symbol, Some(operands), NOT_CACHED);
-        match instruction {
-            Instruction::StringConcat => *instruction = call("~", 2),
-            Instruction::Rem => *instruction = call("%", 2),
-            Instruction::Eq => *instruction = call("==", 2),
-            Instruction::Ne => *instruction = call("!=", 2),
-            Instruction::Lt => *instruction = call("<", 2),
-            Instruction::Lte => *instruction = call("<=", 2),
-            Instruction::Gt => *instruction = call(">", 2),
-            Instruction::Gte => *instruction = call(">=", 2),
-            Instruction::In => *instruction = call("<in>", 2),
-            Instruction::Slice => *instruction = call("[:]", 4),
-            Instruction::StoreLocal(_) => checks.push((end, Check::Assigned)),
-            // The value is on top just before the namespace is looked up.
-            Instruction::SetAttr(_) => checks.push((end - 1, Check::Assigned)),
-            Instruction::Mul | Instruction::ApplyFilter("batch" | "map" | "slice", ..) => {
-                checks.push((end, Check::Repeated));
-            }
-            _ => {}
-        }
-        end += 1;
-    }
-    check_values_at(&checks, instructions);
-}
-
-#[derive(Clone, Copy)]
-enum Check {
-    /// The value on top before the instruction goes into a variable.
-    Assigned,
-    /// The instruction's result may hold one value many times over, at the price of one.
-    Repeated,
-}
-
-/// Inserting an instruction would move every jump's target, so each check is a detour past the end.
-fn check_values_at(checks: &[(u32, Check)], instructions: &mut Instructions<'_>) {
-    let exit = instructions.add(Instruction::Jump(u32::MAX));
-    let mut detour = exit + 1;
-    for &(place, check) in checks {
-        let line = instructions.get_line(place).unwrap_or(1);
-        if let Some(instruction) = instructions.get_mut(place) {
-            let displaced = std::mem::replace(instruction, Instruction::Jump(detour));
-            let steps = match check {
-                Check::Assigned => vec![
-                    Instruction::ApplyFilter("=", Some(1), NOT_CACHED),
-                    displaced,
-                ],
-                Check::Repeated => vec![
-                    displaced,
-                    Instruction::DupTop,
-                    Instruction::PerformTest("*", Some(1), NOT_CACHED),
-                    Instruction::DiscardTop,
-                ],
-            };
-            for step in steps {
-                instructions.add_with_line(step, line as u16);
-            }
-            detour = instructions.add(Instruction::Jump(place + 1)) + 1;
-        }
-    }
-    if let Some(exit) = instructions.get_mut(exit) {
-        *exit = Instruction::Jump(detour);
-    }
+    environment.add_filter(PRESENT, |state: &State, value: Value| {
+        guard::require(state, &value).map(|()| value)
+    });
 }
 
 fn concatenate(state: &State, a: &Value, b: &Value) -> Result<String, Error> {
     Ok([print::to_text(state, a)?, print::to_text(state, b)?].concat())
 }
 
+/// Two texts are joined, unless both are cells' texts that spell numbers, or lists.
+pub(crate) fn add(state: &State, a: &Value, b: &Value) -> Result<Value, Error> {
+    guard::require_all([a, b])?;
+    let are_texts = [a, b].map(|value| spelt::text(value).kind()) == [ValueKind::String; 2];
+    if !are_texts || Spelt::of(a).is_some() && Spelt::of(b).is_some() {
+        if let Some((a, b)) = spelt::number(a).zip(spelt::number(b)) {
+            return calculate(a, b, i128::checked_add, |a, b| a + b);
+        }
+        let (a, b) = (spelt::items(a), spelt::items(b));
+        if is_sequence(a) && is_sequence(b) && a.is_tuple() == b.is_tuple() {
+            let items = a.try_iter()?.chain(b.try_iter()?);
+            return Ok(spelt::sequence_like(a, items.collect()));
+        }
+    }
+    match are_texts {
+        true => concatenate(state, a, b).map(Value::from),
+        false => Err(unsupported("+", a, b)),
+    }
+}
+
+/// A template's own digits are repeated, as in `'0' * 3`. Other text that spells a number is one.
+fn multiply(state: &State, a: &Value, b: &Value) -> Result<Value, Error> {
+    guard::require_all([a, b])?;
+    let count_in = |value: &Value| match spelt::meaning(value) {
+        count if count.is_integer() || count.kind() == ValueKind::Bool => {
+            let count = i128::try_from(count.clone()).ok()?;
+            Some(usize::try_from(count.max(0)).unwrap_or(usize::MAX))
+        }
+        _ => None,
+    };
+    for (repeated, count) in [(a, b), (b, a)] {
+        let is_number = || match repeated.as_str() {
+            Some(text) => text.contains('.') && spelt::parse_number(text).is_some(),
+            None => spelt::number(repeated).is_some(),
+        };
+        let Some(count) = count_in(count).filter(|_| !is_number()) else {
+            continue;
+        };
+        let repeated = spelt::items(repeated);
+        if let Some(text) = repeated.as_str() {
+            limits::check_affordable(state, text.len().saturating_mul(count))?;
+            return Ok(text.repeat(count).into());
+        }
+        if is_sequence(repeated) {
+            limits::reserve_whole(state, repeated, count as u64)?;
+            let items = Vec::from_iter(repeated.try_iter()?);
+            let all = items.iter().cycle().take(items.len() * count);
+            return Ok(spelt::sequence_like(repeated, all.cloned().collect()));
+        }
+    }
+    let (x, y) = (spelt::number(a).zip(spelt::number(b))).ok_or_else(|| unsupported("*", a, b))?;
+    calculate(x, y, i128::checked_mul, |x, y| x * y)
+}
+
+fn calculate(
+    a: Value,
+    b: Value,
+    on_integers: fn(i128, i128) -> Option<i128>,
+    on_floats: fn(f64, f64) -> f64,
+) -> Result<Value, Error> {
+    let is_float = |number: &Value| number.is_number() && !number.is_integer();
+    if is_float(&a) || is_float(&b) {
+        let float = |number: Value| match number.kind() {
+            ValueKind::Bool => Ok(f64::from(number.is_true())),
+            _ => f64::try_from(number),
+        };
+        return Ok(on_floats(float(a)?, float(b)?).into());
+    }
+    let result = on_integers(a.try_into()?, b.try_into()?);
+    (result.map(spelt::integer)).ok_or_else(|| invalid("the result does not fit 128 bits"))
+}
+
+pub(crate) fn is_sequence(value: &Value) -> bool {
+    matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable)
+}
+
+fn unsupported(operator: &str, a: &Value, b: &Value) -> Error {
+    let [a, b] = [a, b].map(|operand| spelt::items(operand).kind());
+    invalid(format!("cannot calculate {a} {operator} {b}"))
+}
+
 fn remainder(state: &mut State, a: &Value, b: &Value) -> Result<Value, Error> {
-    if a.kind() == ValueKind::String {
+    if a.as_str().is_some_and(|text| text.contains('%')) {
         let arguments: Vec<Value> = match b.is_tuple() {
             true => b.try_iter()?.collect(),
             false => vec![b.clone()],
         };
-        return state.apply_filter("format", &[std::slice::from_ref(a), &arguments].concat());
+        return state.apply_filter("format", &[from_ref(a), &arguments].concat());
     }
-    require_defined([a, b])?;
+    guard::require_all([a, b])?;
+    let (a, b) = (spelt::number(a).zip(spelt::number(b))).ok_or_else(|| unsupported("%", a, b))?;
     let refused = || invalid(format!("cannot calculate {a:?} % {b:?}"));
     if a.is_integer() && b.is_integer() {
         let (a, b): (i128, i128) = (a.clone().try_into()?, b.clone().try_into()?);
@@ -143,34 +164,18 @@ fn remainder(state: &mut State, a: &Value, b: &Value) -> Result<Value, Error> {
     }
 }
 
-fn equal(state: &State, a: &Value, b: &Value) -> Result<bool, Error> {
-    for operand in [a, b].into_iter().filter(|operand| operand.is_undefined()) {
-        print::to_text(state, operand)?;
+/// `owner[key]`, by the key's text or else by what that spells. The key comes first because a filter
+/// pays for the text that it works on, and an index reads only one character.
+pub(crate) fn item(state: &State, key: &Value, owner: &Value) -> Result<Value, Error> {
+    guard::require(state, key)?;
+    if owner.kind() == ValueKind::Iterable {
+        state.consume_fuel(owner.len().unwrap_or(0) as u64)?;
     }
-    limits::reserve_comparison(state, a, b)?;
-    let spells = |word: &Value, other: &Value| {
-        Keyword::of(word)
-            .is_some_and(|word| other.as_str() == Some(word.text()) || *other == word.meaning())
-    };
-    Ok(a == b || spells(a, b) || spells(b, a))
-}
-
-fn is_in(state: &State, item: &Value, container: &Value) -> Result<bool, Error> {
-    if item.is_undefined() {
-        print::to_text(state, item)?;
+    let found = owner.get_item(&spelt::replace_all(state, key, &spelt::text)?)?;
+    match spelt::number(key) {
+        Some(number) if found.is_undefined() => owner.get_item(&number),
+        _ => Ok(found),
     }
-    if container.is_none() {
-        return Err(invalid("cannot look for an item in none"));
-    }
-    let container = Keyword::as_text(container);
-    Ok(minijinja::tests::is_in(state, item, &container)?
-        || match Keyword::of(item) {
-            Some(word) => {
-                minijinja::tests::is_in(state, &word.text().into(), &container)?
-                    || minijinja::tests::is_in(state, &word.meaning(), &container)?
-            }
-            None => false,
-        })
 }
 
 /// minijinja slices a null into an empty list, which would put `[]` in a prompt.
@@ -181,8 +186,11 @@ fn slice(
     stop: Option<i64>,
     step: Option<i64>,
 ) -> Result<Value, Error> {
-    require_defined([value])?;
-    let value = Keyword::as_text(value);
+    guard::require_all([value])?;
+    let value = match spelt::meaning(value) {
+        list if list.kind() == ValueKind::Seq => list,
+        _ => spelt::text(value),
+    };
     let step = step.unwrap_or(1);
     let refused = || invalid(format!("cannot slice {} in steps of {step}", value.kind()));
     let length = value.len().filter(|_| step != 0).ok_or_else(refused)? as i64;
@@ -213,32 +221,8 @@ fn slice(
         (_, ValueKind::Seq | ValueKind::Iterable) => {
             state.consume_fuel((skipped + taken) as u64)?;
             let items = Vec::from_iter(pick(value.try_iter()?.skip(skipped).take(taken), step));
-            Ok(if value.is_tuple() {
-                Tuple::from(items).into()
-            } else {
-                items.into()
-            })
+            Ok(spelt::sequence_like(value, items))
         }
         _ => Err(refused()),
     }
-}
-
-/// minijinja orders any two values, which would let a null or a text pass for a small or large number.
-fn order(state: &State, a: &Value, b: &Value) -> Result<Ordering, Error> {
-    use ValueKind::{Bool, Iterable, Number, Seq, String};
-    require_defined([a, b])?;
-    match (a.kind(), b.kind()) {
-        (Number | Bool, Number | Bool) | (String, String) | (Seq | Iterable, Seq | Iterable) => {
-            limits::reserve_comparison(state, a, b).map(|()| a.cmp(b))
-        }
-        (a, b) => Err(invalid(format!("cannot compare {a} with {b}"))),
-    }
-}
-
-/// Reading an attribute of an undefined value fails with that value's name.
-fn require_defined<const N: usize>(operands: [&Value; N]) -> Result<(), Error> {
-    (operands
-        .into_iter()
-        .filter(|operand| operand.is_undefined()))
-    .try_for_each(|operand| operand.get_attr("").map(drop))
 }

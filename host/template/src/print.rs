@@ -6,7 +6,7 @@ use std::fmt::{self, Write};
 use minijinja::value::ValueKind;
 use minijinja::{Error, State, Value};
 
-use crate::limits;
+use crate::{guard, limits, spelt};
 
 pub(crate) struct Float(pub(crate) f64);
 
@@ -28,12 +28,8 @@ impl fmt::Display for Float {
 }
 
 pub(crate) fn to_text<'a>(state: &State, value: &'a Value) -> Result<Cow<'a, str>, Error> {
-    if let Some(text) = value.as_str() {
+    if let Some(text) = spelt::text(value).as_str() {
         return Ok(text.into());
-    }
-    if value.is_undefined() {
-        // Whether that is an error depends on the environment, and only minijinja can name the value.
-        minijinja::filters::string(state, value)?;
     }
     let mut text = String::new();
     write_text(&mut text, state, value)?;
@@ -41,9 +37,9 @@ pub(crate) fn to_text<'a>(state: &State, value: &'a Value) -> Result<Cow<'a, str
 }
 
 pub(crate) fn write_text(out: &mut impl Write, state: &State, value: &Value) -> Result<(), Error> {
-    match value.as_str() {
+    match spelt::text(value).as_str() {
         Some(text) => Ok(out.write_str(text)?),
-        None if value.is_undefined() => Ok(()),
+        None if value.is_undefined() => guard::require(state, value),
         None => write_repr(out, state, value, 0),
     }
 }
@@ -55,7 +51,9 @@ fn write_repr(
     depth: usize,
 ) -> Result<(), Error> {
     let depth = limits::descend(state, depth)?;
+    let value = spelt::text(value);
     let (open, close) = match value.kind() {
+        ValueKind::Undefined => return Err(guard::missing(value)),
         ValueKind::Map => ("{", "}"),
         ValueKind::Seq if value.is_tuple() && value.len() == Some(1) => ("(", ",)"),
         ValueKind::Seq if value.is_tuple() => ("(", ")"),
@@ -64,7 +62,7 @@ fn write_repr(
             return Ok(write!(out, "{}", Float(value.clone().try_into()?))?);
         }
         _ => {
-            limits::reserve(state, value.as_str().map_or(0, str::len))?;
+            limits::reserve_text(state, value)?;
             return Ok(write!(out, "{value:?}")?);
         }
     };

@@ -7,13 +7,13 @@ use minijinja::machinery::{self, CodeGenerator, Instructions};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
 use rand::RngExt;
 use serde_json::Value as Json;
-use warpline_core::{Cell, Failure, Problem, Reason, excerpt};
+use warpline_core::{Cell, Description, Failure, FieldPath, Input, Problem, Reason, Step, excerpt};
 use xxhash_rust::xxh3;
 
 use crate::limits::{self, MOST_OUTPUT_BYTES, MOST_STEPS};
-use crate::operators;
-use crate::row::{self, Row, Strings};
-use crate::survey::{self, Reads};
+use crate::rewrite::Rewriter;
+use crate::row::{self, Row};
+use crate::survey::{Reads, Survey};
 
 const NAME: &str = "template";
 
@@ -35,6 +35,7 @@ pub(crate) struct Program {
     compiled: Compiled,
     variables: Arc<[String]>,
     reads: Vec<Reads>,
+    fields: Vec<FieldPath>,
     /// Keeps `random` in one template apart from the cell's other draws.
     salt: u128,
 }
@@ -43,27 +44,28 @@ impl Program {
     pub(crate) fn compile(source: &str) -> Result<Self, Problem> {
         let source = source.replace("\r\n", "\n");
         limits::check_source(&source)?;
-        let mut columns = Vec::new();
+        let mut survey = Survey::default();
         let compiled = Compiled::try_new(source, |source| {
             let tree = machinery::parse(source, NAME, Default::default())
                 .map_err(|error| syntax_problem(&error, source))?;
-            columns = survey::columns_read(&tree)?;
+            let tree = Rewriter(&mut survey).statement(&tree)?;
             let mut generator = CodeGenerator::new(NAME, source);
             generator.compile_stmt(&tree);
             let size_hint = generator.buffer_size_hint();
-            let (mut instructions, _) = generator.finish();
-            operators::install(&mut instructions);
+            let (instructions, _) = generator.finish();
             Ok(Code {
                 instructions,
                 size_hint,
             })
         })?;
-        let (variables, reads): (Vec<_>, _) = columns.into_iter().unzip();
+        let fields = survey.fields();
+        let (variables, reads): (Vec<_>, _) = survey.columns.into_iter().unzip();
         Ok(Self {
             salt: xxh3::xxh3_128(compiled.borrow_owner().as_bytes()),
             compiled,
             variables: variables.into(),
             reads,
+            fields,
         })
     }
 
@@ -71,14 +73,28 @@ impl Program {
         &self.variables
     }
 
+    pub(crate) fn declare(&self, description: &mut Description, named_at: &[Step]) {
+        let inputs = self.variables.iter().map(|column| Input {
+            column: column.clone(),
+            named_at: named_at.into(),
+        });
+        description.inputs.extend(inputs);
+        let fields = self.fields.iter().map(|field| FieldPath {
+            named_at: named_at.into(),
+            ..field.clone()
+        });
+        description.fields.extend(fields);
+    }
+
     pub(crate) fn run(
         &self,
         environment: &Environment<'_>,
         cell: Cell<'_>,
-        strings: Strings,
     ) -> Result<String, Failure> {
-        let values = self.inputs(cell).map(|(_, value, reads)| {
-            value.map_or(Value::UNDEFINED, |value| row::read(value, reads, strings))
+        let values = (self.variables.iter().zip(&self.reads)).map(|(name, reads)| {
+            (cell.get_typed(name)).map_or(Value::UNDEFINED, |(value, data_type)| {
+                row::read(value, data_type, reads)
+            })
         });
         let row = Row {
             names: self.variables.clone(),
@@ -95,7 +111,7 @@ impl Program {
             &mut machinery::make_string_output(&mut text),
             AutoEscape::None,
         )
-        .map_err(|error| render_failure(&error))?;
+        .map_err(|error| render_failure(&error, || self.blank_inputs(cell)))?;
         if text.len() > MOST_OUTPUT_BYTES {
             let limit = MOST_OUTPUT_BYTES >> 20;
             return Err(Failure::new(
@@ -118,7 +134,8 @@ impl Program {
             Some(_) => None,
         };
         let mut blanks = Vec::new();
-        for (name, value, reads) in self.inputs(cell) {
+        for (name, reads) in self.variables.iter().zip(&self.reads) {
+            let value = cell.get(name);
             match (value, reads) {
                 (Some(Json::Object(object)), Reads::Fields(fields)) => {
                     blanks.extend((fields.iter()).filter_map(|field| {
@@ -129,14 +146,6 @@ impl Program {
             }
         }
         blanks
-    }
-
-    fn inputs<'a>(
-        &'a self,
-        cell: Cell<'a>,
-    ) -> impl Iterator<Item = (&'a str, Option<&'a Json>, &'a Reads)> {
-        (self.variables.iter().zip(&self.reads))
-            .map(move |(name, reads)| (name.as_str(), cell.get(name), reads))
     }
 }
 
@@ -156,12 +165,19 @@ fn syntax_problem(error: &Error, source: &str) -> Problem {
     .fix("correct the tag, or put literal braces between `{% raw %}` and `{% endraw %}`")
 }
 
-fn render_failure(error: &Error) -> Failure {
+fn render_failure(error: &Error, blank_inputs: impl Fn() -> Vec<String>) -> Failure {
     let mut causes = std::iter::successors(Some(error), |&error| error.source()?.downcast_ref());
     let message = if causes.any(|cause| cause.kind() == ErrorKind::OutOfFuel) {
         format!("the template passed its limit of {MOST_STEPS} steps")
     } else {
-        let cause = (error.detail()).map_or_else(|| error.kind().to_string(), str::to_owned);
+        let cause = match (error.detail(), error.kind()) {
+            (Some(detail), _) => detail.to_owned(),
+            (None, ErrorKind::UndefinedError) => match blank_inputs().join(", ") {
+                blanks if blanks.is_empty() => "a value is missing".into(),
+                blanks => format!("a value is missing: {blanks}"),
+            },
+            (None, kind) => kind.to_string(),
+        };
         let line = error.line().unwrap_or(1);
         format!("{}, on line {line} of the template", excerpt(&cause, 300))
     };

@@ -1,14 +1,16 @@
 //! A row's cells as template values.
 
-use std::fmt;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use minijinja::Value;
-use minijinja::value::{Object, ObjectRepr};
+use minijinja::value::Object;
 use serde_json::Value as Json;
+use serde_json::value::RawValue;
 use smallvec::SmallVec;
+use warpline_core::{DataType, truth_of};
 
-use crate::print::Float;
+use crate::spelt::{self, Spelt};
 use crate::survey::Reads;
 
 /// Not an identifier, so no column can hide it.
@@ -34,101 +36,70 @@ impl Object for Row {
     }
 }
 
-/// What becomes of a string that is valid JSON.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Strings {
-    DecodeJson,
-    Keep,
-}
-
 /// Converts only the part of a cell that the template reads.
-pub(crate) fn read(cell: &Json, reads: &Reads, strings: Strings) -> Value {
+pub(crate) fn read(cell: &Json, data_type: Option<&DataType>, reads: &Reads) -> Value {
     match (cell, reads) {
         (Json::Object(object), Reads::Fields(fields)) => Value::from_pairs(
-            (fields.iter())
-                .filter_map(|name| Some((name.as_str(), convert(object.get(name)?, strings)))),
+            (fields.iter()).filter_map(|name| Some((name.as_str(), convert(object.get(name)?)))),
         ),
-        _ => convert(cell, strings),
+        (Json::String(word), _) if data_type == Some(&DataType::YesNo) => {
+            Spelt::value(word, truth_of(word).into())
+        }
+        _ => convert(cell),
     }
 }
 
-pub(crate) fn convert(json: &Json, strings: Strings) -> Value {
+pub(crate) fn convert(json: &Json) -> Value {
     match json {
         Json::Null => ().into(),
         Json::Bool(flag) => (*flag).into(),
-        Json::Number(number) => match number.as_i64() {
-            Some(integer) => integer.into(),
-            None => (number.as_u64()).map_or_else(|| number.as_f64().into(), Value::from),
+        Json::Number(number) => {
+            (number.as_i128()).map_or_else(|| number.as_f64().into(), spelt::integer)
+        }
+        Json::String(text) => match meaning_of(text) {
+            Some(meaning) => Spelt::value(text, meaning),
+            None => text.as_str().into(),
         },
-        Json::String(text) => (strings == Strings::DecodeJson)
-            .then(|| decode(text))
-            .flatten()
-            .unwrap_or_else(|| text.as_str().into()),
-        Json::Array(items) => items.iter().map(|item| convert(item, strings)).collect(),
-        Json::Object(object) => Value::from_pairs(
-            (object.iter()).map(|(name, value)| (name.as_str(), convert(value, strings))),
-        ),
-    }
-}
-
-/// A scalar is decoded only if it prints back the same, so that `007` and `1234e567` stay as written.
-fn decode(text: &str) -> Option<Value> {
-    match text.trim_start().as_bytes().first()? {
-        b'[' | b'{' => Some(convert(&serde_json::from_str(text).ok()?, Strings::Keep)),
-        b'0'..=b'9' | b'-' => match text.parse::<i64>() {
-            Ok(integer) => (integer.to_string() == text).then(|| integer.into()),
-            Err(_) => {
-                let float: f64 = text.parse().ok()?;
-                (float.is_finite() && Float(float).to_string() == text).then(|| float.into())
-            }
-        },
-        _ => Keyword::parse(text).map(Value::from_object),
-    }
-}
-
-/// The text `true`, `false` or `null`: it tests as that value, and prints as it was written.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Keyword(Option<bool>);
-
-impl Keyword {
-    fn parse(text: &str) -> Option<Self> {
-        [Self(Some(true)), Self(Some(false)), Self(None)]
-            .into_iter()
-            .find(|keyword| keyword.text() == text)
-    }
-
-    pub(crate) fn of(value: &Value) -> Option<Self> {
-        value.downcast_object_ref().copied()
-    }
-
-    /// Any other value stays as it is.
-    pub(crate) fn as_text(value: &Value) -> Value {
-        Self::of(value).map_or_else(|| value.clone(), |word| word.text().into())
-    }
-
-    pub(crate) fn text(self) -> &'static str {
-        match self.0 {
-            Some(true) => "true",
-            Some(false) => "false",
-            None => "null",
+        Json::Array(items) => items.iter().map(convert).collect(),
+        Json::Object(object) => {
+            Value::from_pairs((object.iter()).map(|(name, value)| (name.as_str(), convert(value))))
         }
     }
+}
 
-    pub(crate) fn meaning(self) -> Value {
-        self.0.into()
+fn meaning_of(text: &str) -> Option<Value> {
+    /// The fewest digits of an integer that may not fit 64 bits.
+    const WIDE: usize = 19;
+    match text {
+        "true" => Some(true.into()),
+        "false" => Some(false.into()),
+        "null" => Some(().into()),
+        _ if text.trim_start().starts_with(['[', '{']) => {
+            let json = serde_json::from_str(text).ok()?;
+            let mut runs = text.as_bytes().split(|byte| !byte.is_ascii_digit());
+            match runs.any(|digits| digits.len() >= WIDE) {
+                true => with_every_digit(text.trim()),
+                false => Some(convert(&json)),
+            }
+        }
+        _ => spelt::parse_number(text),
     }
 }
 
-impl Object for Keyword {
-    fn repr(self: &Arc<Self>) -> ObjectRepr {
-        ObjectRepr::Plain
-    }
-
-    fn is_true(self: &Arc<Self>) -> bool {
-        self.0 == Some(true)
-    }
-
-    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.text())
+/// Reads valid JSON more slowly than serde_json, which would round a wide integer to a float.
+fn with_every_digit(json: &str) -> Option<Value> {
+    match json.as_bytes().first()? {
+        b'[' => {
+            let items: Vec<&RawValue> = serde_json::from_str(json).ok()?;
+            (items.iter().map(|item| with_every_digit(item.get()))).collect()
+        }
+        b'{' => {
+            let entries: IndexMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+            let entries = (entries.into_iter())
+                .map(|(name, value)| Some((name, with_every_digit(value.get())?)));
+            entries.collect::<Option<Vec<_>>>().map(Value::from_pairs)
+        }
+        b'-' | b'0'..=b'9' => Some(spelt::parse_number(json).unwrap_or_else(|| json.into())),
+        _ => Some(convert(&serde_json::from_str(json).ok()?)),
     }
 }

@@ -1,13 +1,22 @@
-//! One walk over a template: which columns it reads, and whether every other name in it exists.
+//! What a template reads: its columns, their fields, and whether every other name in it exists.
 //!
 //! minijinja's own list of variables misses those that are sliced or given to a filter block.
 
-use minijinja::machinery::ast::{Call, CallArg, Expr, Filter, Macro, Stmt};
-use warpline_core::Problem;
+use std::collections::HashSet;
 
-use crate::environment::{FILTERS, FUNCTIONS, TESTS};
-use crate::json;
-use crate::methods::METHODS;
+use indexmap::IndexSet;
+use minijinja::machinery::ast::{CallArg, Expr, Filter};
+use warpline_core::{FieldPath, FieldStep, Problem};
+
+use crate::environment::{FILTERS, TESTS};
+use crate::jsonpath;
+
+/// The filters that give one of a list's items.
+pub(crate) const PICKING_FILTERS: [&str; 5] = ["first", "last", "max", "min", "random"];
+/// The filters that give a list of a list's items.
+pub(crate) const REORDERING_FILTERS: [&str; 4] = ["list", "reverse", "sort", "unique"];
+/// The filters that test a list's items, and give those that pass.
+pub(crate) const SELECTING_FILTERS: [&str; 4] = ["reject", "rejectattr", "select", "selectattr"];
 
 /// How much of a column a template reads.
 #[derive(Debug)]
@@ -16,191 +25,47 @@ pub(crate) enum Reads {
     Fields(Vec<String>),
 }
 
-type Checked = Result<(), Problem>;
+/// A column, and the way from it to a part of its value.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Path {
+    column: String,
+    steps: Vec<FieldStep>,
+}
 
-pub(crate) fn columns_read(template: &Stmt<'_>) -> Result<Vec<(String, Reads)>, Problem> {
-    let mut survey = Survey::default();
-    survey.statement(template)?;
-    Ok(survey.columns)
+impl Path {
+    pub(crate) fn then(mut self, step: FieldStep) -> Self {
+        self.steps.push(step);
+        self
+    }
 }
 
 #[derive(Default)]
-struct Survey<'a> {
-    columns: Vec<(String, Reads)>,
-    /// The names that are certainly assigned at this point.
-    locals: Vec<&'a str>,
+pub(crate) struct Survey {
+    pub(crate) columns: Vec<(String, Reads)>,
+    /// The names that are certainly assigned at this point, each with the part of a column that it
+    /// stands for, if that is known.
+    pub(crate) locals: Vec<(String, Option<Path>)>,
+    /// The names that `set` has assigned on some branch, so that they may not be the column.
+    reassigned: HashSet<String>,
+    paths: IndexSet<Path>,
+    guarded: HashSet<Path>,
 }
 
-impl<'a> Survey<'a> {
-    fn statement(&mut self, statement: &Stmt<'a>) -> Checked {
-        match statement {
-            Stmt::Template(template) => self.block(&template.children).map(drop),
-            Stmt::EmitRaw(_) | Stmt::Break(_) | Stmt::Continue(_) => Ok(()),
-            Stmt::EmitExpr(emit) => self.expression(&emit.expr),
-            Stmt::Do(action) => self.call(&action.call),
-            Stmt::IfCond(branch) => {
-                self.expression(&branch.expr)?;
-                let mut assigned = self.block(&branch.true_body)?;
-                let otherwise = self.block(&branch.false_body)?;
-                assigned.retain(|name| otherwise.contains(name));
-                self.locals.append(&mut assigned);
-                Ok(())
-            }
-            Stmt::ForLoop(each) => {
-                self.expression(&each.iter)?;
-                self.scoped(|survey| {
-                    survey.locals.push("loop");
-                    survey.assign(&each.target)?;
-                    survey.expressions(&each.filter_expr)?;
-                    survey.block(&each.body).map(drop)
-                })?;
-                self.block(&each.else_body).map(drop)
-            }
-            Stmt::WithBlock(with) => self
-                .scoped(|survey| {
-                    for (target, value) in &with.assignments {
-                        survey.expression(value)?;
-                        survey.assign(target)?;
-                    }
-                    survey.block(&with.body).map(drop)
-                })
-                .map(drop),
-            Stmt::Set(set) => {
-                self.expression(&set.expr)?;
-                self.assign(&set.target)
-            }
-            Stmt::SetBlock(set) => {
-                self.block(&set.body)?;
-                self.expressions(&set.filter)?;
-                self.assign(&set.target)
-            }
-            Stmt::FilterBlock(block) => {
-                self.block(&block.body)?;
-                self.expression(&block.filter)
-            }
-            Stmt::Macro(definition) => {
-                self.locals.push(definition.name);
-                self.macro_body(definition)
-            }
-            Stmt::CallBlock(block) => {
-                self.call(&block.call)?;
-                self.macro_body(&block.macro_decl)
-            }
-            Stmt::AutoEscape(_) => Err(Problem::new("`autoescape` is not supported")
-                .fix("use the `escape` filter on each value")),
-            Stmt::Block(_)
-            | Stmt::Extends(_)
-            | Stmt::Include(_)
-            | Stmt::Import(_)
-            | Stmt::FromImport(_) => Err(Problem::new(
-                "`block`, `extends`, `import` and `include` are not supported: a template stands alone",
-            )
-            .fix("put shared text in an expression column")),
+impl Survey {
+    pub(crate) fn is_local(&self, name: &str) -> bool {
+        self.locals.iter().any(|(local, _)| local == name)
+    }
+
+    /// Notes a `set`. It may be on a branch, so what the name stood for before is in doubt.
+    pub(crate) fn reassign(&mut self, name: &str) {
+        self.reassigned.insert(name.into());
+        for (_, path) in self.locals.iter_mut().filter(|(local, _)| local == name) {
+            *path = None;
         }
     }
 
-    /// Returns the names that `walk` assigned, which then go out of scope.
-    fn scoped(&mut self, walk: impl FnOnce(&mut Self) -> Checked) -> Result<Vec<&'a str>, Problem> {
-        let outer = self.locals.len();
-        walk(self)?;
-        Ok(self.locals.split_off(outer))
-    }
-
-    fn block(&mut self, body: &[Stmt<'a>]) -> Result<Vec<&'a str>, Problem> {
-        self.scoped(|survey| body.iter().try_for_each(|inner| survey.statement(inner)))
-    }
-
-    fn macro_body(&mut self, definition: &Macro<'a>) -> Checked {
-        self.scoped(|survey| {
-            survey.locals.push("caller");
-            (definition.args.iter()).try_for_each(|argument| survey.assign(argument))?;
-            survey.expressions(&definition.defaults)?;
-            survey.block(&definition.body).map(drop)
-        })
-        .map(drop)
-    }
-
-    fn assign(&mut self, target: &Expr<'a>) -> Checked {
-        match target {
-            Expr::Var(variable) => {
-                self.locals.push(variable.id);
-                Ok(())
-            }
-            Expr::List(list) => list.items.iter().try_for_each(|item| self.assign(item)),
-            Expr::Tuple(tuple) => tuple.items.iter().try_for_each(|item| self.assign(item)),
-            namespace_field => self.expression(namespace_field),
-        }
-    }
-
-    fn expressions<'e>(&mut self, all: impl IntoIterator<Item = &'e Expr<'a>>) -> Checked
-    where
-        'a: 'e,
-    {
-        all.into_iter().try_for_each(|one| self.expression(one))
-    }
-
-    fn expression(&mut self, expression: &Expr<'a>) -> Checked {
-        let operands: Vec<&Expr<'a>> = match expression {
-            Expr::Const(_) => vec![],
-            Expr::Var(variable) => {
-                self.read(variable.id, None);
-                vec![]
-            }
-            Expr::GetAttr(access) => match &access.expr {
-                Expr::Var(variable) => {
-                    self.read(variable.id, Some(access.name));
-                    vec![]
-                }
-                owner => vec![owner],
-            },
-            Expr::GetItem(access) => vec![&access.expr, &access.subscript_expr],
-            Expr::Slice(slice) => std::iter::once(&slice.expr)
-                .chain(
-                    [&slice.start, &slice.stop, &slice.step]
-                        .into_iter()
-                        .flatten(),
-                )
-                .collect(),
-            Expr::UnaryOp(operation) => vec![&operation.expr],
-            Expr::BinOp(operation) => vec![&operation.left, &operation.right],
-            Expr::Compare(chain) => std::iter::once(&chain.expr)
-                .chain(chain.ops.iter().map(|link| &link.expr))
-                .collect(),
-            Expr::IfExpr(choice) => [&choice.true_expr, &choice.test_expr]
-                .into_iter()
-                .chain(&choice.false_expr)
-                .collect(),
-            Expr::Filter(filter) => {
-                check_filter(filter)?;
-                filter.expr.iter().chain(values(&filter.args)).collect()
-            }
-            Expr::Test(test) => {
-                known("test", test.name, TESTS)?;
-                (std::iter::once(&test.expr).chain(values(&test.args))).collect()
-            }
-            Expr::Call(call) => return self.call(call),
-            Expr::List(list) => list.items.iter().collect(),
-            Expr::Tuple(tuple) => tuple.items.iter().collect(),
-            Expr::Map(map) => map.keys.iter().chain(&map.values).collect(),
-        };
-        self.expressions(operands)
-    }
-
-    fn call(&mut self, call: &Call<'a>) -> Checked {
-        match &call.expr {
-            Expr::Var(function) if self.locals.contains(&function.id) => {}
-            Expr::Var(function) => known("function", function.id, FUNCTIONS)?,
-            Expr::GetAttr(method) => {
-                known("method", method.name, METHODS)?;
-                self.expression(&method.expr)?;
-            }
-            callee => self.expression(callee)?,
-        }
-        self.expressions(values(&call.args))
-    }
-
-    fn read(&mut self, name: &str, field: Option<&str>) {
-        if self.locals.contains(&name) {
+    pub(crate) fn read(&mut self, name: &str, field: Option<&str>) {
+        if self.is_local(name) {
             return;
         }
         let known = self.columns.iter().position(|(column, _)| column == name);
@@ -216,22 +81,117 @@ impl<'a> Survey<'a> {
             _ => {}
         }
     }
+
+    /// Notes the fields that `expression` names. A guard on a field covers its every use.
+    pub(crate) fn note(&mut self, expression: &Expr<'_>, is_guarded: bool) {
+        let path = self.path(expression);
+        if is_guarded {
+            self.guarded.extend(path.clone());
+        }
+        self.paths.extend(path);
+    }
+
+    /// Notes the fields of a list's items that a filter names as text.
+    pub(crate) fn note_attributes(&mut self, filter: &Filter<'_>) {
+        let Some(list) = filter.expr.as_ref().and_then(|list| self.path(list)) else {
+            return;
+        };
+        let is_guarded =
+            SELECTING_FILTERS.contains(&filter.name) || keyword(filter, "default").is_some();
+        for names in attribute(filter).into_iter().flat_map(|all| all.split(',')) {
+            let mut path = list.clone().then(FieldStep::Item);
+            for name in names.trim().split('.') {
+                path = path.then(match name.parse::<i64>() {
+                    Ok(_) => FieldStep::Item,
+                    Err(_) => FieldStep::Field(name.into()),
+                });
+            }
+            if is_guarded {
+                self.guarded.insert(path.clone());
+            }
+            self.paths.insert(path);
+        }
+    }
+
+    /// The part of a column that `expression` gives, or a list like it, if that is known.
+    pub(crate) fn path(&self, expression: &Expr<'_>) -> Option<Path> {
+        let (owner, step) = match expression {
+            Expr::Var(variable) => {
+                return match self.locals.iter().rfind(|(name, _)| name == variable.id) {
+                    Some((_, path)) => path.clone(),
+                    None => (!self.reassigned.contains(variable.id)).then(|| Path {
+                        column: variable.id.into(),
+                        steps: Vec::new(),
+                    }),
+                };
+            }
+            Expr::GetAttr(access) => (&access.expr, FieldStep::Field(access.name.into())),
+            Expr::GetItem(access) => {
+                let key = access.subscript_expr.as_const().unwrap_or_default();
+                let field = key.as_str().map(|name| FieldStep::Field(name.into()));
+                (&access.expr, field.unwrap_or(FieldStep::Item))
+            }
+            Expr::Slice(slice) => return self.path(&slice.expr),
+            Expr::Filter(filter) if PICKING_FILTERS.contains(&filter.name) => {
+                (filter.expr.as_ref()?, FieldStep::Item)
+            }
+            Expr::Filter(filter)
+                if REORDERING_FILTERS.contains(&filter.name)
+                    || SELECTING_FILTERS.contains(&filter.name) =>
+            {
+                return self.path(filter.expr.as_ref()?);
+            }
+            _ => return None,
+        };
+        Some(self.path(owner)?.then(step))
+    }
+
+    pub(crate) fn fields(&self) -> Vec<FieldPath> {
+        let is_guarded = |path: &Path| {
+            let mut owner = path.clone();
+            while !self.guarded.contains(&owner) {
+                if owner.steps.pop().is_none() {
+                    return false;
+                }
+            }
+            true
+        };
+        let field = |path: &Path| FieldPath {
+            column: path.column.clone(),
+            steps: path.steps.clone(),
+            is_guarded: is_guarded(path),
+            named_at: Vec::new(),
+        };
+        let inside_columns = self.paths.iter().filter(|path| !path.steps.is_empty());
+        inside_columns.map(field).collect()
+    }
 }
 
-fn values<'e, 'a>(arguments: &'e [CallArg<'a>]) -> impl Iterator<Item = &'e Expr<'a>> {
-    arguments.iter().map(|argument| match argument {
-        CallArg::Pos(value)
-        | CallArg::Kwarg(_, value)
-        | CallArg::PosSplat(value)
-        | CallArg::KwargSplat(value) => value,
-    })
+/// The field of each item that a list filter is told to use, if the template spells it out.
+pub(crate) fn attribute<'f>(filter: &'f Filter<'_>) -> Option<&'f str> {
+    match filter.name {
+        "groupby" | "rejectattr" | "selectattr" | "sum" => literal(filter.args.first()?),
+        _ => literal(keyword(filter, "attribute")?),
+    }
+}
+
+pub(crate) fn keyword<'f, 'a>(filter: &'f Filter<'a>, name: &str) -> Option<&'f CallArg<'a>> {
+    (filter.args.iter()).find(|argument| matches!(argument, CallArg::Kwarg(key, _) if *key == name))
+}
+
+fn literal<'f>(argument: &'f CallArg<'_>) -> Option<&'f str> {
+    match argument {
+        CallArg::Pos(Expr::Const(constant))
+        | CallArg::Kwarg("attribute", Expr::Const(constant)) => constant.value.as_str(),
+        _ => None,
+    }
 }
 
 /// Also checks the filter, test or path that some filters take as text.
-fn check_filter(filter: &Filter<'_>) -> Checked {
+pub(crate) fn check_filter(filter: &Filter<'_>) -> Result<(), Problem> {
     known("filter", filter.name, FILTERS)?;
     let literal = |index| match filter.args.get(index) {
-        Some(CallArg::Pos(Expr::Const(constant))) => constant.value.as_str(),
+        Some(argument @ CallArg::Pos(_)) => literal(argument),
         _ => None,
     };
     match (filter.name, literal(0), literal(1)) {
@@ -239,14 +199,14 @@ fn check_filter(filter: &Filter<'_>) -> Checked {
         ("select" | "reject", Some(name), _) | ("selectattr" | "rejectattr", _, Some(name)) => {
             known("test", name, TESTS)
         }
-        ("jsonpath", Some(path), _) => json::parse_path(path)
+        ("jsonpath", Some(path), _) => jsonpath::parse(path)
             .map(drop)
             .map_err(|cause| Problem::new(cause).fix("write it like `$.items[*].name`")),
         _ => Ok(()),
     }
 }
 
-fn known(kind: &str, name: &str, names: &str) -> Checked {
+pub(crate) fn known(kind: &str, name: &str, names: &str) -> Result<(), Problem> {
     match names.split_whitespace().any(|other| other == name) {
         true => Ok(()),
         false => Err(Problem::unknown(kind, name, names.split_whitespace())),

@@ -1,8 +1,7 @@
-use warpline_core::{Cell, Failure, Problem, Reason};
+use warpline_core::{Cell, Description, Failure, Problem, Reason, Step};
 
-use crate::environment::{JSON_LEAF, LENIENT};
+use crate::environment::{JSON_LEAF, TEXT};
 use crate::program::Program;
-use crate::row::Strings;
 
 /// A template, compiled once and rendered for any number of rows, on any thread.
 #[derive(Debug)]
@@ -18,9 +17,14 @@ impl Template {
         self.0.variables()
     }
 
+    /// Adds the columns and fields that it reads. `named_at` is its place among the column's keys.
+    pub fn declare(&self, description: &mut Description, named_at: &[Step]) {
+        self.0.declare(description, named_at);
+    }
+
     /// The text for one row. A blank result is a failure.
     pub fn render(&self, cell: Cell<'_>) -> Result<String, Failure> {
-        let text = self.0.run(&LENIENT, cell, Strings::DecodeJson)?;
+        let text = self.0.run(&TEXT, cell)?;
         if !text.trim_start().is_empty() {
             return Ok(text);
         }
@@ -34,6 +38,6 @@ impl Template {
     /// The text for a string inside a JSON document: objects, lists, booleans and null print as
     /// JSON, and the result may be blank.
     pub fn render_json_leaf(&self, cell: Cell<'_>) -> Result<String, Failure> {
-        self.0.run(&JSON_LEAF, cell, Strings::DecodeJson)
+        self.0.run(&JSON_LEAF, cell)
     }
 }

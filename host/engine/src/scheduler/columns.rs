@@ -162,7 +162,7 @@ impl Layout {
                 tag: telemetry.column(&node.name, task_type, groups[group].tag),
                 runner: Arc::new(Runner {
                     generator: node.generator.clone(),
-                    scope: ColumnScope::new(&node.name, run.clone(), node.inputs.clone()).into(),
+                    scope: node.scope(run.clone()).into(),
                     placement: description.placement,
                     first_output: node.first_column,
                     outputs: description.outputs.len(),

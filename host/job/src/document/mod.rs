@@ -2,6 +2,7 @@
 
 mod fetch;
 mod scalar;
+mod spelling;
 mod yaml;
 
 use std::collections::HashSet;
@@ -91,6 +92,11 @@ impl Document {
                 .map(|(mut place, index)| place.parts.swap_remove(index)),
             name: self.name,
         }
+    }
+
+    /// Turns the numbers and booleans that a job means as text back into that text.
+    pub(crate) fn restore_job_text(&mut self) {
+        spelling::restore(&mut self.value, self.place.as_ref());
     }
 
     /// Reads each item of the list under `key`. Faulty items go to `faults`, as do those whose name

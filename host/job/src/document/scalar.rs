@@ -19,6 +19,18 @@ pub(super) fn resolve(text: &str) -> Value {
     }
 }
 
+/// Whether `value`, which `text` resolves to, is written in another way.
+pub(super) fn loses_spelling(text: &str, value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::String(resolved) => resolved != text,
+        Value::Number(number) => {
+            number.to_string() != text && number.as_f64().is_none_or(|n| n.to_string() != text)
+        }
+        other => other.to_string().as_str() != text,
+    }
+}
+
 fn number(negative: bool, unsigned: &str) -> Option<Number> {
     if !unsigned.starts_with(|c: char| c.is_ascii_digit() || c == '.') {
         return None;

@@ -41,6 +41,8 @@ impl From<Marker> for Position {
 pub(super) struct Place {
     pub(super) position: Position,
     pub(super) parts: Vec<Place>,
+    /// The text of a scalar whose value has lost it, such as `NO` or `3.10`.
+    pub(super) spelling: Option<Box<str>>,
 }
 
 #[derive(Clone, Debug)]
@@ -53,8 +55,18 @@ impl Node {
     fn new(value: Value, position: Position, parts: Vec<Place>) -> Self {
         Self {
             value,
-            place: Place { position, parts },
+            place: Place {
+                position,
+                parts,
+                spelling: None,
+            },
         }
+    }
+
+    fn unquoted(text: &str, position: Position) -> Self {
+        let mut node = Self::new(scalar::resolve(text), position, Vec::new());
+        node.place.spelling = scalar::loses_spelling(text, &node.value).then(|| text.into());
+        node
     }
 }
 
@@ -139,7 +151,7 @@ impl<'a> Reader<'a> {
                 value,
                 style: ScalarStyle::Plain { .. },
                 ..
-            } if !is_text => Node::new(scalar::resolve(&value), position, Vec::new()),
+            } if !is_text => Node::unquoted(&value, position),
             Event::Scalar { value, .. } => Node::new(value.into(), position, Vec::new()),
             Event::SequenceStart { .. } => self.sequence(position, depth)?,
             Event::MappingStart { .. } => self.mapping(position, depth)?,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use warpline_core::{ColumnSpec, ColumnType, Generator, Input, Problem, Step};
+use warpline_core::{ColumnSpec, ColumnType, Description, Generator, Problem, Step};
 use warpline_generators::{Tools, column_types};
 use warpline_samplers::Samplers;
 use warpline_seeds::Seed;
@@ -30,9 +30,13 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    pub(super) fn inputs(&self) -> impl Iterator<Item = Input> {
-        let own = self.generator.description().inputs.iter().cloned();
-        own.chain(self.skip.iter().flat_map(SkipRule::inputs))
+    /// The generator's own, with what its `skip` reads.
+    pub(super) fn description(&self) -> Description {
+        let mut description = self.generator.description().clone();
+        self.skip
+            .iter()
+            .for_each(|skip| skip.declare(&mut description));
+        description
     }
 }
 

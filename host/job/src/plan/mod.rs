@@ -15,7 +15,10 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::Value;
 use warpline_core::config::{ModelConfig, ProviderConfig, RunConfig};
-use warpline_core::{ColumnType, Destination, Generator, JobContext, Problem, Step, StoredColumn};
+use warpline_core::{
+    ColumnScope, ColumnType, DataType, Destination, Generator, JobContext, Problem, RunInfo, Step,
+    StoredColumn,
+};
 
 use crate::document::Document;
 use crate::error::Faults;
@@ -68,6 +71,15 @@ pub struct PlanNode {
     /// Of its configuration, its models and everything upstream.
     pub fingerprint: String,
     origin: Origin,
+    input_types: Vec<DataType>,
+}
+
+impl PlanNode {
+    /// What its cells share in a run.
+    pub fn scope(&self, run: Arc<RunInfo>) -> ColumnScope {
+        ColumnScope::new(&self.name, run, self.inputs.clone())
+            .with_input_types(self.input_types.clone())
+    }
 }
 
 /// The part of the job file that made a node.
@@ -139,7 +151,8 @@ impl Job {
 
     fn resolve_inputs(&self, draft: &Draft, layout: &Layout, faults: &mut Faults) -> Inputs {
         let mut inputs = Inputs::new();
-        for input in draft.inputs() {
+        let description = draft.description();
+        for input in description.inputs {
             if faults.is_full() {
                 break;
             }
@@ -152,6 +165,19 @@ impl Job {
                     .flatten()
                     .map(|source| (input.column, source)),
             );
+        }
+        let mut problems = Vec::new();
+        for field in &description.fields {
+            let checked = inputs
+                .get(&field.column)
+                .map(|source| field.check(&layout.columns[source.column].field.data_type));
+            if let Some(Err(problem)) = checked
+                && !faults.is_full()
+                && !problems.contains(&problem)
+            {
+                faults.add(draft.origin.locate(&self.document, problem.clone()));
+                problems.push(problem);
+            }
         }
         inputs
     }
@@ -173,7 +199,11 @@ impl Job {
                     .get(column)
                     .is_some_and(|source| source.draft == next)
             };
-            let reference = drafts[first].inputs().find(|input| leads_on(&input.column));
+            let reference = drafts[first]
+                .description()
+                .inputs
+                .into_iter()
+                .find(|input| leads_on(&input.column));
             let problem = Problem {
                 path: reference.map(|input| input.named_at).unwrap_or_default(),
                 ..Problem::new(format!(
@@ -221,13 +251,21 @@ impl Job {
     }
 
     fn check_something_is_kept(&self, layout: &Layout) -> Result<(), JobError> {
+        // A job that generates nothing is there for what its processors make of the seed.
+        let only_reshapes = !self.processors.is_empty()
+            && self.specs.iter().all(|spec| spec.column_type == SEED_TYPE);
         let is_kept = |column: &StoredColumn| {
-            column.destination == Destination::Dataset && column.column_type != SEED_TYPE
+            column.destination == Destination::Dataset
+                && (only_reshapes || column.column_type != SEED_TYPE)
         };
         if layout.columns.iter().any(is_kept) {
             return Ok(());
         }
-        let problem = Problem::new("every generated column is dropped").fix("keep at least one");
+        let problem = Problem::new(match only_reshapes {
+            true => "every column of the seed is dropped",
+            false => "every generated column is dropped",
+        })
+        .fix("keep at least one");
         Err(self.document.locate(problem.at("columns")))
     }
 
@@ -278,7 +316,12 @@ impl Job {
                 name: draft.name,
                 column_type: draft.column_type,
                 generator: if can_skip[index] {
-                    Arc::new(Skipping::new(draft.generator, draft.skip, follows))
+                    Arc::new(Skipping::new(
+                        draft.generator,
+                        draft.skip,
+                        follows,
+                        propagates,
+                    ))
                 } else {
                     draft.generator
                 },
@@ -290,6 +333,9 @@ impl Job {
                 depends_on: depends_on.into_iter().collect(),
                 fingerprint,
                 origin: draft.origin,
+                input_types: (inputs.values())
+                    .map(|source| layout.columns[source.column].field.data_type.clone())
+                    .collect(),
             });
         }
         nodes

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use serde_json::Value;
 use warpline_core::{
-    Batch, BoxFuture, Cell, CellResult, DataType, Description, Generated, Generator, Input,
+    Batch, BoxFuture, Cell, CellResult, DataType, Description, Failure, Generated, Generator,
     Problem, SchedulingMetadata, SchedulingMetadataError,
 };
 use warpline_template::{Condition, cast};
@@ -28,12 +28,9 @@ impl SkipRule {
         Ok(Self { when, value })
     }
 
-    pub(super) fn inputs(&self) -> impl Iterator<Item = Input> {
-        let input = |column: &String| Input {
-            column: column.clone(),
-            named_at: vec!["skip".into(), "when".into()],
-        };
-        self.when.variables().iter().map(input)
+    pub(super) fn declare(&self, description: &mut Description) {
+        self.when
+            .declare(description, &["skip".into(), "when".into()]);
     }
 }
 
@@ -66,6 +63,7 @@ pub(super) struct Skipping {
     when: Option<Condition>,
     /// The inputs whose skipping skips this column too.
     follows: Vec<String>,
+    propagates: bool,
     stand_ins: Generated,
 }
 
@@ -74,11 +72,10 @@ impl Skipping {
         inner: Arc<dyn Generator>,
         rule: Option<SkipRule>,
         follows: Vec<String>,
+        propagates: bool,
     ) -> Self {
         let mut description = inner.description().clone();
-        description
-            .inputs
-            .extend(rule.iter().flat_map(SkipRule::inputs));
+        rule.iter().for_each(|rule| rule.declare(&mut description));
         let (when, value) = rule.map(|rule| (rule.when, rule.value)).unzip();
         let values = value.into_iter().chain(std::iter::repeat(Value::Null));
         let stand_ins = values
@@ -90,17 +87,30 @@ impl Skipping {
             description,
             when,
             follows,
+            propagates,
             stand_ins,
         }
     }
 
-    /// A condition that cannot be evaluated, as over a null, skips.
-    fn skips(&self, cell: Cell<'_>) -> bool {
-        self.follows.iter().any(|column| cell.was_skipped(column))
-            || self
-                .when
-                .as_ref()
-                .is_some_and(|when| when.holds(cell).unwrap_or(true))
+    /// A condition that fails for want of a skipped cell passes that skip on.
+    fn skips(&self, cell: Cell<'_>) -> Result<bool, Failure> {
+        let any_skipped =
+            |columns: &[String]| columns.iter().any(|column| cell.was_skipped(column));
+        if any_skipped(&self.follows) {
+            return Ok(true);
+        }
+        let Some(when) = &self.when else {
+            return Ok(false);
+        };
+        when.holds(cell).or_else(
+            |failure| match self.propagates && any_skipped(when.variables()) {
+                true => Ok(true),
+                false => Err(Failure {
+                    message: format!("skip.when: {failure}"),
+                    ..failure
+                }),
+            },
+        )
     }
 }
 
@@ -123,18 +133,16 @@ impl Generator for Skipping {
 
     fn generate(&self, batch: Batch) -> BoxFuture<'_, Vec<CellResult>> {
         async move {
-            let skipped: Vec<bool> = batch.cells().map(|cell| self.skips(cell)).collect();
+            let skipped: Vec<_> = batch.cells().map(|cell| self.skips(cell)).collect();
             let mut generated = Vec::new().into_iter();
-            if skipped.contains(&false) {
-                let wanted = batch.subset((0..skipped.len()).filter(|&index| !skipped[index]));
-                generated = self.inner.generate(wanted).await.into_iter();
+            if skipped.contains(&Ok(false)) {
+                let wanted = (0..skipped.len()).filter(|&index| skipped[index] == Ok(false));
+                generated = self.inner.generate(batch.subset(wanted)).await.into_iter();
             }
-            let result = |skipped| {
-                if skipped {
-                    Some(Ok(self.stand_ins.clone()))
-                } else {
-                    generated.next()
-                }
+            let result = |skipped| match skipped {
+                Ok(true) => Some(Ok(self.stand_ins.clone())),
+                Ok(false) => generated.next(),
+                Err(failure) => Some(Err(failure)),
             };
             skipped.into_iter().map_while(result).collect()
         }

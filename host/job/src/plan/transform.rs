@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value};
 use warpline_core::{
-    Batch, BoxFuture, Cell, CellResult, DataType, Description, Failure, Field, Generator, Input,
-    Output, Problem, Step,
+    Batch, BoxFuture, Cell, CellResult, DataType, Description, Failure, Field, Generator, Output,
+    Problem, Step,
 };
 use warpline_template::Template;
 
@@ -27,7 +27,7 @@ impl Transform {
         let mut columns = Vec::new();
         for (name, value) in template {
             let path = ["template".into(), name.as_str().into()];
-            columns.push(Shape::compile(value, &path, &mut description.inputs)?);
+            columns.push(Shape::compile(value, &path, &mut description)?);
             description
                 .outputs
                 .push(Output::Column(Field::new(name, data_type(value))));
@@ -55,9 +55,13 @@ impl Generator for Transform {
 }
 
 impl Shape {
-    fn compile(value: &Value, path: &[Step], inputs: &mut Vec<Input>) -> Result<Self, Problem> {
+    fn compile(
+        value: &Value,
+        path: &[Step],
+        description: &mut Description,
+    ) -> Result<Self, Problem> {
         let mut nested =
-            |step: Step, inner| Self::compile(inner, &[path, &[step]].concat(), inputs);
+            |step: Step, inner| Self::compile(inner, &[path, &[step]].concat(), description);
         Ok(match value {
             Value::Array(items) => Self::List(
                 items
@@ -77,11 +81,7 @@ impl Shape {
                     path: path.into(),
                     ..problem
                 })?;
-                let named = template.variables().iter();
-                inputs.extend(named.map(|column| Input {
-                    column: column.clone(),
-                    named_at: path.into(),
-                }));
+                template.declare(description, path);
                 Self::Text(template)
             }
             literal => Self::Literal(literal.clone()),

@@ -3,20 +3,24 @@
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
-use warpline_core::{Batch, ColumnScope, Destination, Offline, RowId, RowTable};
+use warpline_core::{Batch, Destination, Failure, Offline, RowId, RowTable};
 use warpline_job::{Job, Plan};
 
 use crate::{ask, expression, no_plugin, pick, plan, with, writer};
 
 /// Every column of 20 rows, by name. No model answers.
-fn generate(plan: &Plan) -> Vec<Value> {
+pub(crate) fn generate(plan: &Plan) -> Vec<Value> {
+    try_generate(plan).unwrap()
+}
+
+fn try_generate(plan: &Plan) -> Result<Vec<Value>, Failure> {
     const ROWS: u32 = 20;
     let table = Arc::new(RowTable::new(
         (0..ROWS.into()).map(RowId::first_draw).collect(),
         plan.columns.len(),
     ));
     for node in &plan.nodes {
-        let scope = ColumnScope::new(&node.name, Arc::default(), node.inputs.clone());
+        let scope = node.scope(Arc::default());
         let batch = Batch::new(
             scope.into(),
             table.clone(),
@@ -27,7 +31,7 @@ fn generate(plan: &Plan) -> Vec<Value> {
             .into_iter()
             .enumerate()
         {
-            table.fill(slot, node.first_column, result.unwrap());
+            table.fill(slot, node.first_column, result?);
         }
     }
     let row = |slot| {
@@ -40,7 +44,7 @@ fn generate(plan: &Plan) -> Vec<Value> {
         });
         Value::Object(cells.collect::<Map<_, _>>())
     };
-    (0..ROWS as usize).map(row).collect()
+    Ok((0..ROWS as usize).map(row).collect())
 }
 
 #[test]
@@ -63,12 +67,95 @@ fn a_skip_spreads_to_readers_unless_they_opt_out() {
 #[test]
 fn a_skipped_model_column_makes_no_call_and_has_null_side_columns() {
     let skipped =
-        json!({"with_trace": "all_messages", "skip": {"when": "{{ n.no.such }}", "value": "none"}});
+        json!({"with_trace": "all_messages", "skip": {"when": "{{ n == 1 }}", "value": "none"}});
     let job = json!({"model_configs": [writer(json!({}))], "columns": [pick("n", json!([1])), with(ask("a", "Hi"), skipped)]});
     assert_eq!(
         generate(&plan(job).unwrap())[0],
         json!({"n": 1, "a": "none", "a__trace": null})
     );
+}
+
+#[test]
+fn a_skip_condition_that_cannot_be_evaluated_fails_its_cell() {
+    let job = |first: Value, more: Value| {
+        let reader = with(
+            expression("b", "made"),
+            json!({"skip": {"when": "{{ a.score < 3 }}"}}),
+        );
+        let columns = [pick("n", json!([1])), first, with(reader, more)];
+        try_generate(&plan(json!({"columns": columns})).unwrap())
+    };
+    let failure = job(expression("a", "{}"), json!({})).unwrap_err();
+    assert!(
+        failure
+            .message
+            .starts_with("skip.when: `a.score` is missing"),
+        "{failure}"
+    );
+
+    let skipped = with(expression("a", "{}"), json!({"skip": {"when": "{{ n }}"}}));
+    assert_eq!(
+        job(skipped.clone(), json!({})).unwrap()[0]["b"],
+        Value::Null
+    );
+    assert!(job(skipped, json!({"propagate_skip": false})).is_err());
+}
+
+#[test]
+fn a_misspelt_field_is_refused_in_every_kind_of_template() {
+    let person =
+        json!({"name": "p", "column_type": "sampler", "sampler_type": "person_from_faker"});
+    let refusal = plan(json!({
+        "model_configs": [writer(json!({}))],
+        "columns": [
+            person,
+            with(ask("a", "{{ p.agee }} {{ p.agee.x }}"), json!({"system_prompt": "{{ p.agee }}"})),
+            with(expression("e", "{{ p.agee }}"), json!({"skip": {"when": "{{ p.agee < 18 }}"}})),
+            with(pick("s", json!([1])), json!({"conditional_params": {"p.agee > 1": {"values": [2]}}})),
+        ],
+        "processors": [{"name": "t", "processor_type": "schema_transform", "template": {"m": ["{{ p.agee }}"]}}],
+    }));
+    let refusal = refusal.unwrap_err().to_string();
+    let places = [
+        "`a`, prompt",
+        "`a`, system_prompt",
+        "`e`, expr",
+        "`e`, skip.when",
+        "`s`, conditional_params.p.agee > 1",
+        "`t`, template.m[0]",
+    ];
+    for place in places {
+        let fault = format!("{place}: `p` has no field `agee`\n  fix: did you mean `age`?");
+        assert_eq!(refusal.matches(&fault).count(), 1, "{refusal}");
+    }
+}
+
+#[test]
+fn a_job_may_only_reshape_its_seed() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/jobs/phrases.csv");
+    let seed = json!({"seed_config": {"source": {"seed_type": "local", "path": path}}});
+    let reshape = json!({"name": "t", "processor_type": "schema_transform", "template": {"said": "{{ phrase }}!"}});
+    let job = with(seed.clone(), json!({"processors": [reshape]}));
+    let first = plan(job.clone()).unwrap();
+    let row = generate(&first).remove(0);
+    assert_eq!(row["said"], format!("{}!", row["phrase"].as_str().unwrap()));
+    assert_eq!(
+        plan(first.builder_config).unwrap().config_hash,
+        first.config_hash
+    );
+    assert!(plan(with(job, json!({"columns": []}))).is_ok());
+
+    let drop_all = json!({"name": "d", "processor_type": "drop_columns", "column_names": ["*"]});
+    for (job, expected) in [
+        (seed.clone(), "has no column"),
+        (json!({"processors": [drop_all]}), "has no column"),
+        (
+            with(seed, json!({"processors": [drop_all]})),
+            "every column of the seed",
+        ),
+    ] {
+        assert!(plan(job).unwrap_err().to_string().contains(expected));
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@ mod generating;
 mod identity;
 mod refusals;
 mod schema;
+mod typed;
 
 use std::sync::Arc;
 

@@ -6,7 +6,7 @@ use rand::distr::weighted::WeightedIndex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use warpline_core::{Cell, DataType, Failure, Problem, Random, Reason, excerpt};
+use warpline_core::{Cell, DataType, Failure, Problem, Random, Reason, excerpt, truth_of};
 
 use super::{Draw, Params, SamplerType, Setting};
 use crate::config::{SamplerConfig, in_peer};
@@ -201,14 +201,9 @@ fn match_keys(
     let spelt_otherwise = |value: &Value| {
         lists.keys().position(|key| match value {
             Value::Number(_) => Number::of(&key.as_str().into()) == Number::of(value),
-            Value::Bool(truth) => {
-                let words = if *truth {
-                    ["true", "yes", "on"]
-                } else {
-                    ["false", "no", "off"]
-                };
-                words.iter().any(|word| key.eq_ignore_ascii_case(word))
-            }
+            Value::Bool(truth) => truth_of(key) == Some(*truth),
+            // An export writes `yes` as a key `true`.
+            Value::String(word) => truth_of(word).is_some_and(|truth| *key == truth.to_string()),
             _ => false,
         })
     };

@@ -3,7 +3,22 @@
 use chrono::format::{Parsed, StrftimeItems, parse, parse_and_remainder};
 use chrono::{Datelike, NaiveDate};
 
-/// In pandas's order: where the day and the month could change places, the month comes first.
+/// Which of the day and the month comes first in a date such as `03/04/2025`.
+#[derive(Clone, Copy)]
+pub(super) enum Order {
+    MonthFirst,
+    DayFirst,
+}
+
+impl Order {
+    fn allows(self, pattern: &str) -> bool {
+        !pattern.starts_with(match self {
+            Self::MonthFirst => "%d-%m",
+            Self::DayFirst => "%m-%d",
+        })
+    }
+}
+
 /// They match text whose `/`, `.` and `,` have become `-` or a space.
 const DAYS: [&str; 14] = [
     "%Y-%m-%d",
@@ -34,9 +49,10 @@ const TIMES: [&str; 8] = [
 ];
 
 /// Seconds since 1970. A time with an offset is moved to UTC.
-pub(super) fn seconds(text: &str) -> Option<i64> {
+pub(super) fn seconds(text: &str, order: Order) -> Option<i64> {
     let text = tidy(text);
-    let on_a_day = DAYS.iter().find_map(|pattern| {
+    let mut days = DAYS.iter().filter(|pattern| order.allows(pattern));
+    let on_a_day = days.find_map(|pattern| {
         let mut parsed = Parsed::new();
         let rest = parse_and_remainder(&mut parsed, &text, StrftimeItems::new(pattern)).ok()?;
         let time = rest
@@ -104,6 +120,10 @@ mod tests {
     use chrono::DateTime;
 
     use super::*;
+
+    fn seconds(text: &str) -> Option<i64> {
+        super::seconds(text, Order::MonthFirst).or(super::seconds(text, Order::DayFirst))
+    }
 
     #[test]
     fn the_usual_spellings_give_what_pandas_gives() {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use warpline_core::{Cell, DataType, Failure, Problem, Random, Reason, Recovery, excerpt};
 
 use super::category::category_cells;
+use super::moment::Order;
 use super::{Draw, Family, Params, SamplerType, Setting, moment};
 use crate::column::unformatted;
 use crate::number::Span;
@@ -70,8 +71,9 @@ pub(super) struct DatetimeParams {
 
 impl Params for DatetimeParams {
     fn compile(self, _: &Setting<'_>) -> Result<impl Draw + 'static, Problem> {
-        let start = Limit::new(&self.start).map_err(|problem| problem.at("start"))?;
-        let end = Limit::new(&self.end).map_err(|problem| problem.at("end"))?;
+        let order = shared_order(&[&self.start, &self.end]).map_err(|problem| problem.at("end"))?;
+        let start = Limit::new(&self.start, order).map_err(|problem| problem.at("start"))?;
+        let end = Limit::new(&self.end, order).map_err(|problem| problem.at("end"))?;
         if start == end || matches!((start, end), (Limit::At(start), Limit::At(end)) if start > end)
         {
             return Err(Problem::new(format!(
@@ -97,10 +99,10 @@ enum Limit {
 }
 
 impl Limit {
-    fn new(value: &Value) -> Result<Self, Problem> {
+    fn new(value: &Value, order: Order) -> Result<Self, Problem> {
         match value.as_str() {
             Some("today" | "now") => Ok(Self::Today),
-            _ => time_in(value).map(Self::At),
+            _ => time_in(value, order).map(Self::At),
         }
     }
 
@@ -112,11 +114,31 @@ impl Limit {
     }
 }
 
-fn time_in(value: &Value) -> Result<i64, Problem> {
+/// The one order of day and month in which all of `dates` are read: month first, if that fits them.
+fn shared_order(dates: &[&Value]) -> Result<Order, Problem> {
+    let rules_out = |order, other| {
+        let only_other =
+            |date: &&&Value| time_in(date, order).is_err() && time_in(date, other).is_ok();
+        dates.iter().find(only_other)
+    };
+    match (
+        rules_out(Order::MonthFirst, Order::DayFirst),
+        rules_out(Order::DayFirst, Order::MonthFirst),
+    ) {
+        (None, _) => Ok(Order::MonthFirst),
+        (Some(_), None) => Ok(Order::DayFirst),
+        (Some(day_first), Some(month_first)) => Err(Problem::new(format!(
+            "{day_first} has the day first, and {month_first} has the month first"
+        ))
+        .fix("write both with the year first, as in 2025-03-04")),
+    }
+}
+
+fn time_in(value: &Value, order: Order) -> Result<i64, Problem> {
     let text = value
         .as_str()
         .map_or_else(|| value.to_string(), str::to_owned);
-    moment::seconds(&text).ok_or_else(|| {
+    moment::seconds(&text, order).ok_or_else(|| {
         Problem::new(format!("`{}` is not a date or a time", excerpt(&text, 40)))
             .fix("write it as 2025-03-04 or 2025-03-04 08:30")
     })
@@ -204,11 +226,13 @@ fn reference(
     match config.sampler_type {
         time if time.family() == Family::Times => Ok((unformatted(&name), HashMap::new())),
         SamplerType::Category => {
-            let cells = category_cells(&name, &config, setting)?.into_iter();
+            let cells = category_cells(&name, &config, setting)?;
+            let order = shared_order(&Vec::from_iter(&cells))?;
             Ok((
                 name,
                 cells
-                    .map(|cell| time_in(&cell).map(|time| (cell, time)))
+                    .into_iter()
+                    .map(|cell| time_in(&cell, order).map(|time| (cell, time)))
                     .collect::<Result<_, _>>()?,
             ))
         }

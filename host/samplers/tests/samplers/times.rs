@@ -207,3 +207,39 @@ fn faults_are_refused_at_their_key() {
         assert_refused(Job::new(&[day(), column]), &parts);
     }
 }
+
+#[test]
+fn one_range_has_one_date_order() {
+    let range = |start, end| sampler("d", "datetime", json!({"start": start, "end": end}));
+    for (start, end, month) in [
+        ("01/02/2025", "28/02/2025", "2025-02"),
+        ("28.2.25", "1.3.25", "2025-02"),
+        ("01/02/2025", "01/28/2025", "2025-01"),
+        ("01/02/2025", "2025-02-01", "2025-01"),
+    ] {
+        let days = draw(range(start, end), 50);
+        assert!(
+            days.iter()
+                .all(|day| day.as_str().unwrap().starts_with(month)),
+            "{start}"
+        );
+    }
+    assert_refused(
+        Job::new(&[range("13/01/2025", "02/14/2025")]),
+        &["params.end", "\"13/01/2025\" has the day first"],
+    );
+
+    let listed = sampler(
+        "d",
+        "category",
+        json!({"values": ["01/02/2025", "27/02/2025"]}),
+    );
+    let later = json!({"reference_column_name": "d", "dt_min": 1, "dt_max": 2});
+    let rows = Job::new(&[listed, sampler("later", "timedelta", later)])
+        .unwrap()
+        .rows(20);
+    assert!(
+        rows.iter()
+            .all(|row| row[1].as_str().unwrap().starts_with("2025-02"))
+    );
+}

@@ -70,6 +70,71 @@ fn a_comparison_is_paid_for_by_its_size() {
 }
 
 #[test]
+fn filters_and_tests_pay_for_the_whole_of_what_they_compare() {
+    let row = json!({"a": [vec![1; 20_000], vec![1; 20_000]], "t": ["x".repeat(999_999), "x".repeat(999_999)]});
+    for usage in [
+        "V[0] in V[1:]",
+        "V[0] is in V[1:]",
+        "V[0] is eq V[1]",
+        "V[0] in {}",
+        "V | sort | length",
+        "V | max is none",
+        "V | unique | length",
+        "[V, V] | groupby(0) | length",
+        "{'a': V[0], 'b': V[1]} | dictsort(by='value') | length",
+        "V | select('eq', V[0]) | length",
+        "V.count(V[0])",
+        "loop.changed(V)",
+    ] {
+        for value in ["a", "t"] {
+            let usage = usage.replace('V', value);
+            let source = format!("{{% for _ in range(999) %}}{{{{ {usage} }}}}{{% endfor %}}");
+            let failure = render(&source, &row).unwrap_err();
+            assert!(failure.message.contains("steps"), "{source}: {failure}");
+        }
+    }
+}
+
+#[test]
+fn jsonpath_pays_for_its_work_before_it_starts() {
+    let deep = (0..100).fold(json!([1]), |inner, _| json!([inner, 1]));
+    let item = json!({"n": 1, "name": "a", "tags": ["a", "b"]});
+    let row = json!({"deep": deep, "wide": {"least": 0, "items": vec![item; 2000]}});
+    let found = |column: &str, path: &str| {
+        render(
+            &format!("{{{{ {column} | jsonpath(\"{path}\") | length }}}}"),
+            &row,
+        )
+    };
+    for (column, path) in [
+        ("deep", "$..*..*..*..*..*..*..*"),
+        ("deep", &format!("${}", "[0,0,0,0]".repeat(30))),
+        ("deep", "$..[?@..[?@..[?@..[?@..*]]]]"),
+        ("wide", "$.items[?$.items[?$.items[*]]]"),
+        ("wide", "$.items[?match(@.name, '(a{999}){99}')]"),
+        ("wide", "$.items[?match(@.name, @.name)]"),
+    ] {
+        let failure = found(column, path).unwrap_err();
+        assert!(failure.message.contains("steps"), "{path}: {failure}");
+    }
+    for path in [
+        "$..name",
+        "$..tags..[0]",
+        "$.items[?@.n > $.least].name",
+        "$.items[?match(@.name, 'a|b')]",
+    ] {
+        assert_eq!(found("wide", path).unwrap(), "2000", "{path}");
+    }
+}
+
+#[test]
+fn a_guard_costs_the_same_for_a_large_value() {
+    let row = json!({"o": {"list": vec![1; 20_000]}, "text": "x".repeat(999_999)});
+    let source = "{% for n in o.list %}{{ o.list[loop.index0] if o.list and text }}{% endfor %}";
+    assert_eq!(render(source, &row).unwrap().len(), 20_000);
+}
+
+#[test]
 fn a_checked_operation_keeps_its_result_and_its_line() {
     let row = json!({"n": 2});
     let source = "{% set a = [n] * n %}{{ a }} {{ 0 if not n else n * n * n }} {{ a | map('string') | join }}";

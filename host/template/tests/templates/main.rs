@@ -1,5 +1,7 @@
+mod fields;
 mod limits;
 mod rendering;
+mod text;
 
 use std::sync::Arc;
 
@@ -16,6 +18,17 @@ fn render(source: &str, row: &Value) -> Result<String, Failure> {
     let template =
         Template::compile(source).unwrap_or_else(|problem| panic!("{source}: {problem}"));
     template.render(batch(row, 1).cell(0))
+}
+
+/// Each template must give the text beside it.
+fn check(row: &Value, cases: &[(&str, &str)]) {
+    let faults = cases.iter().filter_map(|(source, expected)| {
+        let text = render(source, row);
+        (text.as_deref() != Ok(expected))
+            .then(|| format!("{source}\n  wanted {expected}\n  gave {text:?}"))
+    });
+    let faults = Vec::from_iter(faults);
+    assert!(faults.is_empty(), "with {row}:\n{}", faults.join("\n"));
 }
 
 fn refusal(source: &str) -> String {

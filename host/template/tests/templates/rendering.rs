@@ -46,27 +46,6 @@ fn a_fields_letter_case_counts() {
 }
 
 #[test]
-fn a_scalar_prints_as_it_was_written() {
-    let scalars =
-        "1234e567|12345e12|007|1.50|-0| 42|\"quoted\"|true|null|-inf|[1,|99999999999999999999";
-    for text in scalars.split('|') {
-        assert_eq!(render("{{ x }}", &json!({"x": text})).unwrap(), text);
-    }
-}
-
-#[test]
-fn the_text_false_tests_as_false() {
-    let source =
-        "{{ 1 if x else 0 }} {{ x == false }} {{ x == 'false' }} {{ x != true }} {{ x.upper() }}";
-    let text = render(source, &json!({"x": "false"})).unwrap();
-    assert_eq!(text, "0 True True True FALSE");
-    let source =
-        "{{ x in ['false'] }} {{ x in [false] }} {{ x in [true] }} {{ x[:2] }} {{ x | length }}";
-    let text = render(source, &json!({"x": "false"})).unwrap();
-    assert_eq!(text, "True True False fa 5");
-}
-
-#[test]
 fn null_loops_as_an_empty_list() {
     let source = "{% for item in x %}{% else %}no items{% endfor %} {{ x | sum }}";
     assert_eq!(render(source, &json!({"x": null})).unwrap(), "no items 0");
@@ -111,19 +90,14 @@ fn unknown_names_are_refused_with_a_suggestion() {
 }
 
 #[test]
-fn a_failure_names_the_missing_field() {
+fn a_blank_result_fails_and_names_the_empty_inputs() {
     let row = json!({"person": {"name": "A"}, "x": ""});
     for (source, expected) in [
-        (
-            "{{ person.address.street }}",
-            "`person.address` is undefined",
-        ),
-        ("{{ person.age > 3 }}", "`person.age` is undefined"),
-        ("{{ person.age | int }}", "`person.age` is undefined"),
-        ("{{ person.age | tojson }}", "`person.age` is undefined"),
-        ("{{ person.town.upper() }}", "`person.town` is undefined"),
         ("{{ x }}", "no text: `x` is empty"),
-        (" {{ person.town }}", "no text: `person.town` is missing"),
+        (
+            " {{ person.town or '' }}",
+            "no text: `person.town` is missing",
+        ),
     ] {
         let failure = render(source, &row).unwrap_err();
         assert_eq!(failure.reason, Reason::Template);
@@ -195,7 +169,7 @@ fn a_skip_condition_is_truthy_or_fails_on_what_is_undefined() {
 }
 
 #[test]
-fn a_sampler_condition_must_give_true_and_keeps_text() {
+fn a_sampler_condition_must_give_true_or_false() {
     let rows = batch(&json!({"x": "42"}), 1);
     let holds = |source| {
         Condition::from_expression(source)
@@ -203,7 +177,9 @@ fn a_sampler_condition_must_give_true_and_keeps_text() {
             .holds(rows.cell(0))
     };
     assert_eq!(holds("x == '42'"), Ok(true));
-    assert_eq!(holds("x"), Ok(false));
+    assert_eq!(holds("x > 100"), Ok(false));
+    assert_eq!(holds("x - 41"), Ok(true));
+    assert!(holds("x == 'a' or 'b'").is_err());
     assert!(Condition::from_expression("{{ x }}").is_err());
 }
 
@@ -221,9 +197,13 @@ fn text_is_cast_to_each_dtype() {
         (" 2 ", DataType::Float, Some(json!(2.0))),
         ("nan", DataType::Float, None),
         ("TRUE", DataType::Bool, Some(json!(true))),
-        ("0.5", DataType::Bool, Some(json!(false))),
+        ("0.5", DataType::Bool, None),
+        ("0.0", DataType::Bool, Some(json!(false))),
         ("-1", DataType::Bool, Some(json!(true))),
-        ("yes", DataType::Bool, Some(json!(false))),
+        ("Yes", DataType::Bool, Some(json!(true))),
+        ("no", DataType::Bool, Some(json!(false))),
+        ("maybe", DataType::Bool, None),
+        ("None", DataType::Bool, None),
     ] {
         assert_eq!(cast(text, &data_type).ok(), expected, "{text}");
     }
