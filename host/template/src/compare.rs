@@ -15,6 +15,7 @@ pub(crate) const CHAIN: &str = "<chain>";
 pub(crate) const IN: &str = "<in>";
 pub(crate) const NOT_IN: &str = "<not-in>";
 
+type Accepts = fn(Ordering) -> bool;
 type Relation = fn(&State, &Value, &Value) -> Result<bool, Error>;
 
 pub(crate) fn register(environment: &mut Environment<'_>) {
@@ -38,7 +39,7 @@ pub(crate) fn register(environment: &mut Environment<'_>) {
             });
         }
     }
-    let orders: [(&[_], fn(_) -> _); 4] = [
+    let orders: [(&[_], Accepts); 4] = [
         (&["<", "lt", "lessthan"], Ordering::is_lt),
         (&["<=", "le"], Ordering::is_le),
         (&[">", "gt", "greaterthan"], Ordering::is_gt),

@@ -33,8 +33,7 @@ pub(crate) fn register(environment: &mut Environment<'_>) {
     environment.add_filter("urlencode", urlencode);
     environment.add_filter("pprint", |state: &State, value: &Value| {
         guard::require(state, value)?;
-        let printed = builtin::pprint(&spelt::replace_all(state, value, &spelt::text)?);
-        Ok::<_, Error>(printed)
+        spelt::replace_all(state, value, &spelt::text).map(|value| builtin::pprint(&value))
     });
     for name in ["d", "default"] {
         let filter = Value::from_function(default);

@@ -52,6 +52,9 @@ fn concatenate(state: &State, a: &Value, b: &Value) -> Result<String, Error> {
 
 /// Two texts are joined, unless both are cells' texts that spell numbers, or lists.
 pub(crate) fn add(state: &State, a: &Value, b: &Value) -> Result<Value, Error> {
+    if a.is_number() && b.is_number() {
+        return calculate(a.clone(), b.clone(), i128::checked_add, |a, b| a + b);
+    }
     guard::require_all([a, b])?;
     let are_texts = [a, b].map(|value| spelt::text(value).kind()) == [ValueKind::String; 2];
     if !are_texts || Spelt::of(a).is_some() && Spelt::of(b).is_some() {
@@ -72,6 +75,9 @@ pub(crate) fn add(state: &State, a: &Value, b: &Value) -> Result<Value, Error> {
 
 /// A template's own digits are repeated, as in `'0' * 3`. Other text that spells a number is one.
 fn multiply(state: &State, a: &Value, b: &Value) -> Result<Value, Error> {
+    if a.is_number() && b.is_number() {
+        return calculate(a.clone(), b.clone(), i128::checked_mul, |a, b| a * b);
+    }
     guard::require_all([a, b])?;
     let count_in = |value: &Value| match spelt::meaning(value) {
         count if count.is_integer() || count.kind() == ValueKind::Bool => {

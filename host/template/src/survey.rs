@@ -146,6 +146,11 @@ impl Survey {
         Some(self.path(owner)?.then(step))
     }
 
+    pub(crate) fn stands_for_field(&self, expression: &Expr<'_>) -> bool {
+        (self.path(expression))
+            .is_some_and(|path| matches!(path.steps.last(), Some(FieldStep::Field(_))))
+    }
+
     pub(crate) fn fields(&self) -> Vec<FieldPath> {
         let is_guarded = |path: &Path| {
             let mut owner = path.clone();

@@ -42,7 +42,13 @@ impl Rewriter<'_> {
     pub(super) fn expression<'a>(&mut self, old: &Expr<'a>, usage: Use) -> Rewritten<Expr<'a>> {
         let new = self.unchecked(old, usage)?;
         self.0.note(old, usage == Use::Guarded);
-        Ok(match check_for(old, usage) {
+        let check = match old {
+            Expr::Var(name) if usage == Use::Filled && self.0.stands_for_field(old) => {
+                Some(Check::Filled(name.id.into()))
+            }
+            _ => check_for(old, usage),
+        };
+        Ok(match check {
             Some(check) => checked(check, new),
             None => new,
         })
@@ -131,6 +137,7 @@ impl Rewriter<'_> {
         Ok(match &new {
             Expr::Const(written) if written.value.is_number() => new,
             Expr::UnaryOp(_) => new,
+            Expr::BinOp(inner) if !is_logical(inner.op) => new,
             _ => apply(NUMBER, new, [], old.span()),
         })
     }
@@ -160,12 +167,11 @@ impl Rewriter<'_> {
         old: &Spanned<ast::BinOp<'a>>,
         usage: Use,
     ) -> Rewritten<Expr<'a>> {
-        let is_logical = matches!(old.op, BinOpKind::ScAnd | BinOpKind::ScOr);
-        let left = match is_logical {
+        let left = match is_logical(old.op) {
             true => self.expression(&old.left, Use::Guarded),
             false => self.number(&old.left, usage),
         }?;
-        let right = match is_logical {
+        let right = match is_logical(old.op) {
             true => self.expression(&old.right, usage),
             false => self.number(&old.right, usage),
         }?;
@@ -289,6 +295,10 @@ impl Rewriter<'_> {
         };
         old.iter().map(rewrite).collect()
     }
+}
+
+fn is_logical(operator: BinOpKind) -> bool {
+    matches!(operator, BinOpKind::ScAnd | BinOpKind::ScOr)
 }
 
 /// The filter that stands for an operator, and the use of its operands.

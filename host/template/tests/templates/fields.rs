@@ -41,6 +41,14 @@ fn a_missing_or_null_field_fails_by_name() {
 }
 
 #[test]
+fn a_variable_that_holds_such_a_field_fails_once_it_is_printed() {
+    for row in rows() {
+        let failure = render("{% set name = p.x %}Dear {{ name }},", &row).unwrap_err();
+        assert!(failure.message.starts_with("`name` is "), "{failure}");
+    }
+}
+
+#[test]
 fn a_missing_field_fails_where_null_is_a_value() {
     let [missing, null, _] = rows();
     for (source, with_null) in [

@@ -154,6 +154,18 @@ fn long_chains_render_up_to_the_limit_and_are_refused_past_it() {
     };
     let row = json!({"n": 1});
     assert_eq!(render(&sum(490), &row).unwrap(), "491");
+    for (link, count) in [
+        ("-1", 490),
+        ("|abs", 240),
+        (".a", 240),
+        ("[n]", 160),
+        (" or n", 240),
+        ("|d(n.a)", 70),
+    ] {
+        let chain = format!("n{}", link.repeat(count));
+        let source = format!("{{% if {chain} %}}{{{{ {chain} }}}}{{% endif %}}.");
+        assert!(render(&source, &row).is_ok(), "{link}");
+    }
     assert_eq!(render(&branches(250), &row).unwrap(), "z");
     assert!(refusal(&sum(100_000)).contains("500 names and operators"));
     assert!(refusal(&branches(251)).contains("250 `elif`"));
