@@ -15,9 +15,9 @@ use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 use warpline_core::model::{ModelReply, ModelRequest};
 use warpline_core::{
-    BoxFuture, CallKey, CallSite, Failure, Outside, Placement, Reason, Recovery, RowId,
+    BoxFuture, CallKey, CallSite, Failure, Outside, Placement, Random, Reason, Recovery, RowId,
 };
-use warpline_providers::ModelRequestExecutor;
+use warpline_providers::{ModelRequestExecutor, PreparedRequest};
 use warpline_store::{Journal, Recalled, StoreError};
 use warpline_telemetry::{RuntimeCorrelationProvider, TaskTag};
 
@@ -133,9 +133,11 @@ impl TaskCalls {
     }
 
     /// `prepare` gets the attempt, and gives the request's hash and the future that would pay for it.
+    /// `question` is what [`Redraws`] knows the request by, where that is not its hash.
     async fn answer<T, F>(
         &self,
         site: CallSite,
+        question: Option<u128>,
         prepare: impl FnOnce(u32) -> Result<(u128, F), Failure>,
     ) -> Result<T, Failure>
     where
@@ -171,8 +173,12 @@ impl TaskCalls {
         } else if closed.is_some() {
             return Err(self.replays.cut_off(row, CutOff::Unanswered));
         } else {
-            let asked = self.ask(&key, fetch).await;
-            asked.inspect_err(|failure| self.note_failure(&key, failure))?
+            let question = CallKey {
+                request_hash: question.unwrap_or(request_hash),
+                ..key.clone()
+            };
+            let asked = self.ask(&key, &question, fetch).await;
+            asked.inspect_err(|failure| self.note_failure(&key, &question, failure))?
         };
         if closed.is_none() {
             let mut answers = self.answers.0.lock();
@@ -186,10 +192,11 @@ impl TaskCalls {
     async fn ask<T: Serialize + DeserializeOwned>(
         &self,
         key: &CallKey,
+        question: &CallKey,
         fetch: impl Future<Output = Result<T, Failure>>,
     ) -> Result<(T, Vec<u8>), Failure> {
         let redraws = &self.history.redraws;
-        let foreseen = redraws.foresee(key)?.and_then(decoded);
+        let foreseen = redraws.foresee(question)?.and_then(decoded);
         let (answer, bytes) = match foreseen {
             Some(foreseen) => foreseen,
             None => {
@@ -198,16 +205,16 @@ impl TaskCalls {
                 (answer, bytes)
             }
         };
-        redraws.note_answer(key, &bytes);
+        redraws.note_answer(question, &bytes);
         if let Some(journal) = &self.gateway.journal {
             journal.record(key.clone(), bytes.clone());
         }
         Ok((answer, bytes))
     }
 
-    fn note_failure(&self, key: &CallKey, failure: &Failure) {
+    fn note_failure(&self, key: &CallKey, question: &CallKey, failure: &Failure) {
         if self.gateway.replace_dropped {
-            self.history.redraws.note_failure(key, failure);
+            self.history.redraws.note_failure(question, failure);
             let mut answers = self.answers.0.lock();
             answers
                 .entry(key.row)
@@ -247,14 +254,23 @@ impl Outside for TaskCalls {
         self.on_io(async move {
             let _pending = calls.pending.models.clone();
             let executor = &calls.gateway.executor;
+            let hash = |prepared: &PreparedRequest| {
+                let endpoint = &executor.resolver().endpoints()[prepared.endpoint()];
+                endpoint.key.request_hash(prepared.hash())
+            };
+            // Another draw's temperature does not make a refused request a new one.
+            let question = (calls.gateway.replace_dropped)
+                .then(|| executor.prepare(&alias, request.clone(), Random::new(0)))
+                .transpose()?
+                .map(|prepared| hash(&prepared));
             let prepare = |attempt| {
                 let prepared = executor.prepare(&alias, request, site.random(attempt))?;
-                let endpoint = &executor.resolver().endpoints()[prepared.endpoint()];
-                Ok((endpoint.key.request_hash(prepared.hash()), async move {
-                    executor.execute(&prepared).await
-                }))
+                Ok((
+                    hash(&prepared),
+                    async move { executor.execute(&prepared).await },
+                ))
             };
-            calls.answer(site, prepare).await
+            calls.answer(site, question, prepare).await
         })
     }
 
@@ -267,7 +283,9 @@ impl Outside for TaskCalls {
         let calls = self.clone();
         self.on_io(async move {
             let _pending = calls.pending.others.clone();
-            calls.answer(site, |_| Ok((request_hash, fetch))).await
+            calls
+                .answer(site, None, |_| Ok((request_hash, fetch)))
+                .await
         })
     }
 }

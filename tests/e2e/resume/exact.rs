@@ -95,6 +95,8 @@ fn a_refused_request_is_sent_once_a_run_and_its_hopeless_place_is_paid_for_twice
     let (server, refuses) = refusing();
     let mut job = job();
     job["columns"][1] = llm("answer", "Ask {{ id }}");
+    job["model_configs"][0]["inference_parameters"]["temperature"] =
+        json!({"distribution_type": "uniform", "params": {"low": 0.1, "high": 0.9}});
     let scratch = scratch_for(&server, &job);
     scratch.write("seeds.csv", "id\n0\n1\n2\n3\n");
     let run = |code| {
