@@ -93,6 +93,9 @@ impl DataType {
                 }
                 _ => Err(self.mismatch(&value)),
             },
+            (Self::Float, value @ Value::Number(_)) if loses_digits_as_float(&value) => {
+                Err(self.mismatch(&value))
+            }
             (Self::Float, Value::Number(number)) => Ok(number.as_f64().into()),
             (Self::Date, Value::String(text)) if text.parse::<NaiveDate>().is_ok() => {
                 Ok(text.into())
@@ -120,6 +123,14 @@ impl DataType {
             found: crate::excerpt(&value.to_string(), 60),
         }
     }
+}
+
+fn loses_digits_as_float(number: &Value) -> bool {
+    !number.is_f64()
+        && number
+            .as_f64()
+            .is_some_and(|float| float.abs() >= EXACT_INTEGERS)
+        && crate::reply::exact_float(&number.to_string()).is_none()
 }
 
 fn conform_object(fields: &[Field], mut object: Map<String, Value>) -> Result<Value, Mismatch> {

@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::reply::thought;
 use crate::{Failure, Reason};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -113,8 +114,10 @@ pub struct Usage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ChatReply {
-    /// Empty where the provider sent none.
+    /// As the provider sent it, with any `<think>` text, and empty where it sent none. The answer
+    /// in it is [`text`](Self::text).
     pub content: String,
+    /// What the provider sent apart from the content. All of it is in [`thought`](Self::thought).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning: Option<String>,
     /// Signed thinking blocks, which Anthropic wants back unchanged.
@@ -122,6 +125,10 @@ pub struct ChatReply {
     pub thinking_blocks: Vec<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tool_calls: Vec<ToolCall>,
+    /// A reply that calls tools, in its provider's own form, to send back with their results. It
+    /// keeps signatures and reasoning where that provider looks for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_turn: Option<Value>,
     /// The token cap cut the reply off.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
@@ -130,25 +137,45 @@ pub struct ChatReply {
 }
 
 impl ChatReply {
-    /// The trimmed answer, unless it is cut off or missing.
+    /// The trimmed answer, without reasoning, unless it is cut off or missing.
     pub fn text(&self) -> Result<&str, Failure> {
-        let reasoned = self
-            .reasoning
-            .as_deref()
-            .is_some_and(|text| !text.trim().is_empty());
-        let (reason, message) = match self.content.trim() {
+        let reasoned = || self.thought().is_some_and(|text| !text.trim().is_empty());
+        let (reason, message) = match thought::divide(&self.content).map(|parts| parts.answer) {
             _ if self.truncated => (
                 Reason::Truncated,
                 "the reply was truncated at the token cap; raise `max_tokens`",
             ),
-            "" if reasoned => (
+            None => (
+                Reason::InvalidReply,
+                "its tags leave it unclear what is reasoning and what is the answer",
+            ),
+            Some("") if reasoned() => (
                 Reason::ReasoningOnly,
                 "only reasoning came back, with no answer",
             ),
-            "" => (Reason::EmptyReply, "the model sent an empty reply"),
-            text => return Ok(text),
+            Some("") => (Reason::EmptyReply, "the model sent an empty reply"),
+            Some(_) if !self.tool_calls.is_empty() => (
+                Reason::InvalidReply,
+                "it calls a tool, and there is none to call",
+            ),
+            Some(text) => return Ok(text),
         };
         Err(Failure::new(reason, message))
+    }
+
+    /// The trimmed content without its reasoning, whether or not that makes an answer.
+    pub fn content_without_thought(&self) -> &str {
+        thought::divide(&self.content).map_or(self.content.trim(), |parts| parts.answer)
+    }
+
+    /// The model's reasoning, whether it came apart from the content or inside it.
+    pub fn thought(&self) -> Option<String> {
+        let inside = thought::divide(&self.content).unwrap_or_default().thoughts;
+        let apart = self.reasoning.as_deref();
+        // Some servers send it in both places.
+        let is_new = |text: &&str| !text.is_empty() && apart.map(str::trim) != Some(text);
+        let thoughts = Vec::from_iter(apart.into_iter().chain(inside.into_iter().filter(is_new)));
+        (!thoughts.is_empty()).then(|| thoughts.join("\n\n"))
     }
 }
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use warpline_core::config::GenerationType;
-use warpline_core::reply::parse_lenient_json;
+use warpline_core::reply::mend_json;
 use warpline_core::{Cell, CellResult, DataType, Failure, Reason, decode};
 
 use crate::built_in::{Built, Column};
@@ -82,5 +82,5 @@ fn list_literal(text: &str) -> Option<Vec<String>> {
     let inside = text.strip_prefix('[')?.strip_suffix(']')?.trim();
     let quotes = ['"', '\''];
     let quoted = inside.starts_with(quotes) && inside.trim_end_matches(',').ends_with(quotes);
-    serde_json::from_value(quoted.then(|| parse_lenient_json(text).ok())??).ok()
+    serde_json::from_str(&quoted.then(|| mend_json(text))??).ok()
 }

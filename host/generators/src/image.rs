@@ -19,7 +19,7 @@ use warpline_core::{
 use crate::built_in::{Built, Column};
 use crate::http;
 use crate::media::{Context, ContextKeys, Format, MOST_FILE_BYTES, Modality};
-use crate::model_column::{Asks, ModelColumn, Prompt, describe};
+use crate::model_column::{Asks, ModelColumn, Prompt, describe, question};
 
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -35,7 +35,7 @@ pub(crate) struct Keys {
 
 struct Images {
     alias: String,
-    prompt: Prompt,
+    prompt: Option<Prompt>,
     context: Context,
     /// Under the dataset's folder.
     subfolder: String,
@@ -54,23 +54,23 @@ pub(crate) fn build(column: &Column<'_>) -> Built {
     }
     let paths = DataType::list(DataType::Text);
     let description = describe(column, paths, &keys.model_alias, GenerationType::Image)?;
+    let context = Context::new(keys.multi_modal_context, column.job)?;
     let asker = Images {
         alias: keys.model_alias,
-        prompt: Prompt::compile("prompt", &keys.prompt)?,
-        context: Context::new(keys.multi_modal_context, column.job)?,
+        prompt: Prompt::beside(&context, &keys.prompt)?,
+        context,
         subfolder: format!("images/{name}"),
         client: http::client().map_err(Problem::new)?,
     };
-    let description = asker.context.declare(asker.prompt.declare(description));
+    let description = (asker.prompt.iter()).fold(description, |sum, prompt| prompt.declare(sum));
+    let description = asker.context.declare(description);
     Ok(Arc::new(ModelColumn { description, asker }))
 }
 
 impl Asks for Images {
     async fn ask(&self, cell: Cell<'_>) -> CellResult {
-        let request = ImageRequest {
-            prompt: self.prompt.render(cell)?,
-            context: self.context.blocks(cell).await?,
-        };
+        let (context, prompt) = question(&self.context, self.prompt.as_ref(), cell).await?;
+        let request = ImageRequest { prompt, context };
         let mut calls = cell.calls();
         let images = calls.image(&self.alias, request).await?.images;
         if images.is_empty() {

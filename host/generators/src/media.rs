@@ -127,6 +127,10 @@ impl Context {
         sources.collect::<Result<_, _>>().map(Self)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(crate) fn has(&self, modality: Modality) -> bool {
         self.0.iter().any(|source| source.modality == modality)
     }

@@ -2,13 +2,15 @@
 
 use futures::FutureExt;
 use warpline_core::config::GenerationType;
+use warpline_core::model::Block;
 use warpline_core::{
     Batch, BoxFuture, Cell, CellResult, DataType, Description, Failure, Generator, Granularity,
-    Placement, Problem,
+    Placement, Problem, Reason,
 };
 use warpline_template::Template;
 
 use crate::built_in::Column;
+use crate::media::Context;
 
 /// Makes one cell at a time, mostly by waiting for a model.
 pub(crate) trait Asks: Send + Sync {
@@ -59,6 +61,21 @@ pub(crate) fn describe(
     Ok(description)
 }
 
+/// A row's media and its prompt, which is empty where the column has none.
+pub(crate) async fn question(
+    context: &Context,
+    prompt: Option<&Prompt>,
+    cell: Cell<'_>,
+) -> Result<(Vec<Block>, String), Failure> {
+    let text = prompt.map(|prompt| prompt.render(cell)).transpose()?;
+    let media = context.blocks(cell).await?;
+    if media.is_empty() && text.is_none() {
+        let message = "there is nothing to send: the prompt is empty, and the row has no media";
+        return Err(Failure::new(Reason::Input, message));
+    }
+    Ok((media, text.unwrap_or_default()))
+}
+
 /// A template that names its key in problems and failures.
 pub(crate) struct Prompt {
     key: &'static str,
@@ -74,6 +91,14 @@ impl Prompt {
         }
         let template = Template::compile(source).map_err(|problem| problem.at(key))?;
         Ok(Self { key, template })
+    }
+
+    /// `None` for a blank prompt beside media, which some models take alone.
+    pub(crate) fn beside(context: &Context, source: &str) -> Result<Option<Self>, Problem> {
+        let is_needed = context.is_empty() || !source.trim().is_empty();
+        is_needed
+            .then(|| Self::compile("prompt", source))
+            .transpose()
     }
 
     pub(crate) fn declare(&self, mut description: Description) -> Description {

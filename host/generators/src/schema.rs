@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
+use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind;
-use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 use warpline_core::{Problem, Step, excerpt};
+use warpline_schema::{Misfit, Options, Validator};
 
 /// Levels of JSON, counted through references. One level of properties takes two.
 const DEEPEST: usize = 100;
@@ -21,10 +22,10 @@ pub(crate) struct Schema {
 }
 
 impl Schema {
-    pub(crate) fn compile(document: Value) -> Result<Self, Problem> {
+    pub(crate) fn compile(document: Value, options: Options) -> Result<Self, Problem> {
         expanded_size(&document, &document, 0, &mut HashMap::new())?;
-        let validator = (jsonschema::options().offline().build(&document))
-            .map_err(|error| schema_problem(&error))?;
+        let validator =
+            Validator::new(&document, options).map_err(|error| schema_problem(&error))?;
         Ok(Self {
             document,
             validator,
@@ -37,49 +38,60 @@ impl Schema {
 
     /// On failure, says what is wrong in words that a model can act on.
     pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
-        if self.validator.is_valid(value) {
-            return Ok(());
-        }
-        let faults = self.validator.iter_errors(value).map(|fault| {
-            let shown = excerpt(&fault.instance().to_string(), 60);
-            let cause = fault.masked_with(shown).to_string();
-            excerpt(&format!("at ${}: {cause}", fault.instance_path()), 300)
+        let misfits = self.validator.misfits(value, MOST_FAULTS_REPORTED);
+        let faults = misfits.iter().map(|misfit| {
+            let cause = match misfit {
+                Misfit::Fault(fault) => {
+                    let shown = excerpt(&fault.instance().to_string(), 60);
+                    fault.masked_with(shown).to_string()
+                }
+                other => other.to_string(),
+            };
+            excerpt(&format!("at ${}: {cause}", misfit.place()), 300)
         });
-        let faults: Vec<_> = faults.take(MOST_FAULTS_REPORTED).collect();
-        Err(faults.join("; "))
+        match misfits.is_empty() {
+            true => Ok(()),
+            false => Err(Vec::from_iter(faults).join("; ")),
+        }
     }
 
-    /// Removes the properties that the schema neither declares nor allows.
-    pub(crate) fn prune(&self, value: &mut Value) {
-        self.prune_by(vec![&self.document], value);
+    /// Removes the properties that the schema neither declares nor allows. An object that has only
+    /// such properties is an error: where none is required, it would pass as `{}`.
+    pub(crate) fn prune(&self, value: &mut Value) -> Result<(), String> {
+        self.prune_by(vec![&self.document], value)
     }
 
-    fn prune_by<'a>(&'a self, schemas: Vec<&'a Value>, value: &mut Value) {
+    fn prune_by<'a>(&'a self, schemas: Vec<&'a Value>, value: &mut Value) -> Result<(), String> {
         match value {
-            Value::Object(object) => {
+            Value::Object(object) if !object.is_empty() => {
                 let schemas = self.with_branches(schemas);
-                let closed = is_closed(&schemas);
-                object.retain(|name, inner| {
-                    let own = schemas.iter().filter_map(|schema| {
+                let schemas_of = |name: &str| {
+                    Vec::from_iter(schemas.iter().filter_map(|&schema| {
                         (schema["properties"].get(name))
                             .or(schema.get("additionalProperties").filter(|s| s.is_object()))
-                    });
-                    let own: Vec<_> = own.collect();
-                    let kept = !closed || !own.is_empty();
-                    self.prune_by(own, inner);
-                    kept
-                });
+                    }))
+                };
+                if is_closed(&schemas) {
+                    object.retain(|name, _| !schemas_of(name).is_empty());
+                }
+                if object.is_empty() {
+                    return Err(
+                        "the JSON has none of the properties that the schema declares".into(),
+                    );
+                }
+                (object.iter_mut())
+                    .try_for_each(|(name, inner)| self.prune_by(schemas_of(name), inner))
             }
             Value::Array(items) => {
                 let schemas = self.with_branches(schemas);
-                for (index, item) in items.iter_mut().enumerate() {
+                items.iter_mut().enumerate().try_for_each(|(index, item)| {
                     let own = (schemas.iter()).filter_map(|schema| {
                         schema["prefixItems"].get(index).or(schema.get("items"))
                     });
-                    self.prune_by(own.collect(), item);
-                }
+                    self.prune_by(own.collect(), item)
+                })
             }
-            _ => {}
+            _ => Ok(()),
         }
     }
 

@@ -7,6 +7,12 @@ use crate::executor::{attempt, stopping};
 use crate::fault::FaultKind;
 use crate::{ModelRequestExecutor, PreparedRequest};
 
+/// The faults which show that the address, key and model are right.
+const PASSING: [FaultKind; 2] = [
+    FaultKind::RateLimit,
+    FaultKind::Transient(Reason::Truncated),
+];
+
 impl ModelRequestExecutor {
     /// Sends the smallest request that shows whether the address, key and model are right. A rate
     /// limit passes, and so does a reply that is empty or cut off.
@@ -58,7 +64,7 @@ impl ModelRequestExecutor {
                 Err(_) => return Err(stopping()),
             };
             match attempt(request, lease, failures > 0).await {
-                Err(fault) if fault.kind != FaultKind::RateLimit => {
+                Err(fault) if !PASSING.contains(&fault.kind) => {
                     self.retry_or_fail(request, &fault, failures).await?
                 }
                 _ => return Ok(()),

@@ -3,13 +3,12 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use jsonschema::Validator;
-use jsonschema::paths::LocationSegment;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
-use warpline_core::{ColumnSpec, ColumnType, Generator, JobContext, Problem, Step, excerpt};
+use warpline_core::{ColumnSpec, ColumnType, Generator, JobContext, Problem, excerpt};
+use warpline_schema::Validator;
 
 use crate::column::PluginColumn;
 use crate::description::{AboutPlugin, place_of};
@@ -141,17 +140,13 @@ impl Plugin {
     ) -> Result<Arc<dyn Generator>, Problem> {
         self.check_keys(config)?;
         let config = Value::Object(config.clone());
-        self.config_validator.validate(&config).map_err(|error| {
-            let path = error.instance_path().iter().map(|segment| match segment {
-                LocationSegment::Property(key) => Step::Key(key.into()),
-                LocationSegment::Index(index) => Step::Index(index),
-            });
-            Problem {
-                path: path.collect(),
-                ..Problem::new(excerpt(&error.to_string(), 300))
+        if let Some(misfit) = self.config_validator.misfits(&config, 1).first() {
+            return Err(Problem {
+                path: misfit.path(),
+                ..Problem::new(excerpt(&misfit.to_string(), 300))
                     .fix("`warpline plugin inspect` shows the keys that the plugin takes")
-            }
-        })?;
+            });
+        }
         let column = PluginColumn::new(self.template.clone(), name, &config)?;
         Ok(Arc::new(column))
     }

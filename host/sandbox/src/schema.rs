@@ -1,9 +1,9 @@
-//! JSON Schemas that come from a plugin. The host cannot interrupt its own validator, so it takes only
-//! those whose references expand to a modest size.
+//! JSON Schemas that come from a plugin. The host takes only those whose references expand to a
+//! modest size.
 
-use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 use warpline_core::excerpt;
+use warpline_schema::{Options, Validator};
 
 const MOST_NODES: usize = 50_000;
 const DEEPEST: usize = 100;
@@ -23,18 +23,28 @@ pub(crate) fn is_shallow(value: &Value) -> bool {
     within(value, DEEPEST_VALUE)
 }
 
-/// The error completes "the schema …".
+/// For a plugin's configuration. The error completes "the schema …".
 pub(crate) fn compile(schema: &Value) -> Result<Validator, String> {
+    compile_with(schema, false)
+}
+
+/// For a model's replies, whose formats are checked too.
+pub(crate) fn compile_for_replies(schema: &Value) -> Result<Validator, String> {
+    compile_with(schema, true)
+}
+
+fn compile_with(schema: &Value, checks_formats: bool) -> Result<Validator, String> {
     let mut walk = Walk {
         root: schema,
         open_references: vec!["#"],
         nodes_left: MOST_NODES,
     };
     walk.visit(schema, 0)?;
-    jsonschema::options()
-        .offline()
-        .with_pattern_options(PatternOptions::regex())
-        .build(schema)
+    let options = Options {
+        checks_formats,
+        linear_patterns: true,
+    };
+    Validator::new(schema, options)
         .map_err(|error| format!("is not valid: {}", excerpt(&error.to_string(), 200)))
 }
 
@@ -96,8 +106,16 @@ mod tests {
     #[test]
     fn recursion_is_taken_and_references_that_multiply_or_leave_are_not() {
         let tree = json!({"type": "object", "properties": {"child": {"$ref": "#"}}});
-        assert!(!compile(&tree).unwrap().is_valid(&json!({"child": 1})));
-        assert!(compile(&json!({"$ref": "#"})).is_ok_and(|any| any.is_valid(&json!(1))));
+        assert_eq!(
+            compile(&tree)
+                .unwrap()
+                .misfits(&json!({"child": 1}), 1)
+                .len(),
+            1
+        );
+        assert!(
+            compile(&json!({"$ref": "#"})).is_ok_and(|any| any.misfits(&json!(1), 1).is_empty())
+        );
 
         let mut levels = Map::from_iter([("24".into(), json!({}))]);
         for level in 0..24 {

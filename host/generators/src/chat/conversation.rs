@@ -5,7 +5,7 @@ use warpline_core::model::{ChatReply, ChatRequest, Message};
 use warpline_core::{Calls, Failure, Reason};
 
 use super::form::Form;
-use crate::tools::ToolSet;
+use crate::tools::{ToolSet, Toolbox};
 
 /// How a column talks to its model until the answer has the right form.
 pub(super) struct Conversation {
@@ -52,9 +52,11 @@ impl Conversation {
                     }
                 },
                 None => {
+                    let answer = self.read(&reply, toolbox.as_deref());
                     // A call that gets no result would make the next request invalid.
                     reply.tool_calls.clear();
-                    reply.text().and_then(|text| self.form.read(text))
+                    reply.tool_turn = None;
+                    answer
                 }
             };
             let failure = match answer {
@@ -75,6 +77,21 @@ impl Conversation {
                 return Err(after_restarts(failure, restarts));
             }
         }
+    }
+
+    fn read(&self, reply: &ChatReply, toolbox: Option<&Toolbox>) -> Result<Value, Failure> {
+        let text = reply.text()?;
+        let is_written_call = toolbox.is_some_and(|tools| {
+            tools.is_called_in_markup(text)
+                || !self.form.may_describe_a_call() && tools.is_called_in_json(text)
+        });
+        if is_written_call {
+            return Err(Failure::new(
+                Reason::InvalidReply,
+                "it is a tool call written as text, which the server did not take for a call",
+            ));
+        }
+        self.form.read(text)
     }
 }
 

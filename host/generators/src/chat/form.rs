@@ -3,12 +3,14 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use warpline_core::reply::{fenced_blocks, read_json};
+use warpline_core::reply::{NoBlock, check_is_no_echo, declares_property, fenced_block, read_json};
 use warpline_core::{DataType, Failure, Problem, Reason, excerpt};
+use warpline_schema::Options;
 
-use super::judge;
+use super::{decimal, judge};
 use crate::language::Language;
 use crate::schema::Schema;
+use crate::tools::ARGUMENT_KEYS;
 
 pub(crate) enum Form {
     Text,
@@ -82,6 +84,13 @@ impl Form {
         }
     }
 
+    /// Whether a right answer can look like a tool call in JSON.
+    pub(super) fn may_describe_a_call(&self) -> bool {
+        matches!(self, Self::Structured(structure) if ARGUMENT_KEYS
+            .iter()
+            .any(|key| declares_property(structure.schema.document(), key)))
+    }
+
     /// What is appended to the prompt.
     pub(super) fn instructions(&self) -> String {
         match self {
@@ -116,10 +125,14 @@ impl Form {
 
 impl Structure {
     pub(super) fn new(document: Value, native: bool) -> Result<Box<Self>, Problem> {
-        let schema = Schema::compile(document)?;
+        let options = Options {
+            checks_formats: true,
+            ..Options::default()
+        };
+        let schema = Schema::compile(document, options)?;
         schema.check_required_are_kept()?;
         Ok(Box::new(Self {
-            data_type: DataType::from_json_schema(schema.document()),
+            data_type: decimal::data_type(schema.document()),
             schema,
             native,
         }))
@@ -139,49 +152,52 @@ impl Structure {
     }
 
     fn accept(&self, mut json: Value) -> Result<Value, String> {
-        let has_properties = |json: &Value| json.as_object().is_some_and(|map| !map.is_empty());
-        let had_properties = has_properties(&json);
-        self.schema.prune(&mut json);
-        // Where no property is required, a model that echoes the schema would pass as `{}`.
-        if had_properties && !has_properties(&json) {
-            return Err("the JSON has none of the properties that the schema declares".into());
-        }
-        (self.schema.check(&json))
-            .and_then(|()| {
-                self.data_type
-                    .conform(json)
-                    .map_err(|fault| fault.to_string())
-            })
+        check_is_no_echo(&json, self.schema.document())?;
+        self.schema.prune(&mut json)?;
+        self.conform(json)
             .map_err(|faults| format!("the JSON does not fit the schema: {faults}"))
+    }
+
+    fn conform(&self, mut json: Value) -> Result<Value, String> {
+        self.schema.check(&json)?;
+        // A `Decimal`'s bounds are stated for the number alone.
+        if decimal::read_spelt_numbers(&self.data_type, &mut json)? {
+            self.schema.check(&json)?;
+        }
+        (self.data_type.conform(json)).map_err(|fault| fault.to_string())
     }
 }
 
 fn read_code(reply: &str, language: Language) -> Result<Value, String> {
     let (_, tag, other_tags) = language.names();
-    let Some(block) = fenced_blocks(reply).pop() else {
-        let shown = excerpt(reply, 60);
-        return Err(format!("there is no fenced `{tag}` block in \"{shown}\""));
-    };
-    let mut accepted = ["", tag].into_iter().chain(other_tags.iter().copied());
-    if !accepted.any(|tag| tag.eq_ignore_ascii_case(block.tag)) {
-        let found = excerpt(block.tag, 30);
-        return Err(format!(
-            "the last fenced block is tagged `{found}`, not `{tag}`"
-        ));
-    }
-    match without_margin(block.body).trim() {
-        "" => Err("the last fenced block is empty".into()),
-        code => Ok(code.into()),
+    let code =
+        fenced_block(reply, &[&[tag], other_tags].concat()).map_err(|fault| match fault {
+            NoBlock::Missing => {
+                let shown = excerpt(reply, 60);
+                format!("there is no fenced `{tag}` block in \"{shown}\"")
+            }
+            NoBlock::OtherTag(found) => {
+                let found = excerpt(&found, 30);
+                format!("the last fenced block is tagged `{found}`, not `{tag}`")
+            }
+            other => other.to_string(),
+        })?;
+    let lines = code.trim_end().split_inclusive('\n');
+    let lines = Vec::from_iter(lines.skip_while(|line| line.trim().is_empty()));
+    match language {
+        _ if lines.is_empty() => Err("the last fenced block is empty".into()),
+        // In COBOL's fixed format, a line's meaning depends on the column in which it starts.
+        Language::Cobol => Ok(lines.concat().into()),
+        _ => Ok(without_margin(&lines).into()),
     }
 }
 
-/// A block in a list item is indented as a whole, and trimming would move only its first line.
-fn without_margin(code: &str) -> String {
-    let lines = || code.split_inclusive('\n');
+/// Joins `lines` without the indentation that they all share.
+fn without_margin(lines: &[&str]) -> String {
     let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
-    let written = lines().filter(|line| !line.trim().is_empty());
-    let margin = written.map(indent).min().unwrap_or(0);
-    lines()
+    let written = lines.iter().filter(|line| !line.trim().is_empty());
+    let margin = written.map(|line| indent(line)).min().unwrap_or(0);
+    (lines.iter())
         .map(|line| &line[indent(line).min(margin)..])
         .collect()
 }

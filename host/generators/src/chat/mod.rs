@@ -1,6 +1,7 @@
 //! `llm-text`, `llm-code`, `llm-structured` and `llm-judge`: one conversation, four forms of answer.
 
 mod conversation;
+mod decimal;
 mod form;
 mod judge;
 mod trace;
@@ -22,7 +23,7 @@ pub(crate) use self::judge::JudgeKeys;
 use self::trace::Trace;
 use crate::built_in::{Built, Column};
 use crate::media::{Context, ContextKeys};
-use crate::model_column::{Asks, ModelColumn, Prompt, describe};
+use crate::model_column::{Asks, ModelColumn, Prompt, describe, question};
 
 #[derive(JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -70,7 +71,7 @@ impl<Own: DeserializeOwned + JsonSchema> Keys<Own> {
 }
 
 struct Chat {
-    prompt: Prompt,
+    prompt: Option<Prompt>,
     system_prompt: Option<Prompt>,
     context: Context,
     instructions: String,
@@ -96,11 +97,12 @@ fn assemble(column: &Column<'_>, keys: SharedKeys, form: Form) -> Built {
     let system_prompt = keys
         .system_prompt
         .filter(|source| !source.trim().is_empty());
+    let context = Context::new(keys.multi_modal_context, column.job)?;
     let chat = Chat {
-        prompt: Prompt::compile("prompt", &keys.prompt)?,
+        prompt: Prompt::beside(&context, &keys.prompt)?,
         system_prompt: (system_prompt.map(|source| Prompt::compile("system_prompt", &source)))
             .transpose()?,
-        context: Context::new(keys.multi_modal_context, column.job)?,
+        context,
         instructions: form.instructions(),
         conversation: Conversation {
             alias,
@@ -125,7 +127,7 @@ fn assemble(column: &Column<'_>, keys: SharedKeys, form: Form) -> Built {
     if chat.keeps_reasoning {
         add_side_column("reasoning_content", DataType::Text);
     }
-    for prompt in std::iter::once(&chat.prompt).chain(&chat.system_prompt) {
+    for prompt in chat.prompt.iter().chain(&chat.system_prompt) {
         description = prompt.declare(description);
     }
     Ok(Arc::new(ModelColumn {
@@ -150,9 +152,13 @@ impl Asks for Chat {
         if let Some(prompt) = &self.system_prompt {
             messages.push(Message::System(prompt.render(cell)?));
         }
-        let prompt = self.prompt.render(cell)? + &self.instructions;
-        let mut blocks = self.context.blocks(cell).await?;
-        blocks.push(Block::Text(prompt));
+        let (mut blocks, prompt) = question(&self.context, self.prompt.as_ref(), cell).await?;
+        let text = match prompt.is_empty() {
+            true => self.instructions.trim_start().into(),
+            false => prompt + &self.instructions,
+        };
+        // Providers refuse an empty block of text.
+        blocks.extend((!text.is_empty()).then_some(Block::Text(text)));
         messages.push(Message::User(blocks));
 
         let (value, reply) = self.conversation.hold(&mut messages, cell.calls()).await?;

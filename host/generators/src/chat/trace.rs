@@ -61,8 +61,8 @@ pub(super) fn data_type(context: &Context, has_tools: bool) -> DataType {
     DataType::list(DataType::object(message))
 }
 
-pub(super) fn reasoning(reply: &ChatReply) -> Option<&str> {
-    (reply.reasoning.as_deref().map(str::trim)).filter(|text| !text.is_empty())
+pub(super) fn reasoning(reply: &ChatReply) -> Option<String> {
+    Some(reply.thought()?.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
 fn message(message: &Message) -> Value {
@@ -75,7 +75,8 @@ fn message(message: &Message) -> Value {
             json!({"role": "tool", "content": [text(content)], "tool_call_id": call_id})
         }
         Message::Assistant(reply) => {
-            let mut message = json!({"role": "assistant", "content": [text(reply.content.trim())]});
+            let mut message =
+                json!({"role": "assistant", "content": [text(reply.content_without_thought())]});
             if let Some(reasoning) = reasoning(reply) {
                 message["reasoning_content"] = reasoning.into();
             }

@@ -2,6 +2,7 @@
 
 mod server;
 mod set;
+mod written;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -14,7 +15,8 @@ use warpline_core::config::inline_schema;
 use warpline_core::{Problem, decode};
 
 use self::server::Server;
-pub(crate) use self::set::ToolSet;
+pub(crate) use self::set::{ToolSet, Toolbox};
+pub(crate) use self::written::ARGUMENT_KEYS;
 use crate::http;
 
 const USUAL_TURNS: u32 = 5;

@@ -10,9 +10,11 @@ use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock};
 use rmcp::service::{Peer, RoleClient, ServiceError};
 use serde_json::{Map, Value, json};
 use warpline_core::model::{Message, Tool, ToolCall};
+use warpline_core::reply::check_digits_are_kept;
 use warpline_core::{BoxFuture, Calls, Failure, Problem, Reason, Recovery, excerpt};
 
 use super::server::Server;
+use super::written;
 
 const MOST_CALLS_IN_TURN: usize = 128;
 
@@ -113,6 +115,15 @@ impl Toolbox {
             .collect()
     }
 
+    /// Whether `text` calls one of these tools in a chat template's own notation.
+    pub(crate) fn is_called_in_markup(&self, text: &str) -> bool {
+        (self.tools.keys()).any(|name| written::is_marked_call(text, name))
+    }
+
+    pub(crate) fn is_called_in_json(&self, text: &str) -> bool {
+        written::called_in_json(text).is_some_and(|name| self.tools.contains_key(&name))
+    }
+
     /// A model is told once that its turns are used up. Asking again fails the attempt.
     pub(crate) fn refuse_to_go_on(&self, turns_taken: u32, asked: &[ToolCall]) -> Option<Failure> {
         let message = if turns_taken > self.most_turns {
@@ -165,6 +176,7 @@ impl Toolbox {
             text => serde_json::from_str(text)
                 .map_err(|error| format!("the arguments are not a JSON object: {error}"))?,
         };
+        check_digits_are_kept(&call.arguments)?;
         let (server, peer, limit) = (offer.server.clone(), offer.peer.clone(), self.timeout);
         let name = call.name.clone();
         let request = json!({"server": server.name, "tool": name, "arguments": arguments});

@@ -13,12 +13,12 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use sqlparser::dialect as sql_dialect;
 use warpline_core::{
     Batch, BoxFuture, CellResult, DataType, Description, Failure, Generator, Granularity, Problem,
     decode,
 };
 
+use self::sql::Dialect;
 use crate::built_in::{Built, Column};
 use crate::language::Language;
 
@@ -118,7 +118,7 @@ pub(crate) fn build(column: &Column<'_>) -> Built {
 
 enum Checker {
     Python,
-    Sql(&'static (dyn sql_dialect::Dialect + Sync)),
+    Sql(Dialect),
 }
 
 impl Checker {
@@ -143,12 +143,12 @@ impl Checker {
         }
         Ok(match language {
             Language::Python => Self::Python,
-            Language::AnsiSql => Self::Sql(&sql_dialect::AnsiDialect {}),
-            Language::BigQuery => Self::Sql(&sql_dialect::BigQueryDialect),
-            Language::MySql => Self::Sql(&sql_dialect::MySqlDialect {}),
-            Language::Postgres => Self::Sql(&sql_dialect::PostgreSqlDialect {}),
-            Language::Sqlite => Self::Sql(&sql_dialect::SQLiteDialect {}),
-            Language::Tsql => Self::Sql(&sql_dialect::MsSqlDialect {}),
+            Language::AnsiSql => Self::Sql(Dialect::Ansi),
+            Language::BigQuery => Self::Sql(Dialect::BigQuery),
+            Language::MySql => Self::Sql(Dialect::MySql),
+            Language::Postgres => Self::Sql(Dialect::Postgres),
+            Language::Sqlite => Self::Sql(Dialect::Sqlite),
+            Language::Tsql => Self::Sql(Dialect::Tsql),
             other => {
                 return Err(
                     Problem::new(format!("there is no validator for {}", other.names().0))

@@ -13,10 +13,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::Semaphore;
+use warpline_core::reply::check_digits_are_kept;
 use warpline_core::{
     Batch, BoxFuture, CellResult, Description, Failure, Generator, Placement, Problem, Reason,
     Recovery, excerpt,
 };
+use warpline_schema::Options;
 
 use super::Kind;
 use crate::built_in::Built;
@@ -82,7 +84,7 @@ pub(super) fn build(params: Params, mut description: Description) -> Built {
     let at = |key| move |problem: Problem| problem.at(key);
     let schema = params
         .output_schema
-        .map(|schema| Schema::compile(schema.into()));
+        .map(|schema| Schema::compile(schema.into(), Options::default()));
     let slots = params.max_parallel_requests.map_or(4, NonZeroU32::get);
     let endpoint = Arc::new(Endpoint {
         url: http::parse_url(&params.endpoint_url).map_err(at("endpoint_url"))?,
@@ -246,7 +248,11 @@ impl Endpoint {
             data: Vec<Value>,
         }
         match serde_json::from_slice(&body) {
-            Ok(Reply { data }) if data.len() == rows.len() => Ok(data),
+            Ok(Reply { data }) if data.len() == rows.len() => {
+                check_digits_are_kept(&String::from_utf8_lossy(&body))
+                    .map(|()| data)
+                    .map_err(|cause| FaultKind::BadRows.because(cause))
+            }
             _ => Err(FaultKind::BadRows.because(format!(
                 "expected `{{\"data\": [...]}}` with one item for each row, found {}",
                 said()

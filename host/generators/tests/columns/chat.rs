@@ -154,7 +154,7 @@ async fn a_blank_prompt_is_never_sent() {
 }
 
 #[tokio::test]
-async fn code_is_the_last_block_in_the_right_language() {
+async fn code_is_the_last_block_that_is_tagged_with_the_language() {
     let column = Job::retrying(0, 0)
         .chat("llm-code", json!({"code_lang": "sql:postgres"}))
         .unwrap();
@@ -166,7 +166,8 @@ async fn code_is_the_last_block_in_the_right_language() {
         ),
         ("```\nuntagged\n```", Some("untagged")),
         ("```postgresql\nalias\n```", Some("alias")),
-        ("```sql\na\n```\n```bash\nb\n```", None),
+        ("```sql\na\n```\n```bash\nb\n```", Some("a")),
+        ("```bash\nb\n```", None),
         ("```sql\n\n```", None),
         ("SELECT 1", None),
     ] {
@@ -182,6 +183,34 @@ async fn code_is_the_last_block_in_the_right_language() {
     assert!(
         prompt.contains("PostgreSQL") && prompt.ends_with("```sql"),
         "{prompt}"
+    );
+}
+
+#[tokio::test]
+async fn cobol_keeps_its_columns() {
+    let column = Job::default().chat("llm-code", json!({"code_lang": "cobol"}));
+    let code = "       PROCEDURE DIVISION.\n      * Nothing to do.";
+    let value = column
+        .unwrap()
+        .reading(&format!("```cobol\n\n{code}\n```"))
+        .await;
+    assert_eq!(value, Ok(code.into()));
+}
+
+#[tokio::test]
+async fn a_thought_goes_to_the_side_columns_and_back_to_the_model_as_it_came() {
+    let keys =
+        json!({"code_lang": "c", "with_trace": "last_message", "extract_reasoning_content": true});
+    let column = Job::retrying(1, 0).chat("llm-code", keys).unwrap();
+    let draft = "<think>\n```c\ndraft\n```\n</think>\nNo code.";
+    let script = Script::saying(&[draft, "Hm.\n</think>\n```c\nx\n```"]);
+    let values = column.row(json!({}), &script).await.unwrap();
+    let content = json!([{"type": "text", "text": "```c\nx\n```"}]);
+    let trace = json!([{"role": "assistant", "content": content, "reasoning_content": "Hm."}]);
+    assert_eq!(values, [json!("x"), trace, json!("Hm.")]);
+    assert_eq!(
+        script.chats()[1].messages[1],
+        Message::Assistant(reply(draft))
     );
 }
 

@@ -5,7 +5,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use warpline_core::Reason;
-use warpline_core::model::{ImageReply, Media, ModelReply};
+use warpline_core::model::{Block, ImageReply, Media, Message, ModelReply};
 
 use crate::support::{Column, Job, Script, refusal, serve};
 
@@ -183,4 +183,16 @@ async fn images_get_the_same_names_in_every_run_whatever_the_model_says() {
         paint(vec![inline(b"<html>")]).await.unwrap_err().reason,
         Reason::InvalidReply
     );
+}
+
+#[tokio::test]
+async fn media_need_no_prompt() {
+    let keys = json!({"prompt": "", "multi_modal_context": [{"column_name": "m"}]});
+    let column = Job::default().chat("llm-text", keys).unwrap();
+    let (script, url) = (Script::saying(&["A loom."]), "https://images.invalid/a.png");
+    column.row(json!({"m": url}), &script).await.unwrap();
+    let image = Block::Image(Media::Url(url.into()));
+    assert_eq!(script.chats()[0].messages, [Message::User(vec![image])]);
+    let failure = column.row(json!({"m": []}), &script).await.unwrap_err();
+    assert_eq!(failure.reason, Reason::Input);
 }

@@ -130,6 +130,95 @@ async fn a_schema_that_only_refers_to_itself_ends() {
     assert_eq!(column.reading("{\"a\": 1}").await, Ok(json!({"a": 1})));
 }
 
+#[tokio::test]
+async fn an_echo_or_an_object_that_would_be_emptied_is_in_the_wrong_form() {
+    let schema = json!({"title": "Listing", "properties": {"title": {"type": "string"}, "seller": {"properties": {"name": {}}}}});
+    let column = structured(schema.clone());
+    for reply in [
+        schema,
+        json!({"title": "Stool", "seller": {"full_name": "Ada"}}),
+    ] {
+        let failure = column.reading(&reply.to_string()).await.unwrap_err();
+        assert_eq!(failure.reason, Reason::InvalidReply);
+    }
+}
+
+#[tokio::test]
+async fn formats_are_checked() {
+    for (format, right, wrong) in [
+        ("date", "2024-02-29", "2023-02-29"),
+        ("date-time", "2024-02-29T08:30:00+01:00", "2024-02-29"),
+        ("date-time", "2024-02-29T08:30:00", "2024-02-29T25:30:00"),
+        ("time", "08:30:00", "half past eight"),
+        ("email", "ada@example.com", "ada"),
+        ("uuid4", "6f1c2a90-3b4d-4e5f-8a6b-7c8d9e0f1a2b", "6f1c2a90"),
+    ] {
+        let column = structured(json!({"type": "string", "format": format}));
+        assert_eq!(
+            column.reading(&json!(right).to_string()).await,
+            Ok(right.into())
+        );
+        assert!(
+            column.reading(&json!(wrong).to_string()).await.is_err(),
+            "{wrong}"
+        );
+    }
+    let unknown = structured(json!({"type": "string", "format": "colour"}));
+    assert_eq!(unknown.reading("\"red\"").await, Ok("red".into()));
+}
+
+#[tokio::test]
+async fn a_decimal_is_a_number_within_its_bounds() {
+    let number_or = |pattern| json!([{"type": "number", "minimum": 0}, {"type": "string", "pattern": pattern}, {"type": "null"}]);
+    for pattern in [
+        r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d{0,2}0*$",
+        r"^[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)$",
+    ] {
+        let column = structured(json!({"type": "array", "items": {"anyOf": number_or(pattern)}}));
+        let prices = column.reading(r#"[12.5, "19.90", "+.5", null]"#).await;
+        assert_eq!(prices, Ok(json!([12.5, 19.9, 0.5, null])));
+        for wrong in [r#"["-1"]"#, r#"["free"]"#, r#"["12345678901234567.89"]"#] {
+            assert!(column.reading(wrong).await.is_err(), "{wrong}");
+        }
+    }
+    let no_decimal = structured(json!({"anyOf": number_or(r"^[+-]?(?:\d+%|\d+)$")}));
+    assert_eq!(no_decimal.reading("\"05\"").await, Ok("05".into()));
+}
+
+#[tokio::test]
+async fn a_wrong_leaf_under_a_recursive_schema_is_refused_whatever_the_combiner() {
+    let node = json!({"$ref": "#"});
+    let kinds = |op: fn(char) -> Value| {
+        let kind = |name| json!({"properties": {"arg": node, "op": op(name)}});
+        Value::from_iter("abcdef".chars().map(kind))
+    };
+    let (named, alike) = (kinds(|name| json!({"const": name})), kinds(|_| json!({})));
+    let tree = |leaf| {
+        format!(
+            "{}{leaf}{}",
+            r#"{"op":"a","arg":"#.repeat(30),
+            "}".repeat(30)
+        )
+    };
+    for mut schema in [
+        json!({"anyOf": named}),
+        json!({"oneOf": named}),
+        json!({"anyOf": alike}),
+        json!({"allOf": alike}),
+        json!({"anyOf": named, "unevaluatedProperties": false}),
+    ] {
+        schema["type"] = "object".into();
+        let column = structured(schema.clone());
+        let failure = column.reading(&tree("7")).await.unwrap_err();
+        assert!(
+            failure.message.contains("does not fit"),
+            "{schema}: {failure}"
+        );
+        let right = column.reading(&tree(r#"{"op":"b"}"#)).await;
+        assert!(right.is_ok(), "{schema}: {right:?}");
+    }
+}
+
 #[test]
 fn unusable_schemas_are_refused_before_the_run() {
     let deep = (0..60).fold(json!({}), |inner, _| json!({"properties": {"a": inner}}));

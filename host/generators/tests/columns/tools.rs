@@ -98,6 +98,32 @@ async fn a_conversation_runs_tools_reports_mistakes_and_ends_at_its_limit() {
 }
 
 #[tokio::test]
+async fn a_call_written_as_text_is_no_answer_and_a_rounded_argument_is_never_passed() {
+    let column = started(json!({}), child(CALENDAR)).await.unwrap();
+    let call = r#"{"name": "weekday", "arguments": {"day": "2024-02-29"}}"#;
+    for written in [
+        call.into(),
+        format!("```json\n[{call}]\n```"),
+        format!("Let me look.\n<tool_call>\n{call}\n</tool_call>"),
+        "<function=weekday>{}</function>".into(),
+        "[weekday(day='2024-02-29')]".into(),
+    ] {
+        let answer = "I called `weekday`, and it is a Thursday.";
+        let values = column
+            .row(json!({}), &Script::saying(&[&written, answer]))
+            .await;
+        assert_eq!(values.unwrap()[0], answer);
+    }
+    let without_tools = Job::default().chat("llm-text", json!({})).unwrap();
+    assert_eq!(without_tools.reading(call).await, Ok(call.into()));
+
+    let large = calling(&[("weekday", r#"{"day": 123456789012345678901}"#)]);
+    let script = Script::new([large, saying("No idea.")]);
+    column.row(json!({}), &script).await.unwrap();
+    assert!(script.last_words(1).contains("more digits than"));
+}
+
+#[tokio::test]
 async fn a_child_sees_only_its_own_variables_and_its_results_outlive_it() {
     let column = started(json!({"timeout_sec": 5}), child(AWKWARD))
         .await

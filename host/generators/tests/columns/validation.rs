@@ -79,49 +79,102 @@ async fn a_missing_ruff_is_reported_before_the_run() {
     );
 }
 
+async fn sql_verdict(dialect: &str, source: &str) -> Value {
+    let column = validator(&format!("sql:{dialect}"), &["code"]);
+    let verdict = verdicts(&column, &[json!(source)]).await.remove(0);
+    assert_eq!(
+        verdict["is_valid"] == true,
+        verdict["error_messages"] == "",
+        "{verdict}"
+    );
+    verdict
+}
+
 #[tokio::test]
-async fn sql_is_parsed_in_its_dialect() {
-    let long_sum = |terms| format!("SELECT 1{}", "+1".repeat(terms));
-    for (language, source, fault) in [
+async fn sql_that_parses_in_its_dialect_is_valid() {
+    for (dialect, source) in [
         (
-            "sql:postgres",
-            "SELECT a::int FROM t WHERE b ILIKE 'x'; -- DECIMAL(5)",
-            "",
+            "postgres",
+            "SELECT a::int, t.from, 1 AS where FROM t WHERE b ILIKE 'x'",
         ),
-        ("sql:tsql", "SELECT TOP 5 [a b] FROM t", ""),
-        ("sql:mysql", "SELECT `a` FROM t LIMIT 1, 2", ""),
+        ("postgres", "SELECT FROM t; DELETE FROM t"),
+        ("tsql", "SELECT TOP 5 [a b] FROM t WHERE a = @from"),
+        ("mysql", "SELECT `a` FROM t LIMIT 1, 2"),
+        ("bigquery", "SELECT * EXCEPT (a), b, FROM `p.d.t`"),
+        ("ansi", "CREATE TABLE t (a DECIMAL(5))"),
+        ("ansi", &format!("SELECT 1{}", "+1".repeat(4990))),
         (
-            "sql:sqlite",
-            "CREATE TABLE t (a INTEGER PRIMARY KEY AUTOINCREMENT, b DECIMAL(5, 2))",
-            "",
+            "sqlite",
+            "PRAGMA foreign_keys = ON; -- a; b\nSELECT ';' FROM t WHERE a GLOB 'x' AND b IS NOT 1;",
         ),
-        ("sql:bigquery", "SELECT * EXCEPT (a) FROM `p.d.t`", ""),
-        ("sql:ansi", &long_sum(4990), ""),
-        ("sql:ansi", &long_sum(100_000), "more than 5000"),
         (
-            "sql:ansi",
-            &format!("SELECT {}", "(".repeat(10_000)),
-            "recursion limit",
+            "sqlite",
+            "CREATE TABLE t (a, b ANY) STRICT; INSERT OR REPLACE INTO t VALUES (1, 2)",
         ),
-        ("sql:ansi", "SELECT a FROM [t]", "Line: 1"),
-        ("sql:ansi", "SELECT a FROM t WHERE", "Expected"),
-        ("sql:ansi", "CREATE TABLE t (a decimal (5))", "no scale"),
-        ("sql:ansi", "-- nothing", "no SQL statement"),
+        (
+            "sqlite",
+            "CREATE TRIGGER g AFTER INSERT ON t BEGIN UPDATE t SET a = 1; END;",
+        ),
+        // It would leave no memory for the next statement, if it took effect.
+        (
+            "sqlite",
+            "PRAGMA hard_heap_limit = 1; SELECT a FROM t NOT INDEXED",
+        ),
     ] {
-        let verdict = verdicts(&validator(language, &["code"]), &[json!(source)])
-            .await
-            .remove(0);
-        let message = verdict["error_messages"].as_str().unwrap();
-        assert_eq!(
-            verdict["is_valid"],
-            fault.is_empty(),
-            "{source:.40}: {message}"
-        );
-        assert!(
-            message.contains(fault) && message.is_empty() == fault.is_empty(),
-            "{message}"
-        );
+        let verdict = sql_verdict(dialect, source).await;
+        assert_eq!(verdict["is_valid"], true, "{source:.60}: {verdict}");
     }
+}
+
+#[tokio::test]
+async fn valid_sql_that_the_parser_does_not_know_is_never_invalid() {
+    for (dialect, source) in [
+        ("mysql", "SELECT a MOD 2 FROM t"),
+        (
+            "mysql",
+            "DELIMITER //\nCREATE PROCEDURE p() BEGIN SELECT 1; END //",
+        ),
+        ("postgres", "DO $$ BEGIN PERFORM 1; END $$;"),
+        ("postgres", "SELECT 2 BETWEEN SYMMETRIC 3 AND 1"),
+        ("postgres", "COPY t FROM stdin;\nit's :(\n\\."),
+        ("tsql", "sp_who 'sa'"),
+        ("tsql", "DBCC CHECKDB"),
+        ("bigquery", "outer_loop: LOOP BREAK outer_loop; END LOOP"),
+        ("sqlite", "DELETE FROM t ORDER BY a LIMIT 1"),
+        ("ansi", &format!("SELECT 1{}", "+1".repeat(100_000))),
+        (
+            "ansi",
+            &format!("SELECT {}1{}", "(".repeat(10_000), ")".repeat(10_000)),
+        ),
+        (
+            "sqlite",
+            &format!("SELECT {}1{}", "(".repeat(10_000), ")".repeat(10_000)),
+        ),
+    ] {
+        let verdict = sql_verdict(dialect, source).await;
+        assert_ne!(verdict["is_valid"], false, "{source:.60}: {verdict}");
+    }
+}
+
+#[tokio::test]
+async fn plainly_broken_sql_is_invalid_in_every_dialect() {
+    for dialect in ["ansi", "bigquery", "mysql", "postgres", "sqlite", "tsql"] {
+        for source in [
+            "-- nothing",
+            "SELEC * FROM t",
+            "SELECT a FROM t WHERE",
+            "SELECT a FROM WHERE b = 1",
+            "SELECT a FROM t WHERE b = ORDER BY a",
+            "SELECT count(a FROM t",
+            "SELECT 'it's' FROM t",
+            "SELECT 1; UPDATE t SET a =;",
+        ] {
+            let verdict = sql_verdict(dialect, source).await;
+            assert_eq!(verdict["is_valid"], false, "{dialect}: {source}: {verdict}");
+        }
+    }
+    let verdict = sql_verdict("sqlite", "SELECT TOP 5 a FROM t").await;
+    assert_eq!(verdict["error_messages"], "near \"5\": syntax error");
 }
 
 #[tokio::test]

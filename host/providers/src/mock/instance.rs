@@ -128,9 +128,20 @@ impl Maker<'_> {
             Some("date") => "2024-05-17",
             Some("date-time") => "2024-05-17T09:30:00Z",
             Some("time") => "09:30:00Z",
-            Some("email") => "weaver@example.com",
-            Some("uri" | "url") => "https://example.com/loom",
-            Some("uuid") => "6f1c2a90-3b4d-4e5f-8a6b-7c8d9e0f1a2b",
+            Some("duration") => "PT90M",
+            Some("email" | "idn-email") => "weaver@example.com",
+            Some("hostname" | "idn-hostname") => "example.com",
+            Some("ipv4") => "192.0.2.1",
+            Some("ipv6") => "2001:db8::1",
+            Some("uri" | "url" | "iri" | "uri-reference" | "iri-reference" | "uri-template") => {
+                "https://example.com/loom"
+            }
+            Some("json-pointer") => "/loom",
+            Some("relative-json-pointer") => "0/loom",
+            Some("uuid1") => "6f1c2a90-3b4d-1e5f-8a6b-7c8d9e0f1a2b",
+            Some("uuid3") => "6f1c2a90-3b4d-3e5f-8a6b-7c8d9e0f1a2b",
+            Some("uuid" | "uuid4") => "6f1c2a90-3b4d-4e5f-8a6b-7c8d9e0f1a2b",
+            Some("uuid5") => "6f1c2a90-3b4d-5e5f-8a6b-7c8d9e0f1a2b",
             _ => {
                 let length = |key: &str| {
                     schema[key]

@@ -6,8 +6,7 @@ use serde_json::{Map, Value, json};
 use warpline_core::model::{Block, ChatReply, ChatRequest, Media, Message, ToolCall};
 
 use super::body::Body;
-use super::{Unusable, usage};
-use crate::fault::Fault;
+use super::{Unusable, finish, usage};
 use crate::model::Model;
 
 /// The protocol requires a cap, and every model allows this one.
@@ -115,6 +114,9 @@ fn user_part(block: &Block) -> Result<Part<'_>, &'static str> {
 }
 
 fn assistant_parts(reply: &ChatReply) -> Vec<Part<'_>> {
+    if let Some(Value::Array(blocks)) = &reply.tool_turn {
+        return blocks.iter().map(Part::Unchanged).collect();
+    }
     let text = (!reply.content.trim().is_empty()).then_some(Part::Text {
         text: &reply.content,
     });
@@ -156,16 +158,12 @@ struct AnswerBlock<'a> {
 pub(super) fn decode(body: &str) -> Result<ChatReply, Unusable> {
     let answer: Answer = serde_json::from_str(body)?;
     let blocks = answer.content.ok_or(Unusable::ErrorBody)?;
-    let truncated = match answer.stop_reason.as_deref() {
-        Some("refusal") => return Err(Fault::withheld("the model refused").into()),
-        stop => matches!(stop, Some("max_tokens" | "model_context_window_exceeded")),
-    };
     let mut reply = ChatReply {
-        truncated,
+        truncated: finish::is_truncated(answer.stop_reason.as_deref())?,
         usage: usage(answer.usage),
         ..ChatReply::default()
     };
-    for raw in blocks {
+    for raw in &blocks {
         let block: AnswerBlock = serde_json::from_str(raw.get())?;
         match block.r#type {
             "text" => reply.content.extend(block.text),
@@ -182,6 +180,18 @@ pub(super) fn decode(body: &str) -> Result<ChatReply, Unusable> {
             }),
             _ => {}
         }
+    }
+    // Thinking must keep its place among the other blocks, and may come between two calls.
+    if !reply.tool_calls.is_empty() && !reply.thinking_blocks.is_empty() {
+        let blocks = blocks.iter().map(|raw| serde_json::from_str(raw.get()));
+        let mut blocks: Vec<Value> = blocks.collect::<Result<_, _>>()?;
+        // A reply may hold blank text, and a request may not.
+        blocks.retain(|block| {
+            block["text"]
+                .as_str()
+                .is_none_or(|text| !text.trim().is_empty())
+        });
+        reply.tool_turn = Some(blocks.into());
     }
     Ok(reply)
 }

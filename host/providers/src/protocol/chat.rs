@@ -1,16 +1,12 @@
-//! OpenAI's chat completions, which Azure, vLLM, llama.cpp, Ollama and OpenRouter also speak.
+//! Requests for OpenAI's chat completions, which Azure, vLLM, llama.cpp, Ollama and OpenRouter also speak.
 
 use std::borrow::Cow;
 
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde::Serialize;
 use serde_json::{Value, json};
-use warpline_core::model::{Block, ChatReply, ChatRequest, Media, Message, ToolCall};
+use warpline_core::model::{Block, ChatRequest, Media, Message, ToolCall};
 
 use super::body::Body;
-use super::{Unusable, usage};
-use crate::fault::Fault;
 use crate::model::Model;
 
 pub(super) fn encode(model: &Model, request: &ChatRequest) -> Result<Vec<u8>, String> {
@@ -93,6 +89,8 @@ pub(super) enum Turn<'a> {
         tool_call_id: &'a str,
         content: &'a str,
     },
+    #[serde(untagged)]
+    Unchanged(&'a Value),
 }
 
 #[derive(Serialize)]
@@ -129,6 +127,8 @@ impl<'a> Turn<'a> {
                 tool_call_id: call_id,
                 content,
             },
+            Message::Assistant(reply) if let Some(turn) = &reply.tool_turn => Self::Unchanged(turn),
+            // Journals hold tool calls without a `tool_turn` too, and their requests are known by these bytes.
             Message::Assistant(reply) => {
                 let calls_tools = !reply.tool_calls.is_empty();
                 let call = |call: &ToolCall| json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}});
@@ -180,111 +180,4 @@ impl<'a> Part<'a> {
             }
         }
     }
-}
-
-#[derive(Deserialize)]
-struct Completion<'a> {
-    #[serde(borrow)]
-    choices: Option<Vec<Choice<'a>>>,
-    #[serde(borrow)]
-    usage: Option<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
-struct Choice<'a> {
-    #[serde(borrow)]
-    message: Option<Answer<'a>>,
-    finish_reason: Option<Finish>,
-    error: Option<IgnoredAny>,
-}
-
-#[derive(Clone, Copy, Deserialize, PartialEq)]
-#[serde(rename_all = "snake_case")]
-enum Finish {
-    Length,
-    ContentFilter,
-    Error,
-    #[serde(other)]
-    Other,
-}
-
-#[derive(Default, Deserialize)]
-struct Answer<'a> {
-    #[serde(borrow)]
-    content: Option<&'a RawValue>,
-    reasoning: Option<String>,
-    reasoning_content: Option<String>,
-    refusal: Option<String>,
-    #[serde(borrow)]
-    tool_calls: Option<Vec<Call<'a>>>,
-}
-
-#[derive(Deserialize)]
-struct Call<'a> {
-    id: Option<String>,
-    #[serde(borrow)]
-    function: Function<'a>,
-}
-
-#[derive(Deserialize)]
-struct Function<'a> {
-    name: String,
-    #[serde(borrow)]
-    arguments: Option<&'a RawValue>,
-}
-
-pub(super) fn decode(body: &str) -> Result<ChatReply, Unusable> {
-    let completion: Completion = serde_json::from_str(body)?;
-    let choice = completion.choices.into_iter().flatten().next();
-    let choice = choice
-        .filter(|choice| choice.error.is_none() && choice.finish_reason != Some(Finish::Error));
-    let Choice {
-        message,
-        finish_reason,
-        ..
-    } = choice.ok_or(Unusable::ErrorBody)?;
-    let answer = message.unwrap_or_default();
-    if finish_reason == Some(Finish::ContentFilter) {
-        return Err(Fault::withheld("its content filter stopped the reply").into());
-    }
-    if let Some(refusal) = answer.refusal.filter(|refusal| !refusal.is_empty()) {
-        return Err(Fault::withheld(refusal).into());
-    }
-    let tool_calls = answer.tool_calls.into_iter().flatten().enumerate().map(
-        |(position, Call { id, function })| {
-            let arguments = function.arguments.map_or("{}", RawValue::get);
-            ToolCall {
-                id: id
-                    .filter(|id| !id.is_empty())
-                    .unwrap_or_else(|| format!("call_{position}")),
-                name: function.name,
-                // The protocol has JSON inside a string, but some servers send the object itself.
-                arguments: serde_json::from_str(arguments).unwrap_or_else(|_| arguments.to_owned()),
-            }
-        },
-    );
-    Ok(ChatReply {
-        content: answer.content.map(text).transpose()?.unwrap_or_default(),
-        reasoning: [answer.reasoning, answer.reasoning_content]
-            .into_iter()
-            .flatten()
-            .find(|text| !text.is_empty()),
-        thinking_blocks: Vec::new(),
-        tool_calls: tool_calls.collect(),
-        truncated: finish_reason == Some(Finish::Length),
-        usage: usage(completion.usage),
-    })
-}
-
-/// Content is a string, or a list of parts.
-fn text(content: &RawValue) -> serde_json::Result<String> {
-    if !content.get().starts_with('[') {
-        return serde_json::from_str(content.get());
-    }
-    let parts: Vec<Value> = serde_json::from_str(content.get())?;
-    Ok(parts
-        .iter()
-        .filter(|part| part["type"] == "text")
-        .filter_map(|part| part["text"].as_str())
-        .collect())
 }

@@ -7,8 +7,8 @@ use warpline_core::Reason;
 use warpline_core::model::{ImageReply, ImageRequest, Media};
 
 use super::body::Body;
-use super::chat::{self, Part, Turn};
-use super::{Unusable, usage};
+use super::chat::{Part, Turn};
+use super::{Unusable, completion, usage};
 use crate::fault::{Fault, FaultKind};
 use crate::model::Model;
 
@@ -23,10 +23,13 @@ pub(super) fn encode(model: &Model, request: &ImageRequest) -> Result<Vec<u8>, S
 }
 
 pub(super) fn encode_for_chat(model: &Model, request: &ImageRequest) -> Result<Vec<u8>, String> {
-    let content = (request.context.iter().map(Part::new))
-        .chain([Part::Text {
-            text: &request.prompt,
-        }])
+    let text = &request.prompt;
+    let prompt = (!text.is_empty()).then_some(Part::Text { text });
+    let content = request
+        .context
+        .iter()
+        .map(Part::new)
+        .chain(prompt)
         .collect();
     Body::new(model)
         .field("messages", [Turn::User { content }])
@@ -60,7 +63,7 @@ pub(super) fn decode(body: &str) -> Result<ImageReply, Unusable> {
         let words = if data.is_some() {
             String::new()
         } else {
-            chat::decode(body)?.content
+            completion::decode(body)?.content
         };
         return Err(Fault::new(
             FaultKind::Transient(Reason::EmptyReply),

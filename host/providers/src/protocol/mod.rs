@@ -3,7 +3,9 @@
 mod anthropic;
 mod body;
 mod chat;
+mod completion;
 mod embeddings;
+mod finish;
 mod images;
 
 use serde::Deserialize;
@@ -109,7 +111,7 @@ impl Route {
 
     pub(crate) fn decode(self, body: &str, texts: usize) -> Result<ModelReply, Unusable> {
         match self {
-            Self::Chat => chat::decode(body).map(ModelReply::Chat),
+            Self::Chat => completion::decode(body).map(ModelReply::Chat),
             Self::Messages => anthropic::decode(body).map(ModelReply::Chat),
             Self::Embeddings => embeddings::decode(body, texts).map(ModelReply::Embedding),
             Self::Images | Self::ImagesByChat => images::decode(body).map(ModelReply::Image),

@@ -3,5 +3,6 @@ mod limits;
 mod mock;
 mod network;
 mod protocols;
+mod replies;
 mod setup;
 mod support;

@@ -31,6 +31,23 @@ async fn code_comes_in_the_fence_that_the_prompt_ends_with() {
 }
 
 #[tokio::test]
+async fn every_format_that_is_checked_is_met() {
+    let options = || jsonschema::options().should_validate_formats(true);
+    for format in options().known_formats(jsonschema::Draft::Draft202012) {
+        let schema = json!({"type": "string", "format": format});
+        let request = ChatRequest {
+            response_schema: Some(schema.clone()),
+            ..question("Hi")
+        };
+        let value = serde_json::from_str(&plain().chat(request).await.unwrap().content).unwrap();
+        assert!(
+            options().build(&schema).unwrap().is_valid(&value),
+            "{format}: {value}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_schema_is_satisfied_whether_it_is_in_the_prompt_or_native() {
     let schema = json!({
         "$defs": {"node": {"type": "object", "properties": {"children": {"type": "array", "items": {"$ref": "#/$defs/node"}}}}},

@@ -110,6 +110,7 @@ async fn openai_chat_carries_media_tools_a_schema_and_the_users_extras() {
             input_tokens: 3,
             output_tokens: 4,
         }),
+        tool_turn: reply.tool_turn.clone(),
         ..ChatReply::default()
     };
     assert_eq!(reply, expected);
@@ -167,6 +168,7 @@ async fn anthropic_messages_keep_signed_thinking_and_group_tool_results() {
             name: "find".into(),
             arguments: r#"{"q":2}"#.into(),
         }],
+        tool_turn: Some(content),
         truncated: true,
         usage: Some(Usage {
             input_tokens: 13,

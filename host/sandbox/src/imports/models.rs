@@ -1,8 +1,9 @@
 use futures::{FutureExt, TryFutureExt};
-use jsonschema::Validator;
+use serde_json::Value;
 use warpline_core::model::{ChatReply, ChatRequest, Message};
-use warpline_core::reply::read_json;
+use warpline_core::reply::{check_is_no_echo, read_json};
 use warpline_core::{Failure, Reason, Recovery, excerpt};
+use warpline_schema::Validator;
 use wasmtime::Result;
 use wasmtime::component::Resource;
 
@@ -32,9 +33,14 @@ pub type ChatDraft = Draft<Chat>;
 #[allow(unreachable_pub)]
 pub type EmbeddingDraft = Draft<Embedding>;
 
+/// The schema that a reply must meet.
+struct ReplySchema {
+    document: Value,
+    validator: Validator,
+}
+
 impl Chat {
-    /// The request, and the validator of its reply.
-    fn finish(self) -> Result<(ChatRequest, Option<Validator>), String> {
+    fn finish(self) -> Result<(ChatRequest, Option<ReplySchema>), String> {
         let mut request = self.request;
         if request.messages.is_empty() {
             return Err("a chat request needs a message".into());
@@ -49,40 +55,46 @@ impl Chat {
         let Some(text) = self.schema else {
             return Ok((request, None));
         };
-        let schema = serde_json::from_str(&text)
+        let document: Value = serde_json::from_str(&text)
             .map_err(|error| format!("the reply's schema is not JSON: {error}"))?;
-        let validator =
-            schema::compile(&schema).map_err(|cause| format!("the reply's schema {cause}"))?;
-        request.response_schema = Some(schema);
-        Ok((request, Some(validator)))
+        let validator = schema::compile_for_replies(&document)
+            .map_err(|cause| format!("the reply's schema {cause}"))?;
+        request.response_schema = Some(document.clone());
+        Ok((
+            request,
+            Some(ReplySchema {
+                document,
+                validator,
+            }),
+        ))
     }
 }
 
-fn answer(reply: ChatReply, validator: Option<Validator>) -> Answer {
-    let text = reply.text().and_then(|text| match validator {
-        Some(validator) => valid_json(text, &validator),
+fn answer(reply: &ChatReply, schema: Option<&ReplySchema>) -> Answer {
+    let text = reply.text().and_then(|text| match schema {
+        Some(schema) => valid_json(text, schema),
         None => Ok(text.into()),
     });
     Answer::Chat {
         text: text.map_err(|failure| failure.recover_by(Recovery::Retry)),
-        reasoning: reply.reasoning,
+        reasoning: reply.thought(),
     }
 }
 
-fn valid_json(text: &str, validator: &Validator) -> Result<String, Failure> {
+fn valid_json(text: &str, expected: &ReplySchema) -> Result<String, Failure> {
     let invalid = |cause| Failure::new(Reason::InvalidReply, cause);
     let value = read_json(text).map_err(invalid)?;
+    check_is_no_echo(&value, &expected.document).map_err(invalid)?;
     if !schema::is_shallow(&value) {
         let most = schema::DEEPEST_VALUE;
         return Err(invalid(format!("the reply nests more than {most} levels")));
     }
-    validator.validate(&value).map_err(|error| {
-        let cause = format!("at ${}: {error}", error.instance_path());
-        invalid(format!(
-            "the reply does not meet its schema {}",
-            excerpt(&cause, 200)
-        ))
-    })?;
+    if let Some(misfit) = expected.validator.misfits(&value, 1).first() {
+        let cause = excerpt(&format!("at ${}: {misfit}", misfit.place()), 200);
+        return Err(invalid(format!(
+            "the reply does not meet its schema {cause}"
+        )));
+    }
     Ok(value.to_string())
 }
 
@@ -174,11 +186,13 @@ impl wit::HostChatRequest for State {
         self.send_call(&row, bytes, |calls| {
             declared?;
             let alias = chat.alias.clone();
-            let (request, validator) = chat
+            let (request, schema) = chat
                 .finish()
                 .map_err(|cause| refusal("invalid_request", cause))?;
             let reply = calls.chat(&alias, request);
-            Ok(reply.map_ok(|reply| answer(reply, validator)).boxed())
+            Ok(reply
+                .map_ok(move |reply| answer(&reply, schema.as_ref()))
+                .boxed())
         })
     }
 

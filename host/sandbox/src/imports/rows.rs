@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rand::Rng;
 use serde::Serializer;
 use serde_json::Value;
+use warpline_core::reply::check_digits_are_kept;
 use warpline_core::{Batch, Calls, Cell, CellResult, Failure, Reason, Recovery, excerpt};
 use wasmtime::component::Resource;
 use wasmtime::{Result, bail};
@@ -122,6 +123,8 @@ fn conform(plugin: &str, layout: &Layout, value: &str, sides: &[(usize, String)]
             };
             let value = serde_json::from_str(text)
                 .map_err(|error| wrong(format!("text that is not JSON: {error}")))?;
+            check_digits_are_kept(text)
+                .map_err(|cause| wrong(format!("a value in which {cause}")))?;
             (field.data_type.conform(value)).map_err(|mismatch| {
                 wrong(format!(
                     "a value of another type than it declared: {mismatch}"

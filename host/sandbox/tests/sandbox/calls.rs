@@ -80,6 +80,27 @@ async fn a_reply_is_validated_against_its_schema() {
 }
 
 #[tokio::test]
+async fn a_reply_is_read_as_strictly_as_for_a_built_in_column() {
+    let branch = json!({"type": "array", "items": {"$ref": "#"}});
+    let deep = format!("{}1{}", "[".repeat(30), "]".repeat(30));
+    let acts = json!([
+        {"chat": ["<think>Elbe?</think>Danube", null]},
+        {"chat": ["\"soon\"", {"format": "date"}]},
+        {"chat": ["123456789012345678901", {}]},
+        {"chat": ["{\"type\": \"object\"}", {"type": "object"}]},
+        {"chat": [deep, {"anyOf": [branch, branch, branch]}]},
+    ]);
+    let results = act(&probe(json!({}), with_chat()), acts).await;
+    assert_eq!(results[0], Ok(json!("Danube")));
+    for (result, words) in results[1..]
+        .iter()
+        .zip(["date", "digits", "repeats", "forms"])
+    {
+        assert_fails(result, Reason::InvalidReply, words);
+    }
+}
+
+#[tokio::test]
 async fn a_guest_may_handle_a_requests_own_failure_or_pass_it_on_with_its_kind() {
     let acts = json!([
         {"chats": ["chat", ["filtered", "cut", " "]]},
