@@ -56,7 +56,8 @@ pub fn float_keeps_digits(number: &str) -> bool {
     }
     number.parse().is_ok_and(|float: f64| {
         float.is_normal() && significant(number).count() <= f64::DIGITS as usize
-            || float.is_finite() && significant(number).eq(significant(&format!("{float:e}")))
+            // Where two last digits are as near, Rust prints the higher and JSON the even one.
+            || float.is_finite() && [Value::from(float).to_string(), format!("{float:e}")].iter().any(|printed| significant(number).eq(significant(printed)))
     })
 }
 
@@ -138,13 +139,14 @@ fn plain_number(text: &str) -> Option<(Kind, &str)> {
         Some(rest) => Some(split_digits(rest)).filter(|(fraction, _)| !fraction.is_empty())?,
         None => ("", rest),
     };
-    // Programs write `1e-05` and `1.5E+20`, which no part number looks like.
+    // Programs write `1e-7` and `1E+20`, where `12e3` and `5E-1` are more likely part numbers.
     let is_scientific = || {
         let power = exponent
             .strip_prefix(['e', 'E'])
             .and_then(|signed| signed.strip_prefix(['+', '-']));
-        whole.len() == 1
-            && power.is_some_and(|power| is_digits(power) && power.len() + fraction.len() > 1)
+        let is_unlike_a_code =
+            |power: &str| exponent.starts_with('e') || power.len() + fraction.len() > 1;
+        whole.len() == 1 && power.is_some_and(|power| is_digits(power) && is_unlike_a_code(power))
     };
     ((exponent.is_empty() || is_scientific()) && float_keeps_digits(text))
         .then_some((Kind::Float, fraction))

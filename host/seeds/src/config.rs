@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use warpline_core::{Problem, decode};
 
+use crate::declared::Types;
 use crate::sources::{Directory, Hub, Local};
 
 #[derive(Deserialize, JsonSchema)]
@@ -35,6 +36,16 @@ pub(crate) enum Source {
 }
 
 impl Source {
+    pub(crate) fn types(&self) -> Types {
+        let types = match self {
+            Self::Local(Local { types, .. })
+            | Self::Hf(Hub { types, .. })
+            | Self::Directory(Directory { types, .. })
+            | Self::FileContents(Directory { types, .. }) => types,
+        };
+        types.clone().unwrap_or_default()
+    }
+
     pub(crate) fn new(mut keys: Map<String, Value>) -> Result<Self, Problem> {
         const TYPES: [&str; 4] = ["local", "hf", "directory", "file_contents"];
         let Some(seed_type) = keys.shift_remove("seed_type") else {

@@ -7,16 +7,18 @@ use indexmap::IndexMap;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Value, from_str};
-use warpline_core::{DataType, Field, Problem, excerpt};
+use warpline_core::{DataType, Field, Problem, excerpt, float_keeps_digits};
 
-use crate::text_cells::{DateOrder, EXACT_IN_A_FLOAT, timestamp};
+use crate::limits::check_depth;
+use crate::text_cells::{DateOrder, timestamp};
 
-const MOST_DEPTH: usize = 32;
+/// A float holds every integer up to this size.
+const EXACT_IN_A_FLOAT: u64 = 1 << f64::MANTISSA_DIGITS;
 /// Past this, an object's keys are data rather than field names.
 const MOST_FIELDS: usize = 200;
 
 /// The narrowest type that holds all the values seen.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Shape {
     Unknown,
     Bool,
@@ -40,12 +42,7 @@ impl Shape {
     }
 
     fn at_depth(json: &str, depth: usize) -> Result<Self, Problem> {
-        if depth > MOST_DEPTH {
-            return Err(Problem::new(format!(
-                "a value is nested deeper than the limit of {MOST_DEPTH} levels"
-            ))
-            .fix("flatten it, or store it as a string"));
-        }
+        check_depth(depth)?;
         Ok(match json.as_bytes().first() {
             None | Some(b'n') => Self::Unknown,
             Some(b't' | b'f') => Self::Bool,
@@ -67,7 +64,7 @@ impl Shape {
         })
     }
 
-    fn of_text(text: &str) -> Self {
+    pub(crate) fn of_text(text: &str) -> Self {
         if text.len() == 10
             && text
                 .parse::<NaiveDate>()
@@ -83,13 +80,11 @@ impl Shape {
         }
     }
 
-    fn of_number(json: &str) -> Self {
+    pub(crate) fn of_number(json: &str) -> Self {
         match json.parse::<i64>() {
             Ok(whole) if whole.unsigned_abs() <= EXACT_IN_A_FLOAT => Self::Int,
             Ok(_) => Self::WideInt,
-            Err(_) if json.contains(['.', 'e', 'E']) && json.parse().is_ok_and(f64::is_finite) => {
-                Self::Float
-            }
+            Err(_) if json.contains(['.', 'e', 'E']) && is_a_float(json) => Self::Float,
             Err(_) => Self::Digits,
         }
     }
@@ -152,6 +147,22 @@ impl Shape {
     }
 }
 
+/// Whether `number` is some float as printed: in its fewest digits, or in more, as C's `%.17g` does.
+fn is_a_float(number: &str) -> bool {
+    let digits = |number: &str| {
+        let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
+        mantissa.trim_matches(['-', '0', '.']).replace('.', "")
+    };
+    // The exact value of a float has at most 767 significant digits.
+    let prints_so = |float: f64| match digits(number).len() {
+        count @ 1..=767 => {
+            float.is_finite() && digits(&format!("{float:.*e}", count - 1)) == digits(number)
+        }
+        _ => false,
+    };
+    float_keeps_digits(number) || number.parse().is_ok_and(prints_so)
+}
+
 /// Reads a cell that went into the shape behind `data_type`. An absent field becomes null.
 pub(crate) fn value(json: &str, data_type: &DataType) -> serde_json::Result<Value> {
     match (json.as_bytes().first(), data_type) {
@@ -180,9 +191,10 @@ pub(crate) fn value(json: &str, data_type: &DataType) -> serde_json::Result<Valu
                 .map(|(key, raw)| Ok((key, value(raw.get(), data_type)?)))
                 .collect()
         }
+        (Some(b'-' | b'0'..=b'9'), DataType::Float) => from_str::<f64>(json).map(Value::from),
         (Some(b'-' | b'0'..=b'9'), _) => match (data_type, Shape::of_number(json)) {
             (DataType::Text, _) | (_, Shape::Digits) => Ok(json.into()),
-            (DataType::Float, _) | (_, Shape::Float) => from_str::<f64>(json).map(Value::from),
+            (_, Shape::Float) => from_str::<f64>(json).map(Value::from),
             _ => Ok(json.parse::<i64>().ok().into()),
         },
         _ => from_str(json),

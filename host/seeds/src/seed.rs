@@ -8,10 +8,11 @@ use warpline_core::{
     Reason, Recovery, decode,
 };
 
+use crate::builder::TableBuilder;
 use crate::config::{SeedConfig, Source, Strategy};
 use crate::order::shuffled;
 use crate::sources::Origin;
-use crate::table::{Table, TableBuilder};
+use crate::table::Table;
 
 /// A job's seed dataset: the generator of all of its columns.
 #[derive(Debug)]
@@ -74,7 +75,7 @@ impl Seed {
 
     /// A hash of the columns and of every row, selected or not.
     pub fn fingerprint(&self) -> &str {
-        self.table.fingerprint()
+        &self.table.fingerprint
     }
 
     /// What was left out, or read in a way that the user may not expect.
@@ -99,7 +100,7 @@ impl Seed {
 }
 
 fn read(source: &Source, job_folder: &Path, warnings: &mut Vec<String>) -> Result<Table, Problem> {
-    let mut builder = TableBuilder::default();
+    let mut builder = TableBuilder::new(source.types());
     match source {
         Source::Local(local) => local.read(job_folder, &mut builder),
         Source::Hf(hub) => hub.read(&mut builder),
@@ -111,7 +112,7 @@ fn read(source: &Source, job_folder: &Path, warnings: &mut Vec<String>) -> Resul
             .fix("give the seed at least one row of values")
             .at("path"));
     }
-    Ok(builder.finish(warnings))
+    builder.finish(warnings)
 }
 
 impl Generator for Seed {

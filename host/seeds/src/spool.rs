@@ -21,6 +21,10 @@ impl Spool {
         self.ends.len() / OFFSET_BYTES as u64
     }
 
+    pub(crate) fn bytes(&self) -> u64 {
+        self.records.len() + self.ends.len()
+    }
+
     pub(crate) fn push(&mut self, record: &[u8]) -> io::Result<()> {
         self.records.append(record)?;
         self.ends.append(&self.records.len().to_le_bytes())

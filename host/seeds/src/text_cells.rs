@@ -2,24 +2,23 @@
 
 use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike};
 use serde_json::Value;
-use warpline_core::{DataType, excerpt};
+use serde_json::value::RawValue;
+use warpline_core::{DataType, TextTyping, excerpt, parse_text, truth_of};
 
-/// A float holds every integer up to this size.
-pub(crate) const EXACT_IN_A_FLOAT: u64 = 1 << f64::MANTISSA_DIGITS;
+use crate::json_cells::{self, Shape};
 
 /// One way to read all of a column's cells.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Reading {
-    Bool,
-    Int,
-    Float,
+    /// As a bool, yes_no, int, float or string.
+    Plain(DataType),
     /// `1.234,5`, as spreadsheets write numbers where the separator is a semicolon.
     DecimalComma,
-    /// `1,234.5`. It is never chosen, and only shows that `1,234` has two meanings.
+    /// `1,234.5`. Only `types` chooses it. Otherwise it shows that `1,234` has two meanings.
     ThousandsComma,
     Date(DateOrder),
     Timestamp(DateOrder),
-    Text,
+    Json,
 }
 
 /// The part that a date starts with.
@@ -30,79 +29,86 @@ pub(crate) enum DateOrder {
     Month,
 }
 
+impl DateOrder {
+    pub(crate) const ALL: [Self; 3] = [Self::Year, Self::Day, Self::Month];
+}
+
 impl Reading {
-    pub(crate) fn parse(self, cell: &str) -> Option<Value> {
+    pub(crate) fn parse(&self, cell: &str) -> Option<Value> {
         let text = cell.trim();
+        let float = |number: String| parse_text(&number, &DataType::Float);
         match self {
-            Self::Bool => boolean(text).map(Value::from),
-            Self::Int => integer(text).map(Value::from),
-            // Data frames write a missing number this way.
-            Self::Float if text.eq_ignore_ascii_case("nan") => Some(Value::Null),
-            Self::Float => float(text).map(Value::from),
-            Self::DecimalComma => grouped(text, '.', ',').map(Value::from),
-            Self::ThousandsComma => grouped(text, ',', '.').map(Value::from),
-            Self::Date(order) => date(text, order).map(|date| date.to_string().into()),
-            Self::Timestamp(order) => timestamp(text, order).map(|time| format!("{time:?}").into()),
-            Self::Text => Some(cell.into()),
+            Self::Plain(DataType::Int | DataType::Float)
+            | Self::DecimalComma
+            | Self::ThousandsComma
+                if is_nan(text) =>
+            {
+                Some(Value::Null)
+            }
+            // Data frames write `3.0` in a column of whole numbers that has a gap.
+            Self::Plain(DataType::Int) => {
+                parse_text(text.strip_suffix(".0").unwrap_or(text), &DataType::Int)
+            }
+            Self::Plain(DataType::Bool) if matches!(text, "0" | "1") => Some((text == "1").into()),
+            Self::Plain(data_type) => parse_text(cell, data_type),
+            Self::DecimalComma => ungrouped(text, '.', ',').and_then(float),
+            Self::ThousandsComma => ungrouped(text, ',', '.').and_then(float),
+            Self::Date(order) => date(text, *order).map(|date| date.to_string().into()),
+            Self::Timestamp(order) => {
+                timestamp(text, *order).map(|time| format!("{time:?}").into())
+            }
+            Self::Json => {
+                serde_json::from_str::<&RawValue>(text).ok()?;
+                Shape::of(text).ok()?;
+                json_cells::value(text, &DataType::Json).ok()
+            }
         }
     }
 
-    pub(crate) fn data_type(self) -> DataType {
+    pub(crate) fn data_type(&self) -> DataType {
         match self {
-            Self::Bool => DataType::Bool,
-            Self::Int => DataType::Int,
-            Self::Float | Self::DecimalComma | Self::ThousandsComma => DataType::Float,
+            Self::Plain(data_type) => data_type.clone(),
+            Self::DecimalComma | Self::ThousandsComma => DataType::Float,
             Self::Date(_) => DataType::Date,
             Self::Timestamp(_) => DataType::Timestamp,
-            Self::Text => DataType::Text,
+            Self::Json => DataType::Json,
         }
     }
 }
 
-fn boolean(text: &str) -> Option<bool> {
-    let among = |words: [&str; 3]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
-    let truth = among(["true", "yes", "t"]);
-    (truth || among(["false", "no", "f"])).then_some(truth)
+/// Data frames write a missing number this way.
+fn is_nan(text: &str) -> bool {
+    text.eq_ignore_ascii_case("nan")
 }
 
-/// A plus sign or a leading zero marks a code, such as a phone number, which must stay as typed.
-fn starts_like_a_quantity(text: &str) -> bool {
-    match text.strip_prefix('-').unwrap_or(text).as_bytes() {
-        [b'0', b'0'..=b'9', ..] => false,
-        [b'0'..=b'9' | b'.', ..] => true,
-        _ => false,
-    }
+pub(crate) fn is_number(cell: &str) -> bool {
+    Reading::Plain(DataType::Float).parse(cell).is_some()
 }
 
-fn integer(text: &str) -> Option<i64> {
-    starts_like_a_quantity(text).then(|| text.parse().ok())?
+/// Whether the cell is a number, a date or a word for true or false, as a column's name seldom is.
+pub(crate) fn is_datum(cell: &str) -> bool {
+    let mut readings = DateOrder::ALL
+        .map(Reading::Timestamp)
+        .into_iter()
+        .chain([Reading::DecimalComma]);
+    is_number(cell)
+        || cell.len() > 1 && truth_of(cell).is_some()
+        || readings.any(|reading| reading.parse(cell).is_some())
 }
 
-fn float(text: &str) -> Option<f64> {
-    if !text.contains(['.', 'e', 'E']) {
-        let exact = integer(text).filter(|whole| whole.unsigned_abs() <= EXACT_IN_A_FLOAT);
-        return exact.map(|whole| whole as f64);
-    }
-    let number: f64 = starts_like_a_quantity(text).then(|| text.parse().ok())??;
-    number.is_finite().then_some(number)
-}
-
-fn grouped(text: &str, thousands: char, point: char) -> Option<f64> {
+/// `text` with a decimal point and nothing between its thousands, if they are grouped in threes.
+fn ungrouped(text: &str, thousands: char, point: char) -> Option<String> {
     if !text.contains([thousands, point]) {
-        return float(text);
+        return Some(text.into());
     }
-    let (whole, fraction) = text.split_once(point).unwrap_or((text, "0"));
-    let mut groups = whole
-        .trim_start_matches('-')
-        .split([thousands, ' ', '\u{a0}', '\u{202f}']);
+    let separators = [thousands, ' ', '\u{a0}', '\u{202f}'];
+    let (whole, fraction) = text.split_at(text.find(point).unwrap_or(text.len()));
+    let mut groups = whole.trim_start_matches('-').split(separators);
     let leading = groups.next()?;
-    if groups.any(|group| group.len() != 3 || leading.len() > 3) {
-        return None;
-    }
-    float(&format!(
-        "{}.{fraction}",
-        whole.replace([thousands, ' ', '\u{a0}', '\u{202f}'], "")
-    ))
+    let starts_well = (1..=3).contains(&leading.len()) && !leading.starts_with('0');
+    groups
+        .all(|group| group.len() == 3 && starts_well)
+        .then(|| whole.replace(separators, "") + &fraction.replacen(point, ".", 1))
 }
 
 fn date(text: &str, order: DateOrder) -> Option<NaiveDate> {
@@ -141,9 +147,17 @@ pub(crate) fn timestamp(text: &str, order: DateOrder) -> Option<NaiveDateTime> {
     (nanoseconds % 1000 == 0 && nanoseconds < 1_000_000_000 && moment.year() > 0).then_some(moment)
 }
 
-/// The readings that fit all of a column's cells so far.
+/// What a column's cells have shown of its type so far.
 pub(crate) struct TextEvidence {
+    /// The typing of the cells as they are written, less any `NaN`.
+    plain: TextTyping,
+    has_nan: bool,
+    /// The typing of the cells with their decimal commas made points.
+    with_points: TextTyping,
+    /// The readings besides the plain one that fit every cell.
     readings: Vec<Reading>,
+    /// Whether the file itself marks a cell as text.
+    is_marked_text: bool,
     first_with_punctuation: Option<Sighting>,
     cells: u64,
     /// Cells that a person would take for numbers.
@@ -159,13 +173,16 @@ struct Sighting {
 impl TextEvidence {
     pub(crate) fn new(decimal_commas: bool) -> Self {
         use Reading::*;
-        let orders = [DateOrder::Year, DateOrder::Day, DateOrder::Month];
-        let mut readings = [[Bool, Int, Float], orders.map(Date), orders.map(Timestamp)].concat();
+        let mut readings = [DateOrder::ALL.map(Date), DateOrder::ALL.map(Timestamp)].concat();
         if decimal_commas {
             readings.extend([DecimalComma, ThousandsComma]);
         }
         Self {
+            plain: TextTyping::default(),
+            has_nan: false,
+            with_points: TextTyping::default(),
             readings,
+            is_marked_text: false,
             first_with_punctuation: None,
             cells: 0,
             numbers: 0,
@@ -173,71 +190,97 @@ impl TextEvidence {
         }
     }
 
-    pub(crate) fn keep_as_text(&mut self) {
+    pub(crate) fn mark_as_text(&mut self) {
+        self.is_marked_text = true;
         self.readings.clear();
     }
 
-    pub(crate) fn observe(&mut self, text: &str, place: impl Fn() -> String) {
+    pub(crate) fn observe(&mut self, cell: &str, place: impl Fn() -> String) {
+        let text = cell.trim();
         let sighting = || Sighting {
             place: place(),
             text: excerpt(text, 40),
         };
         self.readings
             .retain(|reading| reading.parse(text).is_some());
-        if self.first_with_punctuation.is_none() && !text.bytes().all(|byte| byte.is_ascii_digit())
-        {
-            self.first_with_punctuation = Some(sighting());
-        }
         self.cells += 1;
-        let digits = text.trim().trim_start_matches(['+', '-']);
+        if is_nan(text) {
+            self.has_nan = true;
+            return;
+        }
+        self.plain.observe(text);
+        if self.readings.contains(&Reading::DecimalComma) {
+            self.with_points
+                .observe(&ungrouped(text, '.', ',').unwrap_or_default());
+        }
+        let unsigned = text.trim_start_matches(['+', '-']);
+        let is_digits = unsigned.bytes().all(|byte| byte.is_ascii_digit());
+        if !is_digits {
+            self.first_with_punctuation.get_or_insert_with(sighting);
+        }
         // Codes such as `007` count, so that a column of them gets no warning.
-        if float(digits).is_some()
-            || !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
-        {
+        if is_digits && !unsigned.is_empty() || is_number(unsigned) {
             self.numbers += 1;
         } else {
+            let grouped = [Reading::ThousandsComma, Reading::DecimalComma];
             self.numbers += u64::from(
                 text.len() < 30
-                    && grouped(digits, ',', '.')
-                        .or_else(|| grouped(digits, '.', ','))
-                        .is_some(),
+                    && grouped
+                        .iter()
+                        .any(|reading| reading.parse(unsigned).is_some()),
             );
             self.first_non_number.get_or_insert_with(sighting);
         }
     }
 
+    fn plain_type(&mut self) -> DataType {
+        match self.plain.data_type() {
+            DataType::Bool | DataType::YesNo if self.has_nan => DataType::Text,
+            DataType::Bool | DataType::YesNo if self.is_marked_text => DataType::YesNo,
+            _ if self.is_marked_text => DataType::Text,
+            DataType::Int if self.has_nan => {
+                // `NaN` is a float, so the integers beside it must fit in one.
+                self.plain.observe("0.5");
+                self.plain.data_type()
+            }
+            data_type => data_type,
+        }
+    }
+
     /// Where two readings fit, or one nearly does, the cells stay as typed and the user is told.
-    pub(crate) fn conclude(self, column: &str, warnings: &mut Vec<String>) -> Reading {
+    pub(crate) fn conclude(mut self, column: &str, warnings: &mut Vec<String>) -> Reading {
         use Reading::*;
-        let (odd, doubt) = match self.readings[..] {
-            _ if self.cells == 0 => return Text,
-            [Float, ..] if self.numbers == 0 => return Text,
-            [Date(DateOrder::Day), Date(DateOrder::Month), ..]
-            | [Timestamp(DateOrder::Day), Timestamp(DateOrder::Month)] => (
+        const TEXT: Reading = Plain(DataType::Text);
+        if self.with_points.data_type() == DataType::Text {
+            self.readings
+                .retain(|reading| !matches!(reading, DecimalComma | ThousandsComma));
+        }
+        let (odd, doubt) = match (self.plain_type(), &self.readings[..]) {
+            _ if self.cells == 0 => return TEXT,
+            (DataType::Float, [DecimalComma, ..]) if self.first_with_punctuation.is_some() => (
+                self.first_with_punctuation,
+                "could have a decimal point or a thousands point; remove thousands points, or separate columns with commas",
+            ),
+            (
+                DataType::Text,
+                [Date(DateOrder::Day), Date(DateOrder::Month), ..]
+                | [Timestamp(DateOrder::Day), Timestamp(DateOrder::Month)],
+            ) => (
                 self.first_with_punctuation,
                 "could have the day or the month first; write dates as 2024-03-01",
             ),
-            [DecimalComma, ThousandsComma] | [ThousandsComma] => (
+            (DataType::Text, [DecimalComma, ThousandsComma]) => (
                 self.first_non_number,
                 "could have a decimal comma or a thousands comma; write numbers as 1234.5",
             ),
-            [Float, DecimalComma, ..]
-                if self
-                    .first_with_punctuation
-                    .as_ref()
-                    .is_some_and(|first| first.text.contains('.')) =>
-            {
-                (
-                    self.first_with_punctuation,
-                    "could have a decimal point or a thousands point; remove thousands points, or separate columns with commas",
-                )
+            (DataType::Text, [reading, ..]) if *reading != ThousandsComma => {
+                return reading.clone();
             }
-            [reading, ..] => return reading,
-            [] if self.numbers * 2 >= self.cells => (
+            (DataType::Text, _) if self.numbers * 2 >= self.cells => (
                 self.first_non_number,
-                "is not a plain number; write it as 1234.5, or leave the cell empty",
+                "is not a plain number; write it as 1234.5, leave the cell empty, or give the column a type in `types`",
             ),
-            [] => return Text,
+            (data_type, _) => return Plain(data_type),
         };
         warnings.extend(odd.map(|Sighting { place, text }| {
             format!(
@@ -245,6 +288,6 @@ impl TextEvidence {
                 excerpt(column, 60)
             )
         }));
-        Text
+        TEXT
     }
 }

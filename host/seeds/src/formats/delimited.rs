@@ -5,16 +5,20 @@ use std::io::{BufRead, BufReader, Read};
 use csv_core::{ReadFieldResult, ReaderBuilder};
 use warpline_core::{Problem, excerpt};
 
-use super::grid::{self, OPENING_ROWS, Row, Rows};
-use super::read_failed;
-use crate::table::{MOST_ROW_BYTES, TableBuilder, row_too_long, within};
+use super::grid::{self, Row, Rows};
+use super::header::{OPENING_ROWS, find_header};
+use crate::builder::{TableBuilder, within};
+use crate::encoding::read_failed;
+use crate::limits::{MOST_ROW_BYTES, row_too_long};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 const HEAD_BYTES: u64 = 64 << 10;
 
+/// `text` is UTF-8. Unless `quoting` is set, quotes enclose values wherever that leaves no doubt.
 pub(super) fn read(
     mut text: impl Read,
     usual_separator: u8,
+    quoting: Option<bool>,
     table: &mut TableBuilder,
 ) -> Result<(), Problem> {
     let mut head = Vec::new();
@@ -32,21 +36,30 @@ pub(super) fn read(
             b'\r' | b'\n',
             ..,
         ] => (separator, 5),
-        _ => (likeliest_separator(&head, usual_separator), 0),
+        _ => (likeliest_separator(&head, usual_separator, quoting), 0),
     };
-    let records = Records::new(head[start..].chain(text), separator);
+    let records = Records::new(head[start..].chain(text), separator, quoting);
     grid::read(records, separator == b';', table)
 }
 
 /// The separator that splits the header, and most of the rows below it alike.
-fn likeliest_separator(head: &[u8], usual: u8) -> u8 {
+fn likeliest_separator(head: &[u8], usual: u8, quoting: Option<bool>) -> u8 {
+    // A TSV file's values often hold commas. It is misnamed only if it has no tab, and its first
+    // line is no prose.
+    let first_line = head.split(|byte| *byte == b'\n').next().unwrap_or(head);
+    let is_prose = first_line
+        .windows(2)
+        .any(|pair| matches!(pair, [b',' | b';', b' ']));
+    if usual == b'\t' && (head.contains(&usual) || is_prose) {
+        return usual;
+    }
     let fit = |separator: u8| {
-        let mut records = Records::new(head, separator);
+        let mut records = Records::new(head, separator, quoting.or(Some(true)));
         let (mut rows, mut row) = (Vec::new(), Row::default());
         while rows.len() < OPENING_ROWS && records.next_into(&mut row) == Ok(true) {
             rows.push(row.clone());
         }
-        let rows = &rows[grid::find_header(&rows, true)..];
+        let rows = &rows[find_header(&rows, true)..];
         let width = rows.first().map(Row::len).filter(|width| *width > 1)?;
         let alike = rows.iter().filter(|row| row.len() == width).count();
         Some((alike, width, separator == usual, separator))
@@ -66,6 +79,7 @@ struct Records<R> {
     input: BufReader<std::io::Chain<R, &'static [u8]>>,
     parser: csv_core::Reader,
     separator: u8,
+    quoting: Option<bool>,
     lines: LineCounter,
     as_typed: Vec<u8>,
     unquoted: Vec<u8>,
@@ -91,12 +105,16 @@ impl LineCounter {
 }
 
 impl<R: Read> Records<R> {
-    fn new(text: R, separator: u8) -> Self {
+    fn new(text: R, separator: u8, quoting: Option<bool>) -> Self {
         Self {
             // With a last line end assured, only an open quote can reach the end of the input.
             input: BufReader::new(text.chain(&b"\n"[..])),
-            parser: ReaderBuilder::new().delimiter(separator).build(),
+            parser: ReaderBuilder::new()
+                .delimiter(separator)
+                .quoting(quoting != Some(false))
+                .build(),
             separator,
+            quoting,
             lines: LineCounter::default(),
             as_typed: Vec::new(),
             unquoted: Vec::new(),
@@ -141,20 +159,13 @@ impl<R: Read> Records<R> {
         };
         self.lines.count(&self.as_typed);
         self.as_typed.pop();
-        let value = self.value()?;
-        row.push(str::from_utf8(value).map_err(|_| {
-            Problem::new(format!(
-                "`{}` is not UTF-8 text",
-                excerpt(&String::from_utf8_lossy(value), 40)
-            ))
-            .fix("save the file as CSV in UTF-8")
-        })?);
+        row.push(&String::from_utf8_lossy(self.value()?));
         Ok(is_last)
     }
 
     fn value(&self) -> Result<&[u8], Problem> {
         let typed = self.as_typed.trim_ascii();
-        if !typed.starts_with(b"\"") {
+        if !typed.starts_with(b"\"") || self.quoting == Some(false) {
             return Ok(typed);
         }
         let padding = self.as_typed.len() - self.as_typed.trim_ascii_end().len();
@@ -179,7 +190,30 @@ impl<R: Read> Records<R> {
             "the quote that opens `{}` does not close at the value's end",
             excerpt(&start, 40)
         ))
-        .fix("close it, and write each quote inside a value twice")
+        .fix("close it, and write each quote inside a value twice; or set `quoting: false`, beside `path`, if quotes are plain text")
+    }
+
+    /// Many TSV files have no quoting. In those, one stray quote and a later one would join all the
+    /// records between them, so a row whose first and last lines could each be a record is refused.
+    fn check_not_joined(&self, row: &Row) -> Result<(), Problem> {
+        if self.separator != b'\t' || self.quoting.is_some() {
+            return Ok(());
+        }
+        let tabs = |line: &str| line.matches('\t').count();
+        let line_ends = ['\n', '\r'];
+        let mut broken = row.filled().filter(|(_, cell)| cell.contains(line_ends));
+        match broken.find(|(place, cell)| {
+            let mut lines = cell.split(line_ends);
+            lines.next().map(tabs) == Some(row.len() - 1 - place)
+                && lines.next_back().map(tabs) == Some(*place)
+        }) {
+            None => Ok(()),
+            Some((_, cell)) => Err(Problem::new(format!(
+                "the quote before `{}` closes on a later line, and those lines could be records of their own",
+                excerpt(cell, 40)
+            ))
+            .fix("beside `path`, set `quoting: false` if quotes are plain text, or `quoting: true` if they enclose values")),
+        }
     }
 }
 
@@ -192,10 +226,9 @@ impl<R: Read> Rows for Records<R> {
         while self.skip(|byte| matches!(byte, b'\r' | b'\n' | b' ') && byte != separator)? {
             let line = self.lines.line();
             row.start(line);
-            while !self
-                .read_field(row)
-                .map_err(|problem| within(&format!("line {line}"), problem))?
-            {}
+            let on_line = |problem| within(&format!("line {line}"), problem);
+            while !self.read_field(row).map_err(on_line)? {}
+            self.check_not_joined(row).map_err(on_line)?;
             if !row.is_blank() {
                 row.after_gap = line > expected_line;
                 return Ok(true);

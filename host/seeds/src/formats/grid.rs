@@ -1,14 +1,14 @@
-//! What CSV files and worksheets share: finding the table among titles and empty rows.
+//! What CSV files and worksheets share: rows of text under a header.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 
 use warpline_core::{Problem, excerpt};
 
-use crate::table::{Evidence, TableBuilder, within};
-use crate::text_cells::{Reading, TextEvidence};
-
-/// How many rows are enough to tell the header from what is above it.
-pub(super) const OPENING_ROWS: usize = 50;
+use super::header::{OPENING_ROWS, find_header};
+use super::totals::{Totals, is_labelled_total};
+use crate::builder::{Cells, TableBuilder, within};
+use crate::text_cells::is_number;
 
 #[derive(Clone, Default)]
 pub(super) struct Row {
@@ -17,6 +17,8 @@ pub(super) struct Row {
     pub(super) after_gap: bool,
     /// The cells that the file itself marks as text.
     pub(super) text_cells: Vec<usize>,
+    /// The places that a merged cell covers. Its value is in the first.
+    pub(super) spans: Vec<RangeInclusive<usize>>,
     text: String,
     ends: Vec<usize>,
 }
@@ -25,6 +27,7 @@ impl Row {
     pub(super) fn start(&mut self, line: u64) {
         self.line = line;
         self.text_cells.clear();
+        self.spans.clear();
         self.text.clear();
         self.ends.clear();
     }
@@ -53,35 +56,19 @@ impl Row {
             .map(|(start, end)| &self.text[start..*end])
     }
 
-    fn filled(&self) -> impl Iterator<Item = (usize, &str)> {
+    pub(super) fn filled(&self) -> impl Iterator<Item = (usize, &str)> {
         self.cells()
             .enumerate()
             .filter(|(_, cell)| !cell.is_empty())
     }
 
     /// Its length without the empty cells at its end.
-    fn extent(&self) -> usize {
+    pub(super) fn extent(&self) -> usize {
         self.filled().last().map_or(0, |(index, _)| index + 1)
     }
 
-    fn first_value(&self) -> &str {
+    pub(super) fn first_value(&self) -> &str {
         self.filled().next().map_or("", |(_, cell)| cell)
-    }
-
-    fn has_number(&self) -> bool {
-        self.cells()
-            .any(|cell| Reading::Float.parse(cell).is_some())
-    }
-
-    fn is_total(&self) -> bool {
-        let label = self.first_value().trim_end_matches(':');
-        ["total", "totals", "grand total", "sum"]
-            .iter()
-            .any(|word| label.eq_ignore_ascii_case(word))
-    }
-
-    fn is_comment(&self) -> bool {
-        self.text.starts_with("# ")
     }
 }
 
@@ -92,57 +79,6 @@ pub(super) trait Rows {
 
     /// Replaces `row` with the next, or returns false at the end.
     fn next_into(&mut self, row: &mut Row) -> Result<bool, Problem>;
-}
-
-/// The index of the header among a table's opening rows.
-pub(super) fn find_header(rows: &[Row], has_separators: bool) -> usize {
-    let top = below_titles(rows, has_separators);
-    // Names for groups of columns leave gaps, above a full row of words, above numbers.
-    let names_groups = matches!(&rows[top..], [groups, names, values, ..]
-        if (2..names.filled().count().saturating_sub(1)).contains(&groups.filled().count())
-            && (!has_separators || groups.len() == names.len())
-            && !names.has_number()
-            && values.has_number());
-    top + usize::from(names_groups)
-}
-
-fn below_titles(rows: &[Row], has_separators: bool) -> usize {
-    let comments = rows
-        .iter()
-        .take_while(|row| row.is_comment() && row.extent() == 1)
-        .count();
-    let mut extents: HashMap<usize, usize> = HashMap::new();
-    for row in &rows[comments..] {
-        *extents.entry(row.extent()).or_default() += 1;
-    }
-    let Some((usual, _)) = extents
-        .into_iter()
-        .max_by_key(|&(extent, count)| (count, extent))
-    else {
-        return 0;
-    };
-    let header = (comments..rows.len())
-        .find(|&index| rows[index].extent() >= usual)
-        .unwrap_or(0);
-    let last_gap = (0..=header)
-        .rfind(|&index| rows[index].after_gap)
-        .unwrap_or(0);
-    let is_even = rows[header..]
-        .iter()
-        .all(|row| row.len() == rows[header].len());
-    // A lone word is more likely the header of one column whose values hold the separator.
-    let is_title = |row: &Row| {
-        row.filled().count() == 1
-            && (!has_separators || row.len() > 1 || is_even && row.text.contains(' '))
-    };
-    if rows[last_gap..header]
-        .iter()
-        .all(|row| row.is_comment() || is_title(row))
-    {
-        header
-    } else {
-        comments
-    }
 }
 
 pub(super) fn read<R: Rows>(
@@ -169,21 +105,40 @@ pub(super) fn read<R: Rows>(
     let on_line = |row: &Row, problem| within(&format!("line {}", row.line), problem);
     let mut layout = Layout::new(header, R::HAS_SEPARATORS, decimal_commas, table)
         .map_err(|problem| on_line(header, problem))?;
-    let mut total_line = None;
-    let mut add = |row: &Row| {
-        total_line = row.is_total().then_some(row.line);
-        layout
-            .add(row, table)
-            .map_err(|problem| on_line(row, problem))
-    };
-    body.iter().try_for_each(&mut add)?;
-    while rows.next_into(&mut row)? {
-        add(&row)?;
+    let mut totals = Totals::new(decimal_commas);
+    // A row is added only once another follows it, because the last may be a row of totals.
+    let mut last: Option<Row> = None;
+    let mut body = body.iter();
+    while body.next().map(|next| row.clone_from(next)).is_some() || rows.next_into(&mut row)? {
+        if let Some(previous) = last.replace(std::mem::take(&mut row)) {
+            totals.count(&previous);
+            layout
+                .add(&previous, table)
+                .map_err(|problem| on_line(&previous, problem))?;
+            row = previous;
+        }
     }
-    if let Some(line) = total_line {
-        table.warn(&format!("line {line} looks like a row of totals, and is used like any other; delete it if it is one"));
+    match last {
+        None => Ok(()),
+        Some(last) if totals.are_stated_by(&last) => {
+            table.warn(&format!(
+                "line {} adds up the rows above it, so it is left out",
+                last.line
+            ));
+            Ok(())
+        }
+        Some(last) => {
+            if is_labelled_total(&last) {
+                table.warn(&format!(
+                    "line {} looks like a row of totals, but is no sum of the rows above and is used like them; delete it if it is one",
+                    last.line
+                ));
+            }
+            layout
+                .add(&last, table)
+                .map_err(|problem| on_line(&last, problem))
+        }
     }
-    Ok(())
 }
 
 /// Which of the table's columns each place in a row feeds.
@@ -211,8 +166,7 @@ impl Layout {
         table.expect_header(names.iter().map(|(_, name)| (*name).into()).collect())?;
         let mut columns = vec![None; header.len()];
         for (place, name) in names {
-            columns[place] =
-                Some(table.column(name, || Evidence::Text(TextEvidence::new(decimal_commas)))?);
+            columns[place] = Some(table.column(name, Cells::Text { decimal_commas })?);
         }
         Ok(Self {
             columns,
@@ -240,19 +194,27 @@ impl Layout {
                 Some(None) => self.name_unnamed(place, table)?,
                 None => return Err(self.surplus(place, text)),
             };
-            if row.text_cells.binary_search(&place).is_ok() {
-                table.keep_as_text(column);
+            // A note that is merged across the table is not every column's value.
+            let span = row
+                .spans
+                .iter()
+                .find(|span| *span.start() == place && row.filled().nth(1).is_some());
+            let covered = span.into_iter().flat_map(|span| span.clone().skip(1));
+            let covered = covered.filter_map(|place| *self.columns.get(place)?);
+            for column in [column].into_iter().chain(covered) {
+                if row.text_cells.binary_search(&place).is_ok() {
+                    table.mark_as_text(column);
+                }
+                cells.push((column, text));
             }
-            cells.push((column, text));
         }
         table.push_text(row.line, &mut cells)
     }
 
     fn name_unnamed(&mut self, place: usize, table: &mut TableBuilder) -> Result<usize, Problem> {
         let name = format!("column{place}");
-        let column = table.column(&name, || {
-            Evidence::Text(TextEvidence::new(self.decimal_commas))
-        })?;
+        let decimal_commas = self.decimal_commas;
+        let column = table.column(&name, Cells::Text { decimal_commas })?;
         if self.columns.contains(&Some(column)) {
             return Err(
                 Problem::new(format!("column {} has values and no name", place + 1))
@@ -285,7 +247,8 @@ fn check_names(names: &[(usize, &str)]) -> Result<(), Problem> {
     for (place, name) in names {
         if name.contains('\0') {
             return Err(
-                Problem::new("the header is not UTF-8 text").fix("save the file as CSV in UTF-8")
+                Problem::new("the header holds zero bytes, as UTF-16 text does")
+                    .fix("set `encoding`, beside `path`, or save the file as CSV in UTF-8"),
             );
         }
         if let Some(earlier) = places.insert(name, place) {
@@ -299,11 +262,7 @@ fn check_names(names: &[(usize, &str)]) -> Result<(), Problem> {
         }
     }
     match names.first() {
-        Some((_, first))
-            if names
-                .iter()
-                .all(|(_, name)| Reading::Float.parse(name).is_some()) =>
-        {
+        Some((_, first)) if names.iter().all(|(_, name)| is_number(name)) => {
             Err(Problem::new(format!(
                 "it holds numbers, such as `{}`, where the column names belong",
                 excerpt(first, 40)

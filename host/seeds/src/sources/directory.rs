@@ -10,8 +10,10 @@ use warpline_core::Problem;
 
 use super::walk::walk;
 use super::{bad_wildcard, canonical, locate};
-use crate::table::{Evidence, MOST_ROW_BYTES, TableBuilder, row_too_long};
-use crate::text_cells::TextEvidence;
+use crate::builder::{Cells, TableBuilder};
+use crate::declared::Types;
+use crate::encoding::{Decoded, encoding_named, read_failed};
+use crate::limits::{MOST_ROW_BYTES, row_too_long};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -23,27 +25,14 @@ pub(crate) struct Directory {
     recursive: Option<bool>,
     /// `utf-8` unless set. A byte order mark overrides it.
     encoding: Option<String>,
+    /// A type for each column that should not get its own, such as `{zip: string}`.
+    pub(crate) types: Option<Types>,
 }
 
 impl Directory {
     /// Adds a row for each file, with its content.
     pub(crate) fn read(&self, job_folder: &Path, table: &mut TableBuilder) -> Result<(), Problem> {
-        let name = self.encoding.as_deref().unwrap_or("utf-8");
-        // Jobs use Python's spellings, such as `latin-1` and `utf_8_sig`.
-        let dashed = name.replace('_', "-");
-        let labels = [
-            name,
-            dashed.trim_end_matches("-sig"),
-            &dashed.replace('-', ""),
-        ];
-        let encoding = labels
-            .iter()
-            .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()))
-            .ok_or_else(|| {
-                Problem::new(format!("unknown encoding `{name}`"))
-                    .fix("use a name such as utf-8, utf-16, latin-1, cp1252, shift_jis or gbk")
-                    .at("encoding")
-            })?;
+        let encoding = encoding_named(self.encoding.as_deref())?;
         self.add_files(job_folder, Some(encoding), table)
     }
 
@@ -77,8 +66,7 @@ impl Directory {
         let root = self.root(job_folder)?;
         let names = ["source_kind", "source_path", "relative_path", "file_name"];
         for name in names.into_iter().chain(encoding.map(|_| "content")) {
-            let column = table.column(name, || Evidence::Text(TextEvidence::new(false)))?;
-            table.keep_as_text(column);
+            table.column(name, Cells::Strings)?;
         }
         let found = walk(
             &root,
@@ -138,20 +126,21 @@ fn add_file(
         .into_iter()
         .chain(paths.iter().map(AsRef::as_ref))
         .chain(content.as_deref());
-    table.push_text(1, &mut cells.enumerate().collect::<Vec<_>>())
+    let mut cells: Vec<_> = cells.enumerate().collect();
+    table.count_input(cells.iter().map(|(_, text)| text.len() as u64).sum());
+    table.push_text(1, &mut cells)
 }
 
 fn content(path: &Path, encoding: &'static Encoding) -> Result<String, Problem> {
-    let mut bytes = Vec::new();
+    let mut text = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(MOST_ROW_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| Problem::new(format!("cannot read it: {error}")))?;
-    if bytes.len() > MOST_ROW_BYTES {
-        return Err(row_too_long());
-    }
-    match encoding.decode(&bytes) {
-        (text, _, false) => Ok(text.into_owned()),
-        (_, used, true) => Err(Problem::new(format!("it is not {} text", used.name()))
-            .fix("set `encoding`, or leave the file out with `file_pattern`")),
-    }
+        .map(|file| Decoded::new(file, encoding).take(MOST_ROW_BYTES as u64 + 1))
+        .and_then(|mut decoded| decoded.read_to_end(&mut text))
+        .map_err(|error| {
+            read_failed(error).fix("set `encoding`, or leave the file out with `file_pattern`")
+        })?;
+    String::from_utf8(text)
+        .ok()
+        .filter(|text| text.len() <= MOST_ROW_BYTES)
+        .ok_or_else(row_too_long)
 }

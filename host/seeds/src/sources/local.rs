@@ -8,8 +8,9 @@ use warpline_core::Problem;
 
 use super::walk::{Found, walk};
 use super::{Origin, WILDCARDS, bad_wildcard, bases, canonical, locate, not_found, unreadable};
-use crate::formats::Format;
-use crate::table::TableBuilder;
+use crate::builder::TableBuilder;
+use crate::declared::Types;
+use crate::formats::FileReader;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -18,6 +19,12 @@ pub(crate) struct Local {
     path: String,
     /// The worksheet of an xlsx file: the first with values unless set.
     sheet: Option<String>,
+    /// The encoding of a text file: `utf-8` unless set. A byte order mark overrides it.
+    encoding: Option<String>,
+    /// Whether double quotes enclose the values of a CSV or TSV file, or are plain text.
+    quoting: Option<bool>,
+    /// A type for each column that should not get its own, such as `{zip: string}`.
+    pub(crate) types: Option<Types>,
 }
 
 impl Local {
@@ -37,18 +44,16 @@ impl Local {
             .iter()
             .map(|path| path.display().to_string())
             .collect();
-        let format = Format::of_all(&names).map_err(at_path)?;
-        if self.sheet.is_some() && format != Format::Xlsx {
-            return Err(Problem::new("only an xlsx file has sheets")
-                .fix("remove `sheet`")
-                .at("sheet"));
-        }
+        let reader = FileReader::new(
+            &names,
+            self.sheet.as_deref(),
+            self.encoding.as_deref(),
+            self.quoting,
+        )?;
         for (path, name) in paths.iter().zip(names) {
             let file = File::open(path).map_err(|error| at_path(unreadable(path, &error)))?;
             table
-                .read_file(name, |table| {
-                    format.read(file, self.sheet.as_deref(), table)
-                })
+                .read_file(name, |table| reader.read(file, table))
                 .map_err(at_path)?;
         }
         Ok(())

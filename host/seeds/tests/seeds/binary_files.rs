@@ -1,4 +1,4 @@
-//! The files were written by pyarrow, XlsxWriter and openpyxl.
+//! The files were written by pyarrow, DuckDB, XlsxWriter and openpyxl.
 
 use std::path::Path;
 
@@ -6,7 +6,7 @@ use serde_json::json;
 use warpline_core::Problem;
 use warpline_seeds::Seed;
 
-use crate::support::{assert_mentions, open, rows, types};
+use crate::support::{assert_mentions, open, rows, sample, types};
 
 /// Tests run in the crate's folder, so this also shows a path from the working directory.
 fn fixture(name: &str, sheet: Option<&str>) -> Result<Seed, Problem> {
@@ -86,10 +86,74 @@ fn a_cut_off_file_is_refused() {
         ("kinds.parquet", "as Parquet"),
         ("stock.xlsx", "as a workbook"),
     ] {
-        let bytes = std::fs::read(Path::new("tests/seeds/files").join(name)).unwrap();
+        let bytes = sample(name);
         assert_mentions(
             open(name, &bytes[..bytes.len() / 2]).unwrap_err(),
             &[name, kind],
         );
     }
+}
+
+#[test]
+fn parquet_values_that_json_lacks_lose_nothing() {
+    for (name, expected_types, expected) in [
+        (
+            "rare-kinds.parquet",
+            "amount: string, limit: string, wait: string, digest: string, names: json, opens: string, trip: object",
+            json!([
+                {"amount": "12345678901234567.89", "limit": "-inf", "wait": "PT90S", "digest": "MDM3OTU=",
+                 "names": {"1": "a", "2": "b"}, "opens": "08:30:00", "trip": {"legs": ["PT60S", null], "code": "x"}},
+                {"amount": "1.50", "limit": "1.5", "wait": "-PT1.5S", "digest": null,
+                 "names": {}, "opens": "00:00:00.250", "trip": null},
+            ]),
+        ),
+        (
+            "spark.parquet",
+            "until: timestamp, seen: list[string]",
+            json!([
+                {"until": "9999-12-31T00:00:00", "seen": ["2023-11-14T22:13:20.123456789"]},
+                {"until": "0001-01-01T00:00:00.000005", "seen": []},
+            ]),
+        ),
+        (
+            "duckdb.parquet",
+            "id: string, term: string, until: string",
+            json!([{"id": "123e4567-e89b-12d3-a456-426614174000", "term": "P14M2DT3.5S", "until": "infinity"}]),
+        ),
+    ] {
+        let seed = fixture(name, None).unwrap();
+        assert_eq!(
+            (types(&seed).as_str(), rows(&seed)),
+            (expected_types, expected)
+        );
+    }
+}
+
+#[test]
+fn a_page_that_fails_its_checksum_is_refused() {
+    let mut bytes = sample("rare-kinds.parquet");
+    let value = bytes
+        .windows(5)
+        .position(|bytes| bytes == b"03795")
+        .unwrap();
+    bytes[value] ^= 1;
+    assert_mentions(
+        open("a.parquet", bytes).unwrap_err(),
+        &["a.parquet", "checksum"],
+    );
+}
+
+#[test]
+fn a_worksheet_gives_the_codes_and_merged_cells_that_it_shows() {
+    let seed = fixture("shown.xlsx", None).unwrap();
+    assert_eq!(
+        rows(&seed),
+        json!([
+            {"region": "East", "zip": "00501", "phone": "(212) 555-0123", "code": "ID-0007", "am": "9-12",
+             "pm": "1-5", "open": "yes", "share": 0.25, "sum": 0.3},
+            {"region": "East", "zip": "90210", "phone": "555-0123", "code": "ID-12345", "am": "closed",
+             "pm": "closed", "open": "no", "share": 0.125, "sum": 1234.5},
+        ])
+    );
+    assert_mentions(types(&seed), &["open: yes_no"]);
 }

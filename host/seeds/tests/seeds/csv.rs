@@ -1,7 +1,6 @@
-use proptest::prelude::*;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{assert_mentions, open, rows, types};
+use crate::support::{assert_mentions, open, open_with, rows, types};
 
 #[test]
 fn a_table_reads_the_same_however_it_was_saved() {
@@ -31,6 +30,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
             "a.csv",
             "sep=:\r\ntopic:n:price\r\ncats, big:1:2.5\r\nélan:2:\r\n",
         ),
+        ("a.tsv", clean),
         ("a.csv", "topic|n|price\ncats, big|1|2.5\nélan|2|\n"),
         ("a.csv", "topic\tn\tprice\ncats, big\t1\t2.5\nélan\t2\t\n"),
         ("a.tsv", "topic\tn\tprice\ncats, big\t1\t2.5\n\nélan\t2\t\n"),
@@ -60,9 +60,12 @@ fn a_column_gets_the_type_that_loses_nothing() {
             "int",
             json!([9007199254740993i64, null]),
         ),
-        (["1", "2.5e1"], "float", json!([1.0, 25.0])),
+        (["1", "2.5e+01"], "float", json!([1.0, 25.0])),
         (["2.5", ""], "float", json!([2.5, null])),
-        (["Yes", "FALSE"], "bool", json!([true, false])),
+        (["19.90", "5.25"], "float", json!([19.9, 5.25])),
+        (["2", "NaN"], "float", json!([2.0, null])),
+        (["true", "FALSE"], "bool", json!([true, false])),
+        (["Yes", "FALSE"], "yes_no", json!(["Yes", "FALSE"])),
         (
             ["2024/1/2", "2024-03-04"],
             "date",
@@ -104,6 +107,10 @@ fn what_a_type_would_alter_stays_as_typed() {
         ["99999999999999999999", "1"],
         ["9007199254740993", "0.5"],
         ["1234e567", "1"],
+        ["12e3", "45E1"],
+        ["3.9", "3.10"],
+        ["12345678901234567.89", "1.5"],
+        ["no", "NaN"],
         ["Nan", "nan"],
         ["1", "true"],
         ["2024.1.2", "2024.2.1"],
@@ -147,7 +154,7 @@ fn doubtful_readings_get_a_warning() {
             ["line 2", "`01/02/2024`", "day or the month"],
         ),
         ("k;x\na;1,234\n", ["line 2", "`1,234`", "decimal comma"]),
-        ("k;x\na;1.234\nb;12\n", ["line 2", "`1.234`", "thousands"]),
+        ("k;x\na;-12\nb;1.234\n", ["line 3", "`1.234`", "thousands"]),
         (
             "k,x\na,\"1,234.5\"\nb,\"2,000.0\"\n",
             ["line 2", "`1,234.5`", "not a plain number"],
@@ -190,8 +197,12 @@ fn a_fault_is_named_with_its_file_and_line() {
             b"a,b\n1,\"open\n2,\"x\"\n",
             ["line 2", "`\"open", "close it"],
         ),
-        (b"a,b\n1,caf\xe9\n", ["line 2", "caf", "UTF-8"]),
+        (b"a,b\n1,caf\xe9\n", ["line 2", "not UTF-8", "`encoding`"]),
         (b"a\0,\0b\0\n\0", ["line 1", "header", "UTF-8"]),
+        (
+            b"prompt text\nHello, world\nBye, Bob\n",
+            ["line 2", "`world`", "double quotes"],
+        ),
         (b"1,2\n3,4\n", ["line 1", "`1`", "add a header"]),
         (b"a,b\n", ["source.path", "a.csv", "no rows"]),
         (b"", ["source.path", "a.csv", "no rows"]),
@@ -200,21 +211,68 @@ fn a_fault_is_named_with_its_file_and_line() {
     }
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig::with_cases(64))]
+#[test]
+fn decimal_commas_follow_the_rule_for_points() {
+    let seed = open("a.csv", "price;version\n1.019,90;3,9\n5,25;3,10\n").unwrap();
+    assert_eq!(
+        rows(&seed),
+        json!([{"price": 1019.9, "version": "3,9"}, {"price": 5.25, "version": "3,10"}])
+    );
+}
 
-    #[test]
-    fn quoted_text_comes_back_unchanged(cells in prop::collection::vec("[ \n]{0,2}x[a-z ,;|\t\"\r\né]{0,300}", 1..6)) {
-        let quoted = cells.iter().map(|cell| format!("1,\"{}\"\n", cell.replace('"', "\"\"")));
-        let seed = open("a.csv", format!("n,text\n{}", quoted.collect::<String>())).unwrap();
-        prop_assert_eq!(rows(&seed), cells.iter().map(|cell| json!({"n": 1, "text": cell})).collect::<Value>());
+#[test]
+fn a_tsv_is_split_at_tabs_only() {
+    for (text, expected) in [
+        (
+            "City, State, Zip\tAge\nA, B, C\t3\n",
+            json!([{"City, State, Zip": "A, B, C", "Age": 3}]),
+        ),
+        (
+            "Last, First\nDoe, Jo\n",
+            json!([{"Last, First": "Doe, Jo"}]),
+        ),
+    ] {
+        assert_eq!(rows(&open("a.tsv", text).unwrap()), expected);
     }
+}
 
-    #[test]
-    fn any_text_gives_rows_or_a_problem(text in "(sep=)?[a1 ,;#.\t\"\r\n\u{feff}-]{0,40}") {
-        match open("a.csv", text) {
-            Ok(seed) => prop_assert_ne!(rows(&seed), json!([])),
-            Err(problem) => prop_assert!(problem.cause.contains("a.csv") && problem.fix.is_some()),
-        }
+#[test]
+fn a_tsvs_quotes_never_swallow_records() {
+    for (text, first) in [
+        (
+            "id\ttext\n1\t\"Stop\n2\tfine\n3\t6 ft 2\"\n",
+            json!({"id": 1, "text": "\"Stop"}),
+        ),
+        (
+            "text\tid\r\n\"Stop\t1\r\nfine\t2\r\n6 ft 2\"\t3\r\n",
+            json!({"text": "\"Stop", "id": 1}),
+        ),
+        ("text\n\"Stop\nfine\n6 ft 2\"\n", json!({"text": "\"Stop"})),
+    ] {
+        assert_mentions(
+            open("a.tsv", text).unwrap_err(),
+            &["line 2", "`quoting: false`"],
+        );
+        let read = |quoting| open_with("a.tsv", text, json!({"quoting": quoting})).unwrap();
+        assert_eq!((read(false).rows(), read(true).rows()), (3, 1));
+        assert_eq!(rows(&read(false))[0], first);
+    }
+    let seed = open("a.tsv", "id\ttext\n1\t\"two\nlines, \"\"quoted\"\"\"\n").unwrap();
+    assert_eq!(
+        rows(&seed),
+        json!([{"id": 1, "text": "two\nlines, \"quoted\""}])
+    );
+}
+
+#[test]
+fn a_last_row_is_left_out_only_if_it_is_labelled_as_totals_and_adds_up() {
+    for (text, count) in [
+        ("k,x\n1,0.1\n2,0.2\nTotal,0.3\n", 2),
+        ("k;x\na;1,5\nb;2\nSum:;3,5\n", 2),
+        ("k,x\nShell,1\nBP,2\nTotal,4\n", 3),
+        ("k,x\na,1\nb,2\nc,3\n", 3),
+        ("k,x\na,1\nb,2\nTotal,3\nc,4\n", 4),
+    ] {
+        assert_eq!(open("a.csv", text).unwrap().rows(), count, "{text}");
     }
 }

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::support::{assert_mentions, open, rows, types};
+use crate::support::{assert_mentions, folder, local, open, rows, types};
 
 #[test]
 fn either_extension_may_hold_an_array_or_lines() {
@@ -21,7 +21,7 @@ fn either_extension_may_hold_an_array_or_lines() {
 #[test]
 fn a_single_object_gets_a_warning_unless_the_file_is_json_lines() {
     let warnings = |name| {
-        open(name, "{\"a\": [1, 2]}\n")
+        open(name, "{\"a\": [1, 2], \"b\": 3}\n")
             .unwrap()
             .warnings()
             .join("\n")
@@ -58,6 +58,16 @@ fn a_column_gets_the_type_that_loses_nothing() {
             ["123456789012345678901234", "1"],
             "string",
             json!(["123456789012345678901234", "1"]),
+        ),
+        (
+            ["12345678901234567.89", "1.50"],
+            "string",
+            json!(["12345678901234567.89", "1.50"]),
+        ),
+        (
+            ["0.10000000000000001", "1.50e3"],
+            "float",
+            json!([0.1, 1500.0]),
         ),
         (["1e999", "0.5"], "string", json!(["1e999", "0.5"])),
         (["\"12\"", "\"true\""], "string", json!(["12", "true"])),
@@ -142,4 +152,62 @@ fn a_fault_is_named_with_its_place() {
     ] {
         assert_mentions(open("a.jsonl", text).unwrap_err(), &parts);
     }
+}
+
+#[test]
+fn one_object_may_hold_the_whole_table() {
+    for text in [
+        r#"{"a":{"0":1,"1":2},"b":{"0":"x","1":null}}"#,
+        r#"{"0":{"a":1,"b":"x"},"1":{"a":2,"b":null}}"#,
+        r#"{"columns":["a","b"],"index":[0,1],"data":[[1,"x"],[2,null]]}"#,
+        r#"{"columns":["a","b"],"data":[[1,"x"],[2,null]]}"#,
+        r#"{"schema":{"fields":[{"name":"a"},{"name":"b"}]},"data":[{"a":1,"b":"x"},{"a":2,"b":null}]}"#,
+        r#"{"a": [1, 2], "b": ["x", NaN]}"#,
+        r#"{"items": [{"a": 1, "b": "x"}, {"a": 2}]}"#,
+    ] {
+        let expected = json!([{"a": 1, "b": "x"}, {"a": 2, "b": null}]);
+        assert_eq!(rows(&open("a.json", text).unwrap()), expected, "{text}");
+        assert_eq!(open("a.jsonl", text).unwrap().rows(), 1);
+    }
+}
+
+#[test]
+fn row_labels_that_are_more_than_numbering_are_kept() {
+    for (text, expected) in [
+        (r#"{"a":{"7":1}}"#, json!([{"index": 7, "a": 1}])),
+        (r#"{"7":{"index":1}}"#, json!([{"level_0": 7, "index": 1}])),
+        (
+            r#"{"columns":["a"],"index":["x"],"data":[[1]]}"#,
+            json!([{"index": "x", "a": 1}]),
+        ),
+    ] {
+        assert_eq!(rows(&open("a.json", text).unwrap()), expected);
+    }
+}
+
+#[test]
+fn a_table_with_two_readings_or_a_short_row_is_refused() {
+    for (text, parts) in [
+        (
+            r#"{"a":{"x":1,"y":2},"b":{"x":3,"y":4}}"#,
+            ["either columns or rows", "records"],
+        ),
+        (
+            r#"{"columns":["a","b"],"data":[[1,2],[3]]}"#,
+            ["record 2", "2 different columns"],
+        ),
+    ] {
+        assert_mentions(open("a.json", text).unwrap_err(), &parts);
+    }
+}
+
+#[test]
+fn among_several_files_an_object_of_lists_is_one_record() {
+    let chat = r#"{"messages": [{"role": "user"}, {"role": "assistant"}]}"#;
+    let files = folder(&[("a.json", chat), ("b.json", chat)]);
+    let seed = local("*.json", files.path()).unwrap();
+    assert_eq!(
+        (seed.rows(), types(&seed)),
+        (2, "messages: list[object]".into())
+    );
 }

@@ -1,8 +1,12 @@
 mod binary_files;
 mod csv;
+mod declared;
 mod folders;
-mod hub;
 mod json;
+mod limits;
 mod order;
+mod origin;
+mod packing;
+mod properties;
 mod support;
 mod typing;

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use warpline_core::{Problem, RowId, RunInfo};
 use warpline_seeds::Seed;
 
-use crate::support::{assert_mentions, folder, generate, open};
+use crate::support::{assert_mentions, folder, generate, open, sample};
 
 fn counting_to(count: u64, strategy: &str, selection: Value) -> Result<Seed, Problem> {
     let lines: String = (0..count).map(|n| format!("{n}\n")).collect();
@@ -108,4 +108,33 @@ fn the_fingerprint_follows_the_content_alone() {
     for changed in ["a,b\nx,z\n", "a,c\nx,y\n", "a,b\nxy,\n", "a,b\nx,y\nx,y\n"] {
         assert_ne!(original, of("a.csv", changed));
     }
+}
+
+/// Stored datasets hold these, so a change would make their seeds look edited.
+#[test]
+fn the_fingerprints_of_version_1_stand() {
+    let fingerprints = [
+        (
+            "a.csv",
+            "n,x,ok,day,text\n1,19.90,true,14/03/2024,007\n2,NaN,false,,a\n".into(),
+        ),
+        ("b.csv", "k;x\na;1.234,5\nb;2\n".into()),
+        (
+            "a.jsonl",
+            r#"{"n": 1.50, "day": "2024-03-14", "m": {"a": [1, null]}, "no": "no"}"#.into(),
+        ),
+        ("a.parquet", sample("kinds.parquet")),
+        ("a.xlsx", sample("stock.xlsx")),
+    ]
+    .map(|(name, bytes): (_, Vec<u8>)| open(name, bytes).unwrap().fingerprint().to_owned());
+    assert_eq!(
+        fingerprints,
+        [
+            "xxh3:3a6effb1356806127ff29ba117a26c76",
+            "xxh3:4d03b4911beebec5829426ee19532c4f",
+            "xxh3:b3ce139a80d0583f6fb226368d344d8d",
+            "xxh3:60998c10d214792edd1a4da0ba804c41",
+            "xxh3:350cfc64fa1892c52199b1c2e84c29a4"
+        ]
+    );
 }

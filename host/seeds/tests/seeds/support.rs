@@ -25,7 +25,23 @@ pub(crate) fn local(path: &str, job_folder: &Path) -> Result<Seed, Problem> {
 
 /// The file is gone by the time that the seed is used.
 pub(crate) fn open(name: &str, bytes: impl AsRef<[u8]>) -> Result<Seed, Problem> {
-    local(name, folder(&[(name, bytes)]).path())
+    open_with(name, bytes, json!({}))
+}
+
+/// `source` holds the source's further keys.
+pub(crate) fn open_with(
+    name: &str,
+    bytes: impl AsRef<[u8]>,
+    mut source: Value,
+) -> Result<Seed, Problem> {
+    source["seed_type"] = "local".into();
+    source["path"] = name.into();
+    Seed::open(&json!({"source": source}), folder(&[(name, bytes)]).path())
+}
+
+/// Tests run in the crate's folder.
+pub(crate) fn sample(name: &str) -> Vec<u8> {
+    std::fs::read(Path::new("tests/seeds/files").join(name)).unwrap()
 }
 
 pub(crate) fn generate(

@@ -12,6 +12,11 @@ fn texts_are_typed_when_nothing_is_lost() {
         (["0", "-12"], DataType::Int, json!([0, -12])),
         (["19.90", "5.25"], DataType::Float, json!([19.9, 5.25])),
         (["3.0", "0.125"], DataType::Float, json!([3.0, 0.125])),
+        (
+            ["0.5000076293945312", "0.5000076293945313"],
+            DataType::Float,
+            Value::from(vec![0.5 + 0.5f64.powi(17); 2]),
+        ),
         (["100", "-0.5"], DataType::Float, json!([100.0, -0.5])),
         (["1e-05", "1.5E+20"], DataType::Float, json!([1e-5, 1.5e20])),
         (
