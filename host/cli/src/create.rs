@@ -117,7 +117,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         job.run_config_mut().display_tui = Some(args.tui);
     }
     let display = progress::Display::choose(job.run_config());
-    let monitoring = Monitoring::start(job.run_config().otel_metrics_port);
+    let monitoring = Monitoring::start(job.run_config().otel_metrics_port, args.shard);
     let pipeline = job::plan(&Engine::new().with_sinks(monitoring.sinks()), job)?;
     let run = pipeline.create(args.options())?;
     run.notices().iter().for_each(note);

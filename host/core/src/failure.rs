@@ -31,6 +31,8 @@ impl Failure {
 #[non_exhaustive]
 pub enum Recovery {
     DropRow,
+    /// A call has used up its retries. The row is dropped, and the answers before that call stay good.
+    GiveUp,
     /// Run the cell again later, replaying the answers that it already got.
     Defer,
     /// Run the cell again later, asking the model again.

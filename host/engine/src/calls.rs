@@ -97,7 +97,12 @@ pub(crate) struct PendingCalls {
 
 impl TaskCalls {
     pub(crate) fn waits_only_for_models(&self) -> bool {
-        Arc::strong_count(&self.pending.models) > 1 && Arc::strong_count(&self.pending.others) == 1
+        Arc::strong_count(&self.pending.models) > 1 && !self.waits_for_a_service()
+    }
+
+    /// Whether a call to something other than a model is under way.
+    pub(crate) fn waits_for_a_service(&self) -> bool {
+        Arc::strong_count(&self.pending.others) > 1
     }
 
     /// Makes the next run ask again, rather than replay the answers on which the cell failed.

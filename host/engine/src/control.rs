@@ -1,17 +1,21 @@
-use std::sync::Arc;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
+use warpline_providers::RequestPressureSnapshotProvider;
 
 /// Watches and stops a run from outside. Use a new one for each run.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Control {
     pub(crate) interrupted: CancellationToken,
     pub(crate) progress: Arc<Mutex<Progress>>,
+    pub(crate) pressure: Arc<OnceLock<RequestPressureSnapshotProvider>>,
 }
 
 impl Control {
-    /// Stops admitting work. The run waits briefly for answers on their way, and keeps them.
+    /// Stops admitting work. The run waits for the answers in flight, and keeps them. To leave
+    /// without them, drop the run's future.
     pub fn stop(&self) {
         self.interrupted.cancel();
     }
@@ -19,6 +23,26 @@ impl Control {
     /// Empty until the run starts.
     pub fn progress(&self) -> Progress {
         self.progress.lock().clone()
+    }
+
+    /// How many model requests have been sent and not yet answered.
+    pub fn requests_in_flight(&self) -> u64 {
+        let endpoints = self
+            .pressure
+            .get()
+            .into_iter()
+            .flat_map(|pressure| pressure.endpoints());
+        endpoints
+            .map(|endpoint| u64::from(endpoint.in_flight))
+            .sum()
+    }
+}
+
+impl fmt::Debug for Control {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Control")
+            .field("progress", &self.progress)
+            .finish_non_exhaustive()
     }
 }
 

@@ -12,19 +12,15 @@ use warpline_core::{Failure, Problem, Random, Reason, Recovery};
 use warpline_request_admission::{
     AdaptiveRequestAdmissionController, EndpointMaxima, RequestAdmissionItem,
     RequestAdmissionLease, RequestAlgorithm, RequestOutcome, RequestPressureSnapshotProvider,
-    RequestResourceResolver,
+    RequestResourceResolver, RetryPolicy, Tries,
 };
 use warpline_telemetry::Telemetry;
-use xxhash_rust::xxh3;
 
 use crate::fault::{Fault, FaultKind};
 use crate::model::Model;
 use crate::provider::{Provider, Transport};
 use crate::usage::Spending;
 use crate::{Budget, EndpointUsage, MockLedger, PreparedRequest};
-
-/// After the first attempt. A rate limit uses up none.
-const RETRIES: u32 = 3;
 
 #[derive(Clone, Debug, Default)]
 pub struct ExecutorOptions {
@@ -48,8 +44,10 @@ struct Account {
     usage: Mutex<EndpointUsage>,
     /// Once it is set, nothing more is sent.
     fatal: OnceLock<Failure>,
-    /// When a rate limit, and any other fault, was last logged as a warning.
-    warned: Mutex<[Option<Instant>; 2]>,
+    /// Why the latest attempt failed, unless it succeeded.
+    last_fault: Mutex<Option<Failure>>,
+    /// When a rate limit, an outage and any other fault were last logged as a warning.
+    warned: Mutex<[Option<Instant>; 3]>,
 }
 
 impl ModelRequestExecutor {
@@ -92,6 +90,7 @@ impl ModelRequestExecutor {
         let endpoints = resolver.endpoints().iter().map(|endpoint| Account {
             usage: Mutex::new(EndpointUsage::new(endpoint.key.clone())),
             fatal: OnceLock::new(),
+            last_fault: Mutex::default(),
             warned: Mutex::default(),
         });
         Ok(Self {
@@ -125,14 +124,16 @@ impl ModelRequestExecutor {
 
     /// Sends a request that this executor prepared. Dropping the future cancels it.
     ///
-    /// Exhausted retries give [`Recovery::Defer`]. A spent quota or budget, a bad key and an unknown
+    /// Exhausted retries give [`Recovery::GiveUp`]. A spent quota or budget, a bad key and an unknown
     /// model give [`Recovery::StopRun`].
     pub async fn execute(&self, request: &PreparedRequest) -> Result<ModelReply, Failure> {
         let account = &self.endpoints[request.endpoint()];
         let mut item = RequestAdmissionItem::new(request.endpoint(), request.model.resolved.domain);
         item.tokens = request.tokens;
-        let (mut failures, mut refusals, mut failed_last) = (0, 0, false);
+        let mut tries = (self.admission).tries(request.endpoint(), RetryPolicy::default());
+        let mut failed_last = false;
         loop {
+            item.has_failed = tries.has_failed();
             // Under a rate limit or a cooldown, a turn that could only be refused may be minutes away.
             let lease = tokio::select! {
                 biased;
@@ -152,25 +153,21 @@ impl ModelRequestExecutor {
                 usage.requests += 1;
                 usage.retries += u64::from(failed_last);
             }
-            let fault = match attempt(request, lease, failures + refusals > 0).await {
+            let fault = match attempt(request, lease, !tries.is_first()).await {
                 Ok(reply) => {
                     self.spending
                         .add_tokens(account.usage.lock().count_reply(&reply, request.tokens));
+                    *account.last_fault.lock() = None;
                     return Ok(reply);
                 }
                 Err(fault) => fault,
             };
             failed_last = fault.kind != FaultKind::RateLimit;
-            if failed_last {
-                self.retry_or_fail(request, &fault, failures).await?;
-                failures += 1;
-            } else {
-                account.usage.lock().refusals += 1;
-                self.log(request, &fault);
-                // Admission waits out the endpoint's limit. This keeps one unlucky request from spinning.
-                self.pause(Duration::from_millis(5) * refusals.min(400))
-                    .await?;
-                refusals = refusals.saturating_add(1);
+            account.usage.lock().refusals += u64::from(!failed_last);
+            tokio::select! {
+                biased;
+                waited = self.retry_or_fail(request, &fault, &mut tries) => waited?,
+                failure = self.spending.spent() => return Err(failure),
             }
         }
     }
@@ -179,6 +176,11 @@ impl ModelRequestExecutor {
     pub fn shutdown(&self) {
         self.stopping.cancel();
         self.admission.shutdown();
+    }
+
+    /// Why the latest attempt at the `endpoint` of this position failed, in the provider's words too.
+    pub fn last_fault(&self, endpoint: usize) -> Option<Failure> {
+        self.endpoints.get(endpoint)?.last_fault.lock().clone()
     }
 
     pub fn pressure(&self) -> RequestPressureSnapshotProvider {
@@ -230,54 +232,49 @@ impl ModelRequestExecutor {
         &self,
         request: &PreparedRequest,
         fault: &Fault,
-        failures: u32,
+        tries: &mut Tries<'_>,
     ) -> Result<(), Failure> {
-        const FIRST_BACKOFF: Duration = Duration::from_millis(250);
-        const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
+        let account = &self.endpoints[request.endpoint()];
         let key = &self.resolver.endpoints()[request.endpoint()].key;
         let failure = fault.failure(key, &request.model.secrets);
         if failure.recovery == Recovery::StopRun {
-            self.endpoints[request.endpoint()]
-                .fatal
-                .get_or_init(|| failure.clone());
+            account.fatal.get_or_init(|| failure.clone());
         }
-        if failure.recovery != Recovery::Defer || failures == RETRIES {
-            return Err(failure);
+        if failure.recovery == Recovery::GiveUp {
+            self.log(request, fault);
+            *account.last_fault.lock() = Some(failure.clone());
         }
-        self.log(request, fault);
-        let jitter = xxh3::xxh3_64_with_seed(&request.hash().to_le_bytes(), failures.into()) as f64
-            / u64::MAX as f64;
-        let backoff = (FIRST_BACKOFF * (1 << failures)).mul_f64(0.5 + jitter);
-        self.pause(
-            backoff
-                .max(fault.retry_after.unwrap_or_default())
-                .min(LONGEST_BACKOFF),
-        )
-        .await
-    }
-
-    async fn pause(&self, time: Duration) -> Result<(), Failure> {
-        if time.is_zero() {
-            return Ok(());
+        tokio::select! {
+            biased;
+            goes_on = tries.wait(fault.outcome(), self.probe(&request.model)) => {
+                goes_on.then_some(()).ok_or(failure)
+            }
+            () = self.stopping.cancelled() => Err(stopping()),
         }
-        self.stopping
-            .run_until_cancelled(tokio::time::sleep(time))
-            .await
-            .ok_or_else(stopping)
     }
 
     fn log(&self, request: &PreparedRequest, fault: &Fault) {
         const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
         let endpoint = &self.resolver.endpoints()[request.endpoint()].key;
         let limited = fault.kind == FaultKind::RateLimit;
-        let action = if limited {
-            "the provider is limiting requests, so they slow down to fit"
-        } else {
-            "trying again"
+        let is_down = self
+            .admission
+            .pressure()
+            .endpoint(request.endpoint())
+            .is_down;
+        let (topic, action) = match (limited, is_down) {
+            (true, _) => (
+                0,
+                "the provider is limiting requests, so they slow down to fit",
+            ),
+            (_, true) => (
+                1,
+                "it seems to be down, so its rows wait while a few probes go out",
+            ),
+            _ => (2, "trying again"),
         };
         let warns = {
-            let warned =
-                &mut self.endpoints[request.endpoint()].warned.lock()[usize::from(limited)];
+            let warned = &mut self.endpoints[request.endpoint()].warned.lock()[topic];
             let due = warned.is_none_or(|at| at.elapsed() >= BETWEEN_WARNINGS);
             if due {
                 *warned = Some(Instant::now());

@@ -21,9 +21,10 @@ pub(crate) struct Fault {
 pub(crate) enum FaultKind {
     RateLimit,
     Overload,
+    /// The `timeout` that the user set has passed.
     Timeout,
-    /// The time ran out while this process was not running, as on a laptop that slept.
-    Stall,
+    /// Nothing came for as long as a request is given without a `timeout`.
+    Silence,
     /// Another attempt may work.
     Transient(Reason),
     /// This request will never work.
@@ -79,10 +80,9 @@ impl Fault {
             FaultKind::RateLimit => RequestOutcome::RateLimited { retry_after },
             FaultKind::Overload => RequestOutcome::Overloaded { retry_after },
             FaultKind::Timeout => RequestOutcome::ProviderTimeout,
-            FaultKind::Stall => RequestOutcome::LocalTimeout,
-            FaultKind::Transient(_) | FaultKind::Final(_) | FaultKind::Fatal(_) => {
-                RequestOutcome::ProviderFailure
-            }
+            FaultKind::Silence => RequestOutcome::Silent,
+            FaultKind::Transient(_) => RequestOutcome::ProviderFailure { retry_after },
+            FaultKind::Final(_) | FaultKind::Fatal(_) => RequestOutcome::Rejected,
         }
     }
 
@@ -90,9 +90,9 @@ impl Fault {
     pub(crate) fn failure(&self, endpoint: &ProviderModelKey, secrets: &Secrets) -> Failure {
         const LONGEST_DETAIL: usize = 300;
         let (reason, recovery) = match self.kind {
-            FaultKind::RateLimit | FaultKind::Overload => (Reason::ProviderError, Recovery::Defer),
-            FaultKind::Timeout | FaultKind::Stall => (Reason::Timeout, Recovery::Defer),
-            FaultKind::Transient(reason) => (reason, Recovery::Defer),
+            FaultKind::RateLimit | FaultKind::Overload => (Reason::ProviderError, Recovery::GiveUp),
+            FaultKind::Timeout | FaultKind::Silence => (Reason::Timeout, Recovery::GiveUp),
+            FaultKind::Transient(reason) => (reason, Recovery::GiveUp),
             FaultKind::Final(reason) => (reason, Recovery::DropRow),
             FaultKind::Fatal(reason) => (reason, Recovery::StopRun),
         };

@@ -1,10 +1,16 @@
+//! The smallest requests that show whether a model works: before a run, and when one of its requests fails.
+
+use std::sync::Arc;
+use std::time::Duration;
+
 use warpline_core::config::GenerationType;
 use warpline_core::model::{ChatRequest, ImageRequest, Message, ModelRequest};
 use warpline_core::{Failure, Random, Reason, Recovery, RequestDomain};
-use warpline_request_admission::{RequestAdmissionItem, RequestDenial};
+use warpline_request_admission::{RequestAdmissionItem, RequestDenial, RetryPolicy};
 
 use crate::executor::{attempt, stopping};
 use crate::fault::FaultKind;
+use crate::model::Model;
 use crate::{ModelRequestExecutor, PreparedRequest};
 
 /// The faults which show that the address, key and model are right.
@@ -12,64 +18,94 @@ const PASSING: [FaultKind; 2] = [
     FaultKind::RateLimit,
     FaultKind::Transient(Reason::Truncated),
 ];
+/// How long a check waits for its turn at an endpoint that has asked for a pause.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 impl ModelRequestExecutor {
     /// Sends the smallest request that shows whether the address, key and model are right. A rate
     /// limit passes, and so does a reply that is empty or cut off.
     pub async fn health_check(&self, alias: &str) -> Result<(), Failure> {
-        let model = self.model(alias)?;
-        let check = async |request| self.check(&model.prepare(request, Random::new(0))?).await;
-        let chat = |max_tokens| {
-            ModelRequest::Chat(ChatRequest {
-                messages: vec![Message::user("Say OK.")],
-                max_tokens,
-                ..ChatRequest::default()
-            })
-        };
-        let result = match model.resolved.generation_type {
-            GenerationType::ChatCompletion => match check(chat(Some(1))).await {
-                // Reasoning models refuse so low a cap.
-                Err(failure) if failure.reason == Reason::Rejected => check(chat(None)).await,
-                result => result,
-            },
-            GenerationType::Embedding => check(ModelRequest::Embedding(vec!["OK".into()])).await,
-            GenerationType::Image => {
-                check(ModelRequest::Image(ImageRequest {
-                    prompt: "A blue dot.".into(),
-                    context: Vec::new(),
-                }))
-                .await
+        let mut result = Ok(());
+        for request in smallest_requests(self.model(alias)?) {
+            result = self.check(&request?).await;
+            if !result
+                .as_ref()
+                .is_err_and(|failure| failure.reason == Reason::Rejected)
+            {
+                break;
             }
-        };
+        }
         result.map_err(|failure| failure.recover_by(Recovery::StopRun))
     }
 
+    /// Sends one small request, whose success shows that another's failure was its own.
+    pub(crate) async fn probe(&self, model: &Arc<Model>) {
+        // No image is small, so the requests in flight serve instead.
+        let others = self.pressure().endpoint(model.resolved.endpoint).in_flight;
+        if model.resolved.generation_type == GenerationType::Image && others > 0 {
+            return;
+        }
+        for request in smallest_requests(model).flatten() {
+            let Ok(lease) = self.admission.acquire(&item(&request)).await else {
+                return;
+            };
+            let result = attempt(&request, lease, false).await;
+            if !result.is_err_and(|fault| fault.kind == FaultKind::Final(Reason::Rejected)) {
+                return;
+            }
+        }
+    }
+
     async fn check(&self, request: &PreparedRequest) -> Result<(), Failure> {
-        let mut item = RequestAdmissionItem::new(request.endpoint(), RequestDomain::Healthcheck);
-        item.tokens = request.tokens;
-        item.queue_timeout = Some(request.model.timeout);
-        let mut failures = 0;
+        let mut item = item(request);
+        item.queue_timeout = Some(LONGEST_WAIT);
+        let policy = RetryPolicy {
+            retries: 3,
+            waits_out_outages: false,
+            ..RetryPolicy::default()
+        };
+        let mut tries = self.admission.tries(request.endpoint(), policy);
         loop {
             let lease = match self.admission.acquire(&item).await {
                 Ok(lease) => lease,
-                // Another alias's check found the endpoint alive, and limiting.
-                Err(RequestDenial::QueueTimeout) if failures == 0 => return Ok(()),
+                // With no fault on record, another alias's check found the endpoint alive, and limiting.
                 Err(RequestDenial::QueueTimeout) => {
-                    let key = &self.resolver().endpoints()[request.endpoint()].key;
-                    return Err(Failure::new(
-                        Reason::ProviderError,
-                        format!("{key} is unavailable for longer than its `timeout`"),
-                    ));
+                    return self.last_fault(request.endpoint()).map_or(Ok(()), Err);
                 }
                 Err(_) => return Err(stopping()),
             };
-            match attempt(request, lease, failures > 0).await {
+            match attempt(request, lease, !tries.is_first()).await {
                 Err(fault) if !PASSING.contains(&fault.kind) => {
-                    self.retry_or_fail(request, &fault, failures).await?
+                    self.retry_or_fail(request, &fault, &mut tries).await?
                 }
                 _ => return Ok(()),
             }
-            failures += 1;
         }
     }
+}
+
+fn item(request: &PreparedRequest) -> RequestAdmissionItem {
+    let mut item = RequestAdmissionItem::new(request.endpoint(), RequestDomain::Healthcheck);
+    item.tokens = request.tokens;
+    item
+}
+
+/// Each is for a model that rejects the one before, as reasoning models do a cap of one token.
+fn smallest_requests(model: &Arc<Model>) -> impl Iterator<Item = Result<PreparedRequest, Failure>> {
+    let chat = |max_tokens| {
+        ModelRequest::Chat(ChatRequest {
+            messages: vec![Message::user("Say OK.")],
+            max_tokens,
+            ..ChatRequest::default()
+        })
+    };
+    let requests = match model.resolved.generation_type {
+        GenerationType::ChatCompletion => vec![chat(Some(1)), chat(None)],
+        GenerationType::Embedding => vec![ModelRequest::Embedding(vec!["OK".into()])],
+        GenerationType::Image => vec![ModelRequest::Image(ImageRequest {
+            prompt: "A blue dot.".into(),
+            context: Vec::new(),
+        })],
+    };
+    (requests.into_iter()).map(|request| model.prepare(request, Random::new(0)))
 }

@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use serde_json::{Map, Value};
-use tokio::time::Instant;
 use warpline_core::config::{GenerationType, InferenceParameters, ModelConfig, ProviderType};
 use warpline_core::model::{Block, Message, ModelReply, ModelRequest};
 use warpline_core::{Failure, Problem, Random, Reason};
-use warpline_request_admission::{RateReport, ResolvedAlias, TokenEstimate};
+use warpline_request_admission::{RateReport, ResolvedAlias, TokenEstimate, awake_timeout};
 use xxhash_rust::xxh3;
 
 use crate::classify::classify;
@@ -21,7 +20,8 @@ use crate::protocol::{Route, Unusable};
 use crate::provider::{Provider, Transport};
 use crate::secrets::Secrets;
 
-const DEFAULT_TIMEOUT_SECONDS: u32 = 60;
+/// How long a request may get nothing, where no `timeout` is set.
+const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 pub(crate) const BYTES_PER_TOKEN: usize = 4;
 
 pub(crate) struct Model {
@@ -34,7 +34,7 @@ pub(crate) struct Model {
     pub route: Route,
     pub transport: Transport,
     pub secrets: Arc<Secrets>,
-    pub timeout: Duration,
+    pub timeout: Option<Duration>,
 }
 
 /// A request whose body is final, so that every attempt sends the same bytes.
@@ -76,12 +76,7 @@ impl Model {
             alias: config.alias.clone(),
             name: config.model.clone(),
             resolved,
-            timeout: Duration::from_secs(
-                parameters
-                    .timeout
-                    .map_or(DEFAULT_TIMEOUT_SECONDS, Into::into)
-                    .into(),
-            ),
+            timeout: (parameters.timeout).map(|seconds| Duration::from_secs(seconds.get().into())),
             parameters,
             extra_body,
             route,
@@ -186,19 +181,17 @@ impl PreparedRequest {
                 Transport::Mock(mock) => mock.serve(*route, &self.body).await,
             }
         };
-        let sent_at = Instant::now();
-        let fault = match tokio::time::timeout(*timeout, exchange).await {
-            Ok(Ok(raw)) => return (self.read(&raw), headers::rate_report(&raw.headers)),
-            Ok(Err(fault)) => fault,
-            Err(_) => {
-                let kind = if sent_at.elapsed() > *timeout * 2 {
-                    FaultKind::Stall
-                } else {
-                    FaultKind::Timeout
-                };
-                Fault::new(kind, format!("timed out after {} s", timeout.as_secs()))
-                    .fix("if the model is slow, raise its `timeout`")
+        let patience = timeout.unwrap_or(LONGEST_SILENCE);
+        let seconds = patience.as_secs();
+        let fault = match awake_timeout(patience, exchange).await {
+            Some(Ok(raw)) => return (self.read(&raw), headers::rate_report(&raw.headers)),
+            Some(Err(fault)) => fault,
+            None if timeout.is_some() => {
+                Fault::new(FaultKind::Timeout, format!("timed out after {seconds} s"))
+                    .fix("if the model is slow, raise or remove its `timeout`")
             }
+            None => Fault::new(FaultKind::Silence, format!("nothing came for {seconds} s"))
+                .fix("if the model is that slow, give it a longer `timeout`"),
         };
         (Err(fault), RateReport::default())
     }

@@ -11,7 +11,7 @@ use crate::endpoint::Admission;
 use crate::queue::WaiterId;
 use crate::{
     EndpointMaxima, RequestAdmissionItem, RequestAdmissionLease, RequestAlgorithm, RequestDenial,
-    RequestPressureSnapshotProvider, RequestResourceResolver,
+    RequestPressureSnapshotProvider, RequestResourceResolver, RetryPolicy, Tries,
 };
 
 /// Grants a lease when the domain is under its adaptive limit and not cooling down, and the
@@ -79,6 +79,11 @@ impl AdaptiveRequestAdmissionController {
         let answer = answer.await;
         place.waiter = None;
         answer.unwrap_or(Err(RequestDenial::Shutdown))
+    }
+
+    /// Starts the count of one request's attempts at the `endpoint` of this position.
+    pub fn tries(&self, endpoint: usize, policy: RetryPolicy) -> Tries<'_> {
+        Tries::new(&self.drivers[endpoint], policy)
     }
 
     /// Turns away all waiters and every later request. Leases stay valid.

@@ -18,6 +18,8 @@ pub(crate) struct Driver {
     pub endpoint: Endpoint,
     pub telemetry: Telemetry,
     pub telemetry_id: EndpointId,
+    /// Held by the one request that is finding out whether the endpoint works.
+    pub probing: tokio::sync::Mutex<()>,
     pressure_changed: watch::Sender<()>,
     state: Mutex<State>,
 }
@@ -41,6 +43,7 @@ impl Driver {
             endpoint: endpoint.clone(),
             telemetry: telemetry.clone(),
             telemetry_id: telemetry.endpoint(&endpoint.key),
+            probing: tokio::sync::Mutex::default(),
             pressure_changed,
             state: Mutex::new(State {
                 machine,

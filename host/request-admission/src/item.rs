@@ -17,6 +17,8 @@ pub struct RequestAdmissionItem {
     pub weight: NonZeroU32,
     pub tokens: TokenEstimate,
     pub queue_timeout: Option<Duration>,
+    /// An earlier attempt at the same request has failed.
+    pub has_failed: bool,
 }
 
 impl RequestAdmissionItem {
@@ -27,6 +29,7 @@ impl RequestAdmissionItem {
             weight: NonZeroU32::MIN,
             tokens: TokenEstimate::default(),
             queue_timeout: None,
+            has_failed: false,
         }
     }
 }
@@ -71,16 +74,42 @@ pub enum RequestOutcome {
     Overloaded {
         retry_after: Option<Duration>,
     },
-    ProviderFailure,
+    /// An error of the server's, or a broken connection.
+    ProviderFailure {
+        retry_after: Option<Duration>,
+    },
+    /// The server turned this request down for good.
+    #[strum(serialize = "provider_failure")]
+    Rejected,
+    /// It passed a time limit that the user set.
     ProviderTimeout,
+    /// Nothing came for longer than any working server would take.
+    #[strum(serialize = "provider_timeout")]
+    Silent,
     LocalCancelled,
-    LocalTimeout,
     UnexpectedException,
 }
 
 impl RequestOutcome {
     pub(crate) fn is_refusal(self) -> bool {
         matches!(self, Self::RateLimited { .. } | Self::Overloaded { .. })
+    }
+
+    /// Whether an endpoint that is down gives it to every request.
+    pub(crate) fn may_be_outage(self) -> bool {
+        matches!(
+            self,
+            Self::ProviderFailure { .. } | Self::Overloaded { .. } | Self::Silent
+        )
+    }
+
+    pub(crate) fn retry_after(self) -> Option<Duration> {
+        match self {
+            Self::RateLimited { retry_after }
+            | Self::Overloaded { retry_after }
+            | Self::ProviderFailure { retry_after } => retry_after,
+            _ => None,
+        }
     }
 
     pub(crate) fn usage(self) -> Option<Usage> {

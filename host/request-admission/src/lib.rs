@@ -16,8 +16,11 @@ mod pressure;
 mod queue;
 mod rates;
 mod resolver;
+mod retry;
+mod service;
 #[cfg(test)]
 mod tests;
+mod timeout;
 
 pub use config::RequestAlgorithm;
 pub use controller::AdaptiveRequestAdmissionController;
@@ -30,3 +33,6 @@ pub use pressure::{
     RequestPressureSnapshot, RequestPressureSnapshotProvider,
 };
 pub use resolver::{AliasCap, Endpoint, RequestResourceResolver, ResolvedAlias};
+pub use retry::{RetryPolicy, Tries};
+pub use service::{Service, ServiceFault};
+pub use timeout::awake_timeout;

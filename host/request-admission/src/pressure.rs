@@ -24,8 +24,10 @@ pub struct EndpointPressure {
     pub limit: u32,
     pub in_flight: u32,
     pub waiters: u32,
-    /// Set while every domain is cooling down.
+    /// Set while every domain is cooling down, or no probe is due in an outage.
     pub blocked_until: Option<Instant>,
+    /// It is in an outage, so only probes go out.
+    pub is_down: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -94,6 +96,11 @@ impl RequestPressureSnapshotProvider {
     }
 
     /// In the order of the resolver's endpoints.
+    pub fn endpoints(&self) -> impl Iterator<Item = EndpointPressure> {
+        (0..self.drivers.len()).map(|endpoint| self.endpoint(endpoint))
+    }
+
+    /// In the order of the resolver's endpoints.
     pub fn snapshots(&self) -> Vec<ProviderModelPressureSnapshot> {
         let snapshot = |driver: &Arc<Driver>| {
             driver.inspect(|machine| ProviderModelPressureSnapshot {
@@ -133,7 +140,9 @@ impl<W> EndpointState<W> {
             blocked_until: working()
                 .map(|(_, state)| state.blocked_until)
                 .min()
-                .flatten(),
+                .flatten()
+                .max(self.health.paused_until()),
+            is_down: self.health.is_down(),
         }
     }
 

@@ -1,5 +1,5 @@
 use std::collections::HashMap;
-use std::num::NonZeroU64;
+use std::num::{NonZeroU32, NonZeroU64};
 
 use warpline_core::config::{GenerationType, ModelConfig};
 use warpline_core::{ProviderModelKey, RequestDomain};
@@ -69,6 +69,13 @@ impl RequestResourceResolver {
             resolver.aliases.insert(model.alias.clone(), resolved);
         }
         resolver
+    }
+
+    /// One nameless endpoint, for a server that is no model. Its calls use the chat domain.
+    pub(crate) fn of_service(cap: NonZeroU32) -> Self {
+        let mut model = ModelConfig::default();
+        model.inference_parameters.max_parallel_requests = Some(cap);
+        Self::new(&[model])
     }
 
     /// In the order in which the models first name them.

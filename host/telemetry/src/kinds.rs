@@ -113,8 +113,7 @@ pub enum RequestEventKind {
     /// With the attempt. The reason is `retry` where it repeats a failed or refused attempt.
     ModelRequestStarted,
     /// With the attempt, its usage, and as the reason its outcome: `success`, `rate_limited`,
-    /// `provider_failure`, `provider_timeout`, `local_cancelled`, `local_timeout` or
-    /// `unexpected_exception`.
+    /// `provider_failure`, `provider_timeout`, `local_cancelled` or `unexpected_exception`.
     ModelRequestCompleted,
     RequestQueueDrained,
     /// Once for each refusal.

@@ -58,7 +58,10 @@ pub struct RequestSnapshot {
     /// Over all the endpoint's domains.
     pub endpoint_in_flight: u32,
     pub waiters: u32,
-    /// What is left of a pause after a refusal or an overload. Gaps from pacing do not count.
+    /// The endpoint is in an outage, so only probes go out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_down: bool,
+    /// What is left of a pause after a refusal, or until the next probe. Gaps from pacing do not count.
     pub cooldown_remaining_seconds: f64,
     /// Requests are being spaced out to keep to a rate.
     pub paced: bool,

@@ -4,23 +4,26 @@ mod logs;
 mod otlp;
 mod scrape;
 
-use std::sync::Arc;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock};
 
 use anyhow::Context;
-use opentelemetry::Key;
 use opentelemetry::global::BoxedTracer;
 use opentelemetry::metrics::MeterProvider;
 use opentelemetry::trace::TracerProvider;
+use opentelemetry::{Key, KeyValue};
 use opentelemetry_otlp::{MetricExporter, SpanExporter};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::{info, warn};
+use warpline_engine::Shard;
 use warpline_telemetry::{OpenTelemetryBridge, Sinks};
 
 pub(crate) use logs::LogArgs;
 
 const NAME: &str = "warpline";
+const INSTANCE_KEY: &str = "service.instance.id";
 
 /// Dropping it sends what is left.
 pub(crate) struct Monitoring {
@@ -31,7 +34,7 @@ pub(crate) struct Monitoring {
 impl Monitoring {
     /// Monitoring that cannot be set up is reported, and the run goes on without it: shards share
     /// ports, and `OTEL_*` variables are often meant for other programs.
-    pub(crate) fn start(metrics_port: Option<u16>) -> Self {
+    pub(crate) fn start(metrics_port: Option<u16>, shard: Option<Shard>) -> Self {
         let metrics = or_warn(
             "metrics are not exported",
             exporter("METRICS", || MetricExporter::builder().with_http().build()),
@@ -45,7 +48,7 @@ impl Monitoring {
             metrics_port.map(prometheus).transpose(),
         );
         let meters = (metrics.is_some() || spans.is_some() || scraped.is_some()).then(|| {
-            let mut meters = SdkMeterProvider::builder().with_resource(resource());
+            let mut meters = SdkMeterProvider::builder().with_resource(resource(shard));
             if let Some(exporter) = metrics {
                 meters = meters.with_periodic_exporter(exporter);
             }
@@ -56,7 +59,7 @@ impl Monitoring {
         });
         let tracers = spans.map(|exporter| {
             SdkTracerProvider::builder()
-                .with_resource(resource())
+                .with_resource(resource(shard))
                 .with_batch_exporter(exporter)
                 .build()
         });
@@ -121,10 +124,24 @@ fn prometheus(port: u16) -> anyhow::Result<opentelemetry_prometheus::PrometheusE
     Ok(reader)
 }
 
-fn resource() -> Resource {
-    let detected = Resource::builder().build().get(&Key::new("service.name"));
-    match detected.filter(|name| !name.as_str().starts_with("unknown_service")) {
-        Some(_) => Resource::builder().build(),
-        None => Resource::builder().with_service_name(NAME).build(),
+/// Who sends the metrics and spans. Without an instance id of its own, each process of a job would
+/// overwrite the others' series.
+fn resource(shard: Option<Shard>) -> Resource {
+    static INSTANCE: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(()));
+    let detected = Resource::builder().build();
+    let mut resource = Resource::builder();
+    let name = detected.get(&Key::new("service.name"));
+    if name.is_none_or(|name| name.as_str().starts_with("unknown_service")) {
+        resource = resource.with_service_name(NAME);
     }
+    // All shards inherit the same variables, so an id from there needs the shard's index too.
+    let mut instance = (detected.get(&Key::new(INSTANCE_KEY)))
+        .map_or_else(|| format!("{:016x}", *INSTANCE), |given| given.to_string());
+    if let Some(index) = shard.map(Shard::index) {
+        instance += &format!("-shard-{index}");
+        resource = resource.with_attribute(KeyValue::new("warpline.shard", i64::from(index)));
+    }
+    resource
+        .with_attribute(KeyValue::new(INSTANCE_KEY, instance))
+        .build()
 }

@@ -6,10 +6,10 @@ use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{self, Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::{env, fs, iter};
+use std::process::{Command, ExitStatus, Stdio};
+use std::{env, fmt, fs, iter};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use chrono::NaiveDate;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
@@ -162,7 +162,14 @@ pub(crate) fn run(args: Args) -> Result<()> {
         // Nothing has run, so the name is free for the corrected command.
         fs::remove_dir_all(&set.folder)?;
     }
-    let array_id = submitted?;
+    let array_id = submitted.map_err(|error| match error.downcast_ref::<Refused>() {
+        Some(_) => anyhow!(
+            "{error}; if it found the array invalid, {} shards are more than the cluster's \
+             MaxArraySize, which `scontrol show config` prints: lower `--shards`",
+            args.shards
+        ),
+        None => error,
+    })?;
     say(format_args!(
         "Submitted {} as job {array_id}, with seed {}.",
         counted(args.shards.get().into(), "shard"),
@@ -238,17 +245,22 @@ fn output_option(folder: &Path, log: &str) -> OsString {
     )
 }
 
+#[derive(Debug)]
+struct Refused(ExitStatus);
+
+impl fmt::Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sbatch refused the job ({})", self.0)
+    }
+}
+
 /// Returns the job's id.
 fn submit(sbatch: &mut Command) -> Result<u64> {
     let output = sbatch
         .stderr(Stdio::inherit())
         .output()
         .context("cannot run `sbatch`; submit from a machine that has Slurm's commands on PATH")?;
-    ensure!(
-        output.status.success(),
-        "sbatch refused the job ({})",
-        output.status
-    );
+    ensure!(output.status.success(), Refused(output.status));
     let printed = String::from_utf8_lossy(&output.stdout);
     // The id, and perhaps `;CLUSTER`.
     let id = printed

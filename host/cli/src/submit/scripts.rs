@@ -12,6 +12,15 @@ use warpline_store::ShardSet;
 use super::Args;
 use crate::job::JOB_VARIABLE;
 
+/// Ends the shard's command. The shell outlives it, so that the set-up script's exit trap runs, and so
+/// must pass signals on. A trap cuts `wait` short, which is why that is repeated.
+const WAIT_FOR_SHARD: &str = r#" &
+shard=$!
+for signal in HUP INT TERM USR1; do trap "kill -$signal $shard 2>/dev/null || true" "$signal"; done
+while kill -0 "$shard" 2>/dev/null; do wait "$shard" || true; done
+wait "$shard"
+"#;
+
 pub(super) fn shard(
     program: &Path,
     args: &Args,
@@ -31,7 +40,7 @@ pub(super) fn shard(
     if let Some(setup) = &args.setup {
         script.code("\nsource").word(path::absolute(setup)?)?;
     }
-    script.code("\nexec").word(program)?.code(&format!(
+    script.code("\n").word(program)?.code(&format!(
         " create \\\n  --shard=\"$SLURM_ARRAY_TASK_ID/{}\" --dataset-name=\"{}$SLURM_ARRAY_TASK_ID\" \\\n  \
          --num-records={} --seed={} --date={} --endpoint-share={endpoint_share} --resume=if_possible --no-tui \\\n ",
         args.shards, ShardSet::PREFIX, args.num_records, set.seed, set.date,
@@ -57,7 +66,7 @@ pub(super) fn shard(
     if !is_secret {
         script.code(" --").word(&args.job.job)?;
     }
-    script.code("\n");
+    script.code(WAIT_FOR_SHARD);
     Ok(script.0)
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::Sampled;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ModelConfig {
     pub alias: String,
@@ -26,7 +26,7 @@ pub struct InferenceParameters {
     pub max_parallel_requests: Option<NonZeroU32>,
     pub requests_per_minute: Option<NonZeroU64>,
     pub tokens_per_minute: Option<NonZeroU64>,
-    /// Seconds from sending a request to its whole reply: 60 unless set.
+    /// Seconds from sending a request to its whole reply. Unless set, only 600 s of silence end it.
     pub timeout: Option<NonZeroU32>,
     pub extra_body: Option<Map<String, Value>>,
     pub temperature: Option<Sampled>,

@@ -30,6 +30,7 @@ use warpline_telemetry::{EndpointId, ObservedMaxima, Telemetry};
 
 use self::columns::{Column, Group, Layout};
 use self::health::Observer;
+use self::watchdog::Idleness;
 pub(crate) use self::watchdog::no_progress_timeout;
 use self::window::RowWindow;
 use self::worker::Worked;
@@ -41,7 +42,7 @@ use crate::{ColumnProgress, Control, Pipeline, Progress, Stop};
 
 /// How often the loop looks at what no event announces.
 const TICK: Duration = Duration::from_millis(250);
-/// How long a stopping run waits for answers that are already paid for.
+/// How long a stopping run waits for its tasks once no model's answer is awaited.
 const GRACE: Duration = Duration::from_secs(3);
 
 type Task = SchedulableTask<Work>;
@@ -112,8 +113,7 @@ pub(crate) struct AsyncTaskScheduler<'a> {
     phase: Phase,
     /// Some row was left unfinished or unwritten.
     cut_short: bool,
-    /// The count of cells and answers, and when it was last seen to change.
-    last_progress: (u64, Instant),
+    idleness: Idleness,
     /// The last failure after which a cell was deferred.
     last_setback: Option<Failure>,
     observer: Observer,
@@ -157,6 +157,7 @@ impl<'a> AsyncTaskScheduler<'a> {
             columns: progress.collect(),
             ..Progress::default()
         };
+        control.pressure.get_or_init(|| gateway.executor.pressure());
         let started = Instant::now();
         Self {
             pipeline,
@@ -180,7 +181,7 @@ impl<'a> AsyncTaskScheduler<'a> {
             started,
             phase: Phase::Running,
             cut_short: false,
-            last_progress: (0, started),
+            idleness: Idleness::default(),
             last_setback: None,
             observer: Observer::new(groups.len(), endpoints.len()),
             columns,
@@ -301,11 +302,19 @@ impl<'a> AsyncTaskScheduler<'a> {
                 .emit();
             self.enqueue(task);
         }
-        if let Phase::Stopping(_, deadline) = &mut self.phase
-            && deadline.take_if(|deadline| *deadline <= now).is_some()
-        {
-            self.workers.abort_all();
+        let awaits_answers = self.awaits_answers();
+        if let Phase::Stopping(stop, deadline @ Some(_)) = &mut self.phase {
+            if awaits_answers && !matches!(stop, Stop::NoProgress { .. }) {
+                *deadline = Some(now + GRACE);
+            } else if deadline.take_if(|deadline| *deadline <= now).is_some() {
+                self.workers.abort_all();
+            }
         }
+    }
+
+    /// Whether a working endpoint has a request in flight, which is probably being paid for.
+    fn awaits_answers(&self) -> bool {
+        (self.pressure.endpoints()).any(|endpoint| endpoint.in_flight > 0 && !endpoint.is_down)
     }
 
     fn tick(&mut self, now: Instant) {

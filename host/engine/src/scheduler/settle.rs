@@ -14,7 +14,7 @@ use crate::calls::{TaskCalls, internal};
 use crate::row_group::Loss;
 use crate::{CreateOptions, Stop};
 
-/// Further rounds for a cell whose call ran out of retries, or whose generator asks for one.
+/// Further rounds for a cell whose generator asks for one.
 const LATER_ROUNDS: u32 = 2;
 /// A cell that found the shared sandbox memory taken costs nothing to try again, and did no wrong.
 const ROUNDS_FOR_MEMORY: u32 = 30;
@@ -215,7 +215,7 @@ impl AsyncTaskScheduler<'_> {
         let replaced = calls.gateway.replace_dropped && row.draw + 1 < CreateOptions::MOST_DRAWS;
         if replaced {
             calls.record_replaced(row, &failure);
-        } else if failure.recovery != Recovery::Defer {
+        } else if !matches!(failure.recovery, Recovery::GiveUp | Recovery::Defer) {
             // Not after a call that gave out, since the answers before it were good.
             calls.retire_attempt(row);
         }

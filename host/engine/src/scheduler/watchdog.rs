@@ -1,5 +1,6 @@
 //! When a run is not worth going on with.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -8,25 +9,26 @@ use warpline_core::Failure;
 use warpline_job::Plan;
 use warpline_task_admission::SchedulerResourceKey::Endpoint;
 
-use super::{AsyncTaskScheduler, Column, Phase};
+use super::{AsyncTaskScheduler, Column, Phase, TICK};
 use crate::Stop;
 
-const LEAST_PATIENCE: Duration = Duration::from_secs(300);
+const USUAL_PATIENCE: Duration = Duration::from_secs(300);
 
-/// Unless it is set, long enough for a request to time out and its retry to be answered.
 pub(crate) fn no_progress_timeout(plan: &Plan) -> Duration {
-    let timeouts = plan
-        .models
-        .iter()
-        .filter_map(|model| model.inference_parameters.timeout);
-    let derived = || {
-        timeouts
-            .map(|seconds| 3 * Duration::from_secs(seconds.get().into()))
-            .fold(LEAST_PATIENCE, Duration::max)
-    };
     plan.run_config
         .no_progress_timeout_seconds
-        .map_or_else(derived, |seconds| Duration::from_secs(seconds.get().into()))
+        .map_or(USUAL_PATIENCE, |seconds| {
+            Duration::from_secs(seconds.get().into())
+        })
+}
+
+/// How long the run has gone without progress.
+#[derive(Default)]
+pub(super) struct Idleness {
+    /// The count of cells, answers and pieces of answers, when it was last looked at.
+    progress: u64,
+    /// Counted in ticks and not by the clock, which runs on while the process is suspended.
+    time: Duration,
 }
 
 /// One column's cells of first draws. Replacements are left out, or one hopeless row could stop a run.
@@ -79,12 +81,21 @@ impl AsyncTaskScheduler<'_> {
             .map(|column| column.done + column.failed)
             .sum();
         let progress = cells + self.around.gateway.answers.load(Ordering::Relaxed);
+        let plan = &self.pipeline.plan;
+        // A slow model is no fault, unless the user has said how long is too long.
+        let is_excused =
+            self.awaits_answers() && plan.run_config.no_progress_timeout_seconds.is_none();
         // Local work and writes are bounded by limits of their own.
-        if progress != self.last_progress.0 || self.running_local > 0 || !self.writes.is_empty() {
-            self.last_progress = (progress, now);
+        if progress != self.idleness.progress || self.running_local > 0 || !self.writes.is_empty() {
+            self.idleness = Idleness {
+                progress,
+                time: Duration::ZERO,
+            };
+        } else if !is_excused {
+            self.idleness.time += TICK;
         }
-        let waited = no_progress_timeout(&self.pipeline.plan);
-        if now - self.last_progress.1 >= waited && !matches!(self.phase, Phase::Stopping(..)) {
+        let waited = no_progress_timeout(plan);
+        if self.idleness.time >= waited && !matches!(self.phase, Phase::Stopping(..)) {
             self.stop(Stop::NoProgress {
                 waited,
                 waited_for: self.what_is_awaited(now),
@@ -112,9 +123,13 @@ impl AsyncTaskScheduler<'_> {
                 let awaited = self.admission.controller().view().leased(Endpoint(index))
                     + self.admission.queue().queued_for(Endpoint(index))
                     > 0;
+                let state = if pressure.is_down { "in an outage; " } else { "" };
+                let last_fault = (self.around.gateway.executor.last_fault(index))
+                    .map(|fault| format!("; the last reply: {fault}"))
+                    .unwrap_or_default();
                 awaited.then(|| {
                     format!(
-                        "{} ({} requests unanswered; {} of {} refused by its rate limit{pause})",
+                        "{} ({state}{} requests unanswered; {} of {} refused by its rate limit{pause}{last_fault})",
                         usage.key, pressure.in_flight, usage.refusals, usage.requests
                     )
                 })
@@ -123,6 +138,14 @@ impl AsyncTaskScheduler<'_> {
             .last_setback
             .iter()
             .map(|failure| format!("cells that were deferred after: {failure}"));
-        states.chain(setback).collect::<Vec<_>>().join(" and ")
+        let services: BTreeSet<_> = (self.running.values())
+            .filter(|running| running.calls.waits_for_a_service())
+            .map(|running| format!("the server that column `{}` calls", running.calls.column))
+            .collect();
+        states
+            .chain(services)
+            .chain(setback)
+            .collect::<Vec<_>>()
+            .join(" and ")
     }
 }

@@ -170,8 +170,13 @@ async fn hard_runs_emit_every_kind_of_event_that_is_no_sign_of_a_fault() {
         .ask("x", "a", "id")
         .configured(json!({"buffer_size": 10}));
 
+    let deferring = Simulation::new()
+        .column(json!({"name": "x", "column_type": "steps", "always_defers": true}));
+
     let mut seen = HashSet::<&str>::new();
-    for simulation in [two_models, aimd, stopped, cramped, trickling, straggling] {
+    for simulation in [
+        two_models, aimd, stopped, cramped, trickling, straggling, deferring,
+    ] {
         seen.extend(
             simulation
                 .run(150)

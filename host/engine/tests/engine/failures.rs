@@ -17,12 +17,13 @@ fn one_column(cap: u32, script: Value) -> Simulation {
 async fn a_deferred_cell_does_not_pay_again_for_its_earlier_calls() {
     let ran = Simulation::new()
         .model("a", 4, json!({}))
-        .model("b", 4, json!({"replies": [{"status": 500, "times": 6}]}))
-        .column(json!({"name": "x", "column_type": "steps", "models": ["a", "b"]}))
+        .column(
+            json!({"name": "x", "column_type": "steps", "models": ["a"], "always_defers": true}),
+        )
         .run(3)
         .await;
-    assert_eq!(ran.scheduler_events(SalvageRedispatched).count(), 3);
-    assert_eq!((ran.preview.rows.len(), ran.usage("a").requests), (3, 3));
+    assert_eq!(ran.scheduler_events(SalvageRedispatched).count(), 6);
+    assert_eq!((ran.preview.dropped.len(), ran.usage("a").requests), (3, 3));
 }
 
 #[tokio::test(start_paused = true)]
@@ -161,24 +162,25 @@ async fn endless_rate_limits_end_at_the_no_progress_deadline() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_silent_server_holds_an_interrupted_run_only_for_the_grace() {
+async fn a_silent_server_holds_an_interrupted_run_only_until_its_timeout() {
     let mut simulation = one_column(
         4,
         json!({"latency": 0.1, "replies": [{"after": 50, "fault": "hang"}]}),
     );
+    simulation.models[0]["inference_parameters"]["timeout"] = 20.into();
     simulation.stop_after = Some(Duration::from_secs(10));
     let ran = simulation.run(200).await;
     assert_eq!(
         (&ran.preview.outcome.stop, ran.preview.rows.len()),
         (&Some(Stop::Interrupted), 50)
     );
-    assert!(ran.seconds < 13.5 && ran.preview.dropped.is_empty());
+    assert!(ran.seconds < 25.0 && ran.preview.dropped.is_empty());
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_interrupted_run_keeps_the_answers_that_were_on_their_way() {
-    let mut simulation = one_column(4, json!({"latency": 2}));
-    simulation.stop_after = Some(Duration::from_secs(3));
+    let mut simulation = one_column(4, json!({"latency": 200}));
+    simulation.stop_after = Some(Duration::from_secs(300));
     let ran = simulation.run(200).await;
     assert_eq!((ran.preview.rows.len(), ran.usage("a").requests), (8, 8));
 }

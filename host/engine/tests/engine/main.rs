@@ -4,6 +4,7 @@ mod capacity;
 mod correlation;
 mod failures;
 mod metadata;
+mod outages;
 mod properties;
 mod scheduling;
 mod support;

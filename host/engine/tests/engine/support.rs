@@ -175,6 +175,7 @@ struct StepsConfig {
     panics_on_row: Option<u64>,
     always_asks_again: bool,
     by_batch: bool,
+    always_defers: bool,
     sandbox_memory: u64,
 }
 
@@ -235,6 +236,9 @@ impl StepsColumn {
         }
         if config.always_asks_again {
             return Err(Failure::new(Reason::Plugin, "not good enough").recover_by(Recovery::Retry));
+        }
+        if config.always_defers {
+            return Err(Failure::new(Reason::Plugin, "not now").recover_by(Recovery::Defer));
         }
         Ok(Value::from(text).into())
     }

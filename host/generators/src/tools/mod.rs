@@ -1,5 +1,6 @@
 //! Tool use over the Model Context Protocol.
 
+mod call;
 mod server;
 mod set;
 mod written;

@@ -1,5 +1,6 @@
 //! One MCP server, and the connection that every column shares.
 
+use std::num::NonZeroU32;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use tokio::time::timeout;
 use warpline_core::config::ApiKey;
 use warpline_core::model::Tool;
 use warpline_core::{Problem, decode, excerpt, root_cause};
+use warpline_request_admission::{RetryPolicy, Service};
 
 use crate::http;
 
@@ -79,6 +81,7 @@ pub(super) struct Server {
     pub(super) name: String,
     transport: Transport,
     connection: Mutex<Option<Connection>>,
+    pub(super) service: Service,
 }
 
 impl Server {
@@ -110,6 +113,7 @@ impl Server {
             name: entry.name,
             transport,
             connection: Mutex::default(),
+            service: Service::new(NonZeroU32::MAX, RetryPolicy::default()),
         })
     }
 

@@ -7,11 +7,11 @@ use futures::{FutureExt, TryFutureExt, future};
 use indexmap::IndexMap;
 use parking_lot::RwLock;
 use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock};
-use rmcp::service::{Peer, RoleClient, ServiceError};
+use rmcp::service::{Peer, RoleClient};
 use serde_json::{Map, Value, json};
 use warpline_core::model::{Message, Tool, ToolCall};
 use warpline_core::reply::check_digits_are_kept;
-use warpline_core::{BoxFuture, Calls, Failure, Problem, Reason, Recovery, excerpt};
+use warpline_core::{BoxFuture, Calls, Failure, Problem, Reason, excerpt};
 
 use super::server::Server;
 use super::written;
@@ -181,26 +181,14 @@ impl Toolbox {
         let name = call.name.clone();
         let request = json!({"server": server.name, "tool": name, "arguments": arguments});
         Ok(calls.journalled(&request, async move {
-            let parameters = CallToolRequestParams::new(name.clone()).with_arguments(arguments);
-            let (cause, recovery) = match tokio::time::timeout(limit, peer.call_tool(parameters))
+            let parameters = CallToolRequestParams::new(name).with_arguments(arguments);
+            server
+                .call_tool(&peer, parameters, limit)
                 .await
-            {
-                Ok(Ok(result)) => return Ok(result_text(&result)),
-                Ok(Err(ServiceError::McpError(error))) => return Ok(error_text(&error.message)),
-                Ok(Err(ServiceError::TransportClosed)) => {
-                    ("the server has stopped".into(), Recovery::StopRun)
-                }
-                Ok(Err(error)) => (server.describe(&error), Recovery::Defer),
-                Err(_) => (
-                    format!("no result in {limit:?}; raise `timeout_sec`"),
-                    Recovery::Defer,
-                ),
-            };
-            let message = format!(
-                "the tool `{name}` of the MCP server `{}` failed: {cause}",
-                server.name
-            );
-            Err(Failure::new(Reason::Tool, message).recover_by(recovery))
+                .map(|answer| match answer {
+                    Ok(result) => result_text(&result),
+                    Err(refusal) => error_text(&refusal),
+                })
         }))
     }
 }

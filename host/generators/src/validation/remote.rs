@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures::channel::oneshot;
@@ -12,11 +13,13 @@ use reqwest::{Client, Url};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tokio::sync::Semaphore;
 use warpline_core::reply::check_digits_are_kept;
 use warpline_core::{
     Batch, BoxFuture, CellResult, Description, Failure, Generator, Placement, Problem, Reason,
     Recovery, excerpt,
+};
+use warpline_request_admission::{
+    RequestOutcome, RetryPolicy, Service, ServiceFault, awake_timeout,
 };
 use warpline_schema::Options;
 
@@ -26,7 +29,8 @@ use crate::http;
 use crate::schema::Schema;
 
 const MOST_REPLY_BYTES: usize = 16 << 20;
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
+const USUAL_TIMEOUT_SECONDS: f64 = 30.0;
+const USUAL_PARALLEL_REQUESTS: NonZeroU32 = NonZeroU32::new(4).unwrap();
 /// How long a request waits for the rest of its batch to miss the journal.
 const GATHERING: Duration = Duration::from_millis(2);
 
@@ -39,9 +43,9 @@ pub(super) struct Params {
     output_schema: Option<Map<String, Value>>,
     /// Seconds for one request: 30 unless set.
     timeout: Option<f64>,
-    /// 3 unless set.
+    /// How often a request is sent again after failures of its own: 7 unless set.
     max_retries: Option<u32>,
-    /// Seconds before the first retry, doubled for each later one: 2 unless set.
+    /// Seconds before the first retry, doubled for later ones: 0.25 unless set.
     retry_backoff: Option<f64>,
     /// 4 unless set.
     max_parallel_requests: Option<NonZeroU32>,
@@ -57,9 +61,11 @@ struct Endpoint {
     url: Url,
     schema: Option<Schema>,
     timeout: Duration,
-    most_retries: u32,
-    backoff: Duration,
-    slots: Semaphore,
+    /// What it means when `timeout` passes: the request's own fault if the user set it.
+    on_timeout: RequestOutcome,
+    service: Service,
+    /// A row that the validator has judged, with which to see whether it still works.
+    judged_row: Mutex<Option<Value>>,
 }
 
 type Verdict = Result<Value, Failure>;
@@ -73,9 +79,8 @@ struct Fault {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum FaultKind {
-    /// It may pass, after the wait that the server asked for, if any.
-    Passing(Option<Duration>),
-    Unreachable,
+    /// Another attempt may work.
+    Passing(RequestOutcome),
     BadRows,
     BadEndpoint,
 }
@@ -85,15 +90,31 @@ pub(super) fn build(params: Params, mut description: Description) -> Built {
     let schema = params
         .output_schema
         .map(|schema| Schema::compile(schema.into(), Options::default()));
-    let slots = params.max_parallel_requests.map_or(4, NonZeroU32::get);
+    let usual = RetryPolicy::default();
+    let backoff = params.retry_backoff.map(http::parse_seconds).transpose();
+    let policy = RetryPolicy {
+        retries: params.max_retries.unwrap_or(usual.retries),
+        first_backoff: backoff
+            .map_err(at("retry_backoff"))?
+            .unwrap_or(usual.first_backoff),
+        ..usual
+    };
     let endpoint = Arc::new(Endpoint {
         url: http::parse_url(&params.endpoint_url).map_err(at("endpoint_url"))?,
         schema: schema.transpose().map_err(at("output_schema"))?,
-        timeout: http::parse_seconds(params.timeout.unwrap_or(30.0)).map_err(at("timeout"))?,
-        most_retries: params.max_retries.unwrap_or(3),
-        backoff: http::parse_seconds(params.retry_backoff.unwrap_or(2.0))
-            .map_err(at("retry_backoff"))?,
-        slots: Semaphore::new((slots as usize).min(Semaphore::MAX_PERMITS)),
+        timeout: http::parse_seconds(params.timeout.unwrap_or(USUAL_TIMEOUT_SECONDS))
+            .map_err(at("timeout"))?,
+        on_timeout: match params.timeout {
+            Some(_) => RequestOutcome::ProviderTimeout,
+            None => RequestOutcome::Silent,
+        },
+        service: Service::new(
+            params
+                .max_parallel_requests
+                .unwrap_or(USUAL_PARALLEL_REQUESTS),
+            policy,
+        ),
+        judged_row: Mutex::default(),
         client: http::client().map_err(Problem::new)?,
     });
     description.placement = Placement::Io;
@@ -178,11 +199,9 @@ impl Endpoint {
     async fn verdicts(&self, rows: &[Value]) -> Vec<Verdict> {
         let outcomes = match self.post_with_retries(rows).await {
             Ok(items) => items.into_iter().map(|item| self.accept(item)).collect(),
-            // One row may be to blame, and must not decide for the others.
-            Err(Fault {
-                kind: FaultKind::BadRows | FaultKind::Passing(_),
-                ..
-            }) if rows.len() > 1 => {
+            // One row may be to blame, and must not decide for the others. A rate limit or an outage
+            // never gets here, since both are waited out.
+            Err(fault) if fault.kind != FaultKind::BadEndpoint && rows.len() > 1 => {
                 let alone = rows.chunks(1).map(|row| async move {
                     let mut items = self.post_with_retries(row).await?;
                     self.accept(items.pop().unwrap_or_default())
@@ -195,50 +214,58 @@ impl Endpoint {
     }
 
     async fn post_with_retries(&self, rows: &[Value]) -> Result<Vec<Value>, Fault> {
-        let mut backoff = self.backoff;
-        for _ in 0..self.most_retries {
-            let asked = match self.post(rows).await {
-                Err(Fault {
-                    kind: FaultKind::Passing(asked),
-                    ..
-                }) => asked,
-                Err(Fault {
-                    kind: FaultKind::Unreachable,
-                    ..
-                }) => None,
-                settled => return settled,
-            };
-            tokio::time::sleep(asked.unwrap_or(backoff).min(LONGEST_WAIT)).await;
-            backoff = backoff.saturating_mul(2);
+        let probes = AtomicUsize::new(0);
+        let probe = || self.probe(rows, probes.fetch_add(1, Ordering::Relaxed));
+        let items = self.service.call(|| self.post(rows), probe).await?;
+        let mut judged_row = self.judged_row.lock();
+        if judged_row.is_none() {
+            *judged_row = rows.first().cloned();
         }
-        self.post(rows).await
+        Ok(items)
+    }
+
+    /// Until a row is known to be good, it tries no row and then each of `rows`, by its `number`.
+    async fn probe(&self, rows: &[Value], number: usize) -> Result<(), Fault> {
+        let known = self.judged_row.lock().clone();
+        let row = known.or_else(|| {
+            rows.get((number % (rows.len() + 1)).checked_sub(1)?)
+                .cloned()
+        });
+        match self.post(row.as_slice()).await {
+            // A validator that refuses the probe is working.
+            Err(fault) if fault.kind != FaultKind::BadRows => Err(fault),
+            _ => Ok(()),
+        }
     }
 
     async fn post(&self, rows: &[Value]) -> Result<Vec<Value>, Fault> {
-        let _slot = self.slots.acquire().await;
-        let request = self.client.post(self.url.clone()).timeout(self.timeout);
-        let response = request
-            .json(&json!({"data": rows}))
-            .send()
-            .await
-            .map_err(|error| {
-                match error.is_connect() {
-                    true => FaultKind::Unreachable,
-                    false => FaultKind::Passing(None),
-                }
-                .because(http::describe(error))
-            })?;
+        let late = || {
+            FaultKind::Passing(self.on_timeout).because(format!("no reply in {:?}", self.timeout))
+        };
+        (awake_timeout(self.timeout, self.exchange(rows)).await).ok_or_else(late)?
+    }
+
+    async fn exchange(&self, rows: &[Value]) -> Result<Vec<Value>, Fault> {
+        let broken = |cause| {
+            FaultKind::Passing(RequestOutcome::ProviderFailure { retry_after: None }).because(cause)
+        };
+        let request = self
+            .client
+            .post(self.url.clone())
+            .json(&json!({"data": rows}));
+        let response = (request.send().await).map_err(|error| broken(http::describe(error)))?;
         let status = response.status();
-        let wait = (response.headers().get(RETRY_AFTER))
+        let retry_after = (response.headers().get(RETRY_AFTER))
             .and_then(|seconds| seconds.to_str().ok()?.parse().ok())
             .map(Duration::from_secs);
-        let body = (http::read_body(response, MOST_REPLY_BYTES).await)
-            .map_err(|cause| FaultKind::Passing(None).because(cause))?;
+        let body = (http::read_body(response, MOST_REPLY_BYTES).await).map_err(broken)?;
         let said = || excerpt(&String::from_utf8_lossy(&body), 120);
         if !status.is_success() {
             let kind = match status.as_u16() {
                 401 | 404 | 405 => FaultKind::BadEndpoint,
-                408 | 429 | 500.. => FaultKind::Passing(wait),
+                429 => FaultKind::Passing(RequestOutcome::RateLimited { retry_after }),
+                503 => FaultKind::Passing(RequestOutcome::Overloaded { retry_after }),
+                408 | 500.. => FaultKind::Passing(RequestOutcome::ProviderFailure { retry_after }),
                 _ => FaultKind::BadRows,
             };
             return Err(kind.because(format!("{status} {}", said())));
@@ -282,13 +309,22 @@ impl FaultKind {
     }
 }
 
+impl ServiceFault for Fault {
+    fn outcome(&self) -> RequestOutcome {
+        match self.kind {
+            FaultKind::Passing(outcome) => outcome,
+            FaultKind::BadRows | FaultKind::BadEndpoint => RequestOutcome::Rejected,
+        }
+    }
+}
+
 impl From<Fault> for Failure {
     fn from(fault: Fault) -> Self {
         let message = format!("the remote validator failed: {}", fault.cause);
         Self::new(Reason::Validator, message).recover_by(match fault.kind {
             FaultKind::BadEndpoint => Recovery::StopRun,
-            FaultKind::Unreachable => Recovery::Defer,
-            FaultKind::Passing(_) | FaultKind::BadRows => Recovery::DropRow,
+            FaultKind::Passing(_) => Recovery::GiveUp,
+            FaultKind::BadRows => Recovery::DropRow,
         })
     }
 }

@@ -72,6 +72,50 @@ async fn rows_share_a_request_and_only_those_not_in_the_journal_are_sent() {
     assert_eq!(*seen.lock(), [[1, 2], [3, 7], [3, 7]]);
 }
 
+/// The first `failures` requests get `status`, and any with 66 in it gets 500.
+async fn failing_at_first(status: StatusCode, failures: usize) -> (String, Seen) {
+    let seen = Seen::default();
+    let log = seen.clone();
+    let check = move |Json(body): Json<Value>| async move {
+        let rows = body["data"].as_array().unwrap().iter();
+        let numbers: Vec<_> = rows.map(|row| row["n"].as_i64().unwrap()).collect();
+        log.lock().push(numbers.clone());
+        match log.lock().len() <= failures {
+            true => Err(status),
+            _ if numbers.contains(&66) => Err(StatusCode::INTERNAL_SERVER_ERROR),
+            _ => Ok(Json(
+                json!({"data": Vec::from_iter(numbers.into_iter().map(verdict))}),
+            )),
+        }
+    };
+    (serve(Router::new().route("/", post(check))).await, seen)
+}
+
+#[tokio::test]
+async fn a_rate_limit_uses_no_retry_and_splits_no_batch() {
+    let (url, seen) = failing_at_first(StatusCode::TOO_MANY_REQUESTS, 3).await;
+    let column = remote(url, json!({"max_retries": 0}));
+    assert_eq!(
+        run(&column, &[1, 2], &Script::new([])).await,
+        [1, 2].map(verdict)
+    );
+    assert_eq!(*seen.lock(), [[1, 2]; 4]);
+}
+
+#[tokio::test]
+async fn an_outage_uses_no_retry_and_a_row_that_crashes_the_validator_fails_alone() {
+    let (url, _) = failing_at_first(StatusCode::BAD_GATEWAY, 6).await;
+    let column = remote(url, json!({"max_retries": 1}));
+    assert_eq!(run(&column, &[1], &Script::new([])).await, [verdict(1)]);
+
+    let (url, _) = failing_at_first(StatusCode::OK, 0).await;
+    let column = remote(url, json!({"max_retries": 1}));
+    assert_eq!(
+        run(&column, &[66, 2], &Script::new([])).await,
+        [None, verdict(2)]
+    );
+}
+
 #[tokio::test]
 async fn verdicts_are_reused_on_another_host_but_not_for_another_query() {
     let ((first, seen_first), (second, seen_second)) = (evens().await, evens().await);

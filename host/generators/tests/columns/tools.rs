@@ -125,7 +125,7 @@ async fn a_call_written_as_text_is_no_answer_and_a_rounded_argument_is_never_pas
 
 #[tokio::test]
 async fn a_child_sees_only_its_own_variables_and_its_results_outlive_it() {
-    let column = started(json!({"timeout_sec": 5}), child(AWKWARD))
+    let column = started(json!({"timeout_sec": 2}), child(AWKWARD))
         .await
         .unwrap();
     let script = Script::new([]);
@@ -146,7 +146,7 @@ async fn a_child_sees_only_its_own_variables_and_its_results_outlive_it() {
     assert_eq!(ask(given).await, Ok(json!("yes")));
     assert_eq!(
         ask(("hang", "")).await,
-        Err((Reason::Tool, Recovery::Defer))
+        Err((Reason::Tool, Recovery::GiveUp))
     );
     assert_eq!(
         ask(("die", "")).await,

@@ -105,8 +105,8 @@ fn forget(holder: &mut Value, trim: &dyn Fn(&mut Url)) {
 
 fn forget_under(key: &str, value: &mut Value, trim: &dyn Fn(&mut Url)) {
     match value {
-        // A JSON Schema's properties may have any name.
-        _ if letters(key).contains("schema") || key == "properties" => {}
+        // A JSON Schema's properties, and the columns in a seed's `types`, may have any name.
+        _ if letters(key).contains("schema") || ["properties", "types"].contains(&key) => {}
         Value::Bool(_) => {}
         // A gateway may take its key in a header of any name.
         Value::Object(entries) if names_secret(key) || letters(key).contains("headers") => {

@@ -14,6 +14,12 @@ fn always(reply: Value) -> Rig {
     Rig::mock(json!({"replies": [reply]}), json!({}))
 }
 
+/// Other requests, such as probes, succeed.
+fn only_for_hello(mut reply: Value) -> Rig {
+    reply["prompt_contains"] = "hello".into();
+    always(reply)
+}
+
 fn error(status: u16, code: &str, message: &str) -> Value {
     json!({"status": status, "body": {"error": {"code": code, "message": message}}})
 }
@@ -24,7 +30,7 @@ fn with_header(mut reply: Value, name: &str, value: &str) -> Value {
 }
 
 #[tokio::test(start_paused = true)]
-async fn each_error_stops_the_run_drops_the_row_or_is_retried_three_times() {
+async fn each_error_stops_the_run_drops_the_row_or_is_retried() {
     let ok = |body| json!({"body": body});
     for (reply, reason, recovery) in [
         (
@@ -117,29 +123,35 @@ async fn each_error_stops_the_run_drops_the_row_or_is_retried_three_times() {
         (
             with_header(error(400, "", ""), "x-should-retry", "true"),
             ProviderError,
-            Defer,
+            GiveUp,
         ),
-        (error(408, "", ""), ProviderError, Defer),
-        (error(409, "", ""), ProviderError, Defer),
-        (error(500, "", ""), ProviderError, Defer),
-        (error(503, "", ""), ProviderError, Defer),
-        (error(529, "", ""), ProviderError, Defer),
+        (error(408, "", ""), ProviderError, GiveUp),
+        (error(409, "", ""), ProviderError, GiveUp),
+        (error(500, "", ""), ProviderError, GiveUp),
+        (error(503, "", ""), ProviderError, GiveUp),
+        (error(529, "", ""), ProviderError, GiveUp),
         (
             ok(
                 json!({"choices": [{"message": {"content": "Half"}, "error": {"code": 502, "message": "upstream"}}]}),
             ),
             ProviderError,
-            Defer,
+            GiveUp,
         ),
-        (ok(json!({"choices": []})), ProviderError, Defer),
-        (ok(json!("{\"choices\": [{\"mess")), ProviderError, Defer),
-        (ok(json!("")), ProviderError, Defer),
-        (json!({"fault": "reset"}), Connection, Defer),
-        (json!({"fault": "hang"}), Timeout, Defer),
+        (ok(json!({"choices": []})), ProviderError, GiveUp),
+        (ok(json!("{\"choices\": [{\"mess")), ProviderError, GiveUp),
+        (ok(json!("")), ProviderError, GiveUp),
+        (json!({"fault": "reset"}), Connection, GiveUp),
+        (json!({"fault": "hang"}), Timeout, GiveUp),
     ] {
-        let rig = always(reply.clone());
+        let rig = only_for_hello(reply.clone());
         let failure = rig.ask("hello").await.unwrap_err();
-        let attempts = if recovery == Defer { 4 } else { 1 };
+        // The second attempt is free, since no probe goes before it.
+        let attempts = match (recovery, reply["status"].as_u64()) {
+            (GiveUp, Some(503 | 529)) => 23,
+            (GiveUp, _) if reason == Timeout => 5,
+            (GiveUp, _) => 9,
+            _ => 1,
+        };
         assert_eq!(
             (failure.reason, failure.recovery, rig.requests()),
             (reason, recovery, attempts),
@@ -199,7 +211,7 @@ async fn a_gateways_page_is_retried_and_never_quoted() {
             .await
             .unwrap();
     }
-    let failure = always(json!({"status": 502, "body": page}))
+    let failure = only_for_hello(json!({"status": 502, "body": page}))
         .ask("hello")
         .await
         .unwrap_err();

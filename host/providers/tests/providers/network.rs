@@ -109,13 +109,10 @@ async fn a_broken_connection_is_tried_once_for_each_lease() {
     let rig = client(&format!("http://127.0.0.1:{port}"));
     let mut peers = HashSet::new();
     let failure = tokio::select! {
-        result = rig.ask("Hi") => result.unwrap_err(),
+        result = rig.0.health_check("a") => result.unwrap_err(),
         never = async { loop { peers.insert(listener.accept().await.unwrap().1); } } => never,
     };
-    assert_eq!(
-        (failure.reason, rig.requests(), peers.len()),
-        (Reason::Connection, 4, 4)
-    );
+    assert_eq!((failure.reason, peers.len()), (Reason::Connection, 4));
 }
 
 /// Asks from another process, which can have an environment of its own.

@@ -281,10 +281,7 @@ async fn embeddings_that_do_not_fit_the_request_are_refused() {
             json!({"dimensions": 1}),
         );
         assert_eq!(
-            rig.call(ModelRequest::Embedding(vec!["a".into()]))
-                .await
-                .unwrap_err()
-                .reason,
+            rig.0.health_check("a").await.unwrap_err().reason,
             Reason::ProviderError
         );
     }

@@ -18,16 +18,22 @@ async fn only_a_known_good_finish_reason_or_none_is_a_whole_answer() {
             Err(Reason::Rejected),
             1,
         ),
-        (json!("abort"), Err(Reason::Truncated), 4),
-        (json!("a_name_from_next_year"), Err(Reason::Truncated), 4),
+        (json!("abort"), Err(Reason::Truncated), 9),
+        (json!("a_name_from_next_year"), Err(Reason::Truncated), 9),
     ] {
         let body = json!({"choices": [{"message": {"content": "Half"}, "finish_reason": reason}]});
-        let rig = Rig::mock(json!({"replies": [{"body": body}]}), json!({}));
+        let rig_for = |prompt| {
+            Rig::mock(
+                json!({"replies": [{"body": body, "prompt_contains": prompt}]}),
+                json!({}),
+            )
+        };
+        let rig = rig_for("Hi");
         let text = (rig.ask("Hi").await).and_then(|reply| reply.text().map(String::from));
         let text = text.as_deref().map_err(|failure| failure.reason);
         assert_eq!((text, rig.requests()), (expected, requests), "{reason}");
         assert_eq!(
-            rig.0.health_check("a").await.is_ok(),
+            rig_for("").0.health_check("a").await.is_ok(),
             expected != Err(Reason::Rejected)
         );
     }

@@ -100,8 +100,8 @@ impl<W> EndpointState<W> {
             in_flight: state.in_flight,
             endpoint_in_flight: self.in_flight(),
             waiters: self.queue.waiting(lane),
-            cooldown_remaining_seconds: state
-                .blocked_until
+            is_down: self.health.is_down(),
+            cooldown_remaining_seconds: (state.blocked_until.max(self.health.paused_until()))
                 .map_or(0.0, |until| (until - now).as_secs_f64()),
             paced: self.rate_binds || state.is_paced(),
             rate_limit_ceiling: state.rate_limit_ceiling,

@@ -1,6 +1,7 @@
 //! Admission for one endpoint, as a state machine that does no I/O and reads no clock.
 
 mod events;
+mod health;
 
 use std::collections::HashMap;
 
@@ -9,6 +10,7 @@ use warpline_core::RequestDomain;
 use warpline_telemetry::{AttemptTag, RequestEventKind as Kind};
 
 use self::events::Event;
+use self::health::{Health, Sent};
 use crate::config::{LONGEST_WAIT, RequestAdmissionConfig, RequestAlgorithm};
 use crate::limit::AdaptiveRequestLimitState;
 use crate::policy::Ticket;
@@ -21,6 +23,7 @@ pub(crate) struct EndpointState<W> {
     pub static_cap: u32,
     pub domains: Vec<AdaptiveRequestLimitState>,
     pub queue: RequestFairQueue<(AttemptTag, W)>,
+    pub health: Health,
     rates: Rates,
     follows_headers: bool,
     /// A known rate, and nothing else, held back the last waiter.
@@ -44,6 +47,7 @@ pub(crate) struct Grant {
     lane: usize,
     ticket: Ticket,
     charge: Charge,
+    sent: Sent,
 }
 
 pub(crate) enum Admission {
@@ -77,6 +81,7 @@ impl<W> EndpointState<W> {
             static_cap: endpoint.static_cap,
             domains: endpoint.domains.iter().map(limit_state).collect(),
             queue: RequestFairQueue::new(endpoint.domains.len()),
+            health: Health::new(endpoint.static_cap),
             rates: Rates::new(endpoint, now),
             follows_headers: config.algorithm == RequestAlgorithm::Learned,
             rate_binds: false,
@@ -216,7 +221,14 @@ impl<W> EndpointState<W> {
             .rates
             .follow(&grant.charge, report, outcome.is_refusal(), now);
         let demand = self.queue.waiting(lane) > 0;
-        self.domains[lane].release(&grant.ticket, outcome, explained, demand, now);
+        let pressure = match outcome {
+            // A probe's failure says nothing about the limit that will hold after the outage.
+            _ if grant.sent.is_probe && outcome.may_be_outage() => RequestOutcome::LocalCancelled,
+            RequestOutcome::Silent => RequestOutcome::ProviderTimeout,
+            outcome => outcome,
+        };
+        self.domains[lane].release(&grant.ticket, pressure, explained, demand, now);
+        (self.health).settle(grant.sent, outcome, !self.leases.is_empty(), now);
         if matches!(outcome, RequestOutcome::RateLimited { .. }) {
             self.note(
                 Kind::RequestRateLimited,
@@ -251,6 +263,7 @@ impl<W> EndpointState<W> {
     /// Answers every waiter that can be answered at `now`.
     pub(crate) fn advance(&mut self, now: Instant) {
         self.sequence += 1;
+        self.health.advance(now);
         for lane in 0..self.domains.len() {
             let before = self.domains[lane].limit();
             let demand = self.queue.waiting(lane) > 0;
@@ -282,6 +295,7 @@ impl<W> EndpointState<W> {
             .and_then(|(_, item)| self.rates.ready_at(item.tokens));
         changes
             .chain(rate)
+            .chain(self.health.next_change())
             .chain(self.queue.first_deadline().map(|(at, _)| at))
             .min()
     }
@@ -303,7 +317,8 @@ impl<W> EndpointState<W> {
         item: &RequestAdmissionItem,
         now: Instant,
     ) -> Option<RequestDenial> {
-        let own = self.domains[lane].obstacle(now);
+        let outage = self.health.paused_until().map(|_| RequestDenial::Cooldown);
+        let own = outage.or_else(|| self.domains[lane].obstacle(now));
         let waiters_ahead = self.queue.waiting(lane) > 0 || self.next_in_line(now).is_some();
         if waiters_ahead && own != Some(RequestDenial::Cooldown) {
             return Some(RequestDenial::QueuedWaitersAhead);
@@ -315,7 +330,7 @@ impl<W> EndpointState<W> {
 
     /// The waiter that only a known rate can still hold back. No smaller request passes it.
     fn next_in_line(&self, now: Instant) -> Option<(WaiterId, RequestAdmissionItem)> {
-        let has_room = self.in_flight() < self.static_cap;
+        let has_room = self.in_flight() < self.static_cap && self.health.paused_until().is_none();
         let next = self
             .queue
             .next(|lane| has_room && self.domains[lane].obstacle(now).is_none());
@@ -360,6 +375,7 @@ impl<W> EndpointState<W> {
             lane,
             ticket: self.domains[lane].grant(now),
             charge: self.rates.charge(item.tokens, now),
+            sent: self.health.send(item.has_failed, now),
         };
         self.most_in_flight = self.most_in_flight.max(self.in_flight());
         self.note_limit(lane, now);

@@ -112,7 +112,7 @@ impl<'a> World<'a> {
             RequestOutcome::RateLimited { retry_after },
             RequestOutcome::RateLimited { retry_after: None },
             RequestOutcome::Overloaded { retry_after: None },
-            RequestOutcome::ProviderFailure,
+            RequestOutcome::ProviderFailure { retry_after: None },
             RequestOutcome::ProviderTimeout,
             RequestOutcome::LocalCancelled,
         ];

@@ -158,9 +158,9 @@ fn local_endings_and_ordinary_failures_are_no_pressure() {
     use RequestOutcome::*;
     for outcome in [
         LocalCancelled,
-        LocalTimeout,
+        Rejected,
         UnexpectedException,
-        ProviderFailure,
+        ProviderFailure { retry_after: None },
     ] {
         let mut rig = Rig::learned(&cap(50));
         rig.fill().iter().for_each(|grant| rig.end(grant, outcome));

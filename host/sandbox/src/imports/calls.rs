@@ -190,6 +190,8 @@ impl State {
 
 /// A guest that saw these could turn an outage, or the end of a run, into a row's value.
 fn is_for_the_scheduler(failure: &Failure) -> bool {
-    matches!(failure.recovery, Recovery::Defer | Recovery::StopRun)
-        || failure.reason == Reason::Cancelled
+    matches!(
+        failure.recovery,
+        Recovery::GiveUp | Recovery::Defer | Recovery::StopRun
+    ) || failure.reason == Reason::Cancelled
 }

@@ -160,7 +160,12 @@ impl Aggregator {
                         traffic.success_seconds += request.waits.provider_execution;
                     }
                     Some("rate_limited") => traffic.refusals += 1,
-                    Some("provider_failure" | "provider_timeout") => traffic.failures += 1,
+                    Some("provider_failure") => traffic.failures += 1,
+                    Some("provider_timeout") => {
+                        traffic.failures += 1;
+                        traffic.timeouts += 1;
+                        traffic.timeout_seconds += request.waits.provider_execution;
+                    }
                     _ => {}
                 }
             }

@@ -101,6 +101,12 @@ pub struct Traffic {
     pub refusals: u64,
     /// Errors and timeouts of the provider's.
     pub failures: u64,
+    /// The failures that were timeouts.
+    #[serde(default)]
+    pub timeouts: u64,
+    /// The time that those requests took.
+    #[serde(default)]
+    pub timeout_seconds: f64,
     pub retries: u64,
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -121,6 +127,9 @@ pub struct Traffic {
     pub cooldown_seconds: f64,
     /// Pauses with no success between them count as one.
     pub cooldowns: u64,
+    /// Seconds for which the endpoint was down.
+    #[serde(default)]
+    pub outage_seconds: f64,
 }
 
 impl Traffic {

@@ -9,6 +9,7 @@ pub(super) struct Pressure {
     domains: Vec<Domain>,
     cap: u32,
     pub in_flight: u32,
+    is_down: bool,
     /// The last reply was a refusal or a failure, so a quiet endpoint is waiting to retry.
     pub failing: bool,
     pub paused_since_success: bool,
@@ -38,6 +39,7 @@ impl Pressure {
     pub(super) fn update(&mut self, now: f64, domain: RequestDomain, snapshot: RequestSnapshot) {
         self.cap = snapshot.static_cap;
         self.in_flight = snapshot.endpoint_in_flight;
+        self.is_down = snapshot.is_down;
         // Booking lags events by up to a quantum, so a pause that ends at `now` would count.
         let left = snapshot.cooldown_remaining_seconds;
         let paused_until = if left > 0.0 { now + left } else { 0.0 };
@@ -78,7 +80,10 @@ impl Pressure {
             || self.ready_queue == Demand::Withheld && (full || paced);
         self.has_held_work |= waiting;
         let paused = self.pause_ending_after(now).is_some();
-        let account = if paused && (waiting || self.ready_queue != Demand::None) {
+        if self.is_down {
+            traffic.outage_seconds += seconds;
+        }
+        let account = if self.is_down || paused && (waiting || self.ready_queue != Demand::None) {
             traffic.cooldowns +=
                 u64::from(!std::mem::replace(&mut self.paused_since_success, true));
             &mut traffic.cooldown_seconds

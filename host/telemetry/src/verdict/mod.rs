@@ -1,3 +1,4 @@
+mod faults;
 mod wording;
 
 use std::collections::BTreeMap;
@@ -99,7 +100,7 @@ impl RunAggregates {
             cause,
             advice,
             setting,
-        } = finding.words(constraint);
+        } = finding.with_faults(constraint);
         Verdict {
             limited_by,
             shares,

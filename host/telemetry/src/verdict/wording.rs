@@ -33,7 +33,7 @@ impl Words {
         }
     }
 
-    fn no_setting(cause: String, advice: &str) -> Self {
+    pub(super) fn no_setting(cause: String, advice: &str) -> Self {
         Self {
             cause,
             advice: advice.into(),
@@ -322,11 +322,11 @@ impl Finding<'_> {
         Some(&self.plan?.configured)
     }
 
-    fn part(&self, seconds: f64) -> String {
+    pub(super) fn part(&self, seconds: f64) -> String {
         format!("{:.0}% of the run", 100.0 * self.run.share(seconds))
     }
 }
 
-fn name(endpoint: &EndpointTotals) -> String {
+pub(super) fn name(endpoint: &EndpointTotals) -> String {
     excerpt(&endpoint.key.to_string(), 100)
 }

@@ -1,0 +1,177 @@
+//! Whether an endpoint is up. While it is down, its requests wait, and one at a time goes out as a probe.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::RequestOutcome;
+use crate::config::LONGEST_WAIT;
+
+/// So many failures of requests that were sent one after another make an outage. An endpoint with a
+/// small cap needs fewer, since it sends few.
+const FAILURES_FOR_OUTAGE: (u32, u32) = (3, 8);
+const FIRST_GAP: Duration = Duration::from_millis(250);
+/// The longest gap between probes, and so about the longest that a recovery goes unnoticed.
+const LONGEST_GAP: Duration = Duration::from_secs(5);
+/// The least time for which a probe must go without failing to count as accepted.
+const LEAST_SURVIVAL: Duration = Duration::from_secs(2);
+/// Older failures are forgotten, since they are not in a row with the newest.
+const MOST_FAILURES_KEPT: usize = 4096;
+
+pub(crate) struct Health {
+    failures_for_outage: usize,
+    /// How many requests have been sent, which numbers them from 1.
+    pub sent: u64,
+    /// The highest number that has succeeded.
+    pub newest_success: u64,
+    /// The numbers above `newest_success` that have failed.
+    failed: BTreeSet<u64>,
+    outage: Option<Outage>,
+}
+
+/// A request's place in the order of sending.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sent {
+    number: u64,
+    at: Instant,
+    has_failed: bool,
+    pub is_probe: bool,
+}
+
+struct Outage {
+    /// No probe goes before this.
+    paused_until: Option<Instant>,
+    next_gap: Duration,
+    /// The longest that a request has taken to fail.
+    slowest_failure: Duration,
+    /// The oldest probe that has not ended.
+    probe: Option<Sent>,
+}
+
+impl Health {
+    pub(super) fn new(cap: u32) -> Self {
+        let (least, most) = FAILURES_FOR_OUTAGE;
+        Self {
+            failures_for_outage: cap.clamp(least, most) as usize,
+            sent: 0,
+            newest_success: 0,
+            failed: BTreeSet::new(),
+            outage: None,
+        }
+    }
+
+    pub(crate) fn is_down(&self) -> bool {
+        self.outage.is_some()
+    }
+
+    pub(crate) fn paused_until(&self) -> Option<Instant> {
+        self.outage.as_ref()?.paused_until
+    }
+
+    /// When time alone next changes something.
+    pub(super) fn next_change(&self) -> Option<Instant> {
+        let outage = self.outage.as_ref()?;
+        outage
+            .paused_until
+            .into_iter()
+            .chain(outage.ends_at())
+            .min()
+    }
+
+    pub(super) fn advance(&mut self, now: Instant) {
+        (self.outage).take_if(|outage| outage.ends_at().is_some_and(|end| end <= now));
+        if let Some(outage) = &mut self.outage {
+            outage.paused_until.take_if(|until| *until <= now);
+        }
+    }
+
+    pub(super) fn send(&mut self, has_failed: bool, now: Instant) -> Sent {
+        self.sent += 1;
+        let sent = Sent {
+            number: self.sent,
+            at: now,
+            has_failed,
+            is_probe: self.is_down(),
+        };
+        if let Some(outage) = &mut self.outage {
+            outage.pause(now);
+            outage.probe.get_or_insert(sent);
+        }
+        sent
+    }
+
+    pub(super) fn settle(
+        &mut self,
+        sent: Sent,
+        outcome: RequestOutcome,
+        others_in_flight: bool,
+        now: Instant,
+    ) {
+        if let Some(outage) = &mut self.outage {
+            outage.probe.take_if(|probe| probe.number == sent.number);
+        }
+        if matches!(outcome, RequestOutcome::Success { .. }) {
+            self.newest_success = self.newest_success.max(sent.number);
+            self.failed = self.failed.split_off(&self.newest_success);
+            // An answer to an earlier request only shows that the endpoint was up then.
+            self.outage.take_if(|_| sent.is_probe);
+        } else if outcome.may_be_outage() {
+            // While other requests are being served, a full server or a few bad requests are likelier.
+            let is_explained = others_in_flight && (outcome.is_refusal() || sent.has_failed);
+            if !self.is_down() && self.completes_a_run(sent.number) && !is_explained {
+                self.failed.clear();
+                self.outage = Some(Outage::begin(now));
+            }
+            if let Some(outage) = &mut self.outage {
+                outage.slowest_failure = outage.slowest_failure.max(now - sent.at);
+                let asked = outcome
+                    .retry_after()
+                    .map(|delay| now + delay.min(LONGEST_WAIT));
+                outage.paused_until = outage.paused_until.max(asked);
+            }
+        }
+    }
+
+    /// Notes a failure. The run is in the order of sending, since bad requests fail sooner than good
+    /// ones succeed, and so their failures arrive in a row too.
+    fn completes_a_run(&mut self, number: u64) -> bool {
+        if number < self.newest_success {
+            return false;
+        }
+        self.failed.insert(number);
+        if self.failed.len() > MOST_FAILURES_KEPT {
+            self.failed.pop_first();
+        }
+        let (needed, has_failed) = (self.failures_for_outage, |other: &u64| {
+            self.failed.contains(other)
+        });
+        let before = (0..number).rev().take(needed).take_while(has_failed);
+        let from_here = (number..).take(needed).take_while(has_failed);
+        before.count() + from_here.count() >= needed
+    }
+}
+
+impl Outage {
+    fn begin(now: Instant) -> Self {
+        let mut outage = Self {
+            paused_until: None,
+            next_gap: FIRST_GAP,
+            slowest_failure: Duration::ZERO,
+            probe: None,
+        };
+        outage.pause(now);
+        outage
+    }
+
+    fn pause(&mut self, now: Instant) {
+        self.paused_until = Some(now + self.next_gap);
+        self.next_gap = (self.next_gap * 2).min(LONGEST_GAP);
+    }
+
+    /// A probe that lasts far longer than any failure took has been accepted. Waiting for its answer
+    /// would leave a slow model idle for a whole reply.
+    fn ends_at(&self) -> Option<Instant> {
+        Some(self.probe?.at + (self.slowest_failure * 3).max(LEAST_SURVIVAL))
+    }
+}

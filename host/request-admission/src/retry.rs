@@ -1,0 +1,149 @@
+//! The one retry policy, for models, remote validators and tools.
+//!
+//! A failure uses up a retry only if it was the request's own: some other request, sent after this
+//! one last used a retry, has succeeded since. So an outage uses up none, however long it lasts.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use crate::RequestOutcome;
+use crate::driver::Driver;
+
+/// The provider bills for a reply that came too late, so few are tried.
+const MOST_RETRIES_AFTER_TIMEOUT: u32 = 3;
+/// An overloaded server turns away good requests too, so they get so many times the retries.
+const OVERLOAD_ALLOWANCE: u32 = 3;
+/// How often the backoff doubles. It stays short where the endpoint is known to work.
+const OWN_DOUBLINGS: u32 = 2;
+const UNPROVEN_DOUBLINGS: u32 = 4;
+/// The longest `Retry-After` that a failed request waits out by itself.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
+/// How often a request that waits for its probe looks for another's success.
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RetryPolicy {
+    /// How often a request is sent again after failures of its own.
+    pub retries: u32,
+    pub first_backoff: Duration,
+    /// False for a check before the run, which should report an outage and not sit it out.
+    pub waits_out_outages: bool,
+}
+
+impl Default for RetryPolicy {
+    fn default() -> Self {
+        Self {
+            retries: 7,
+            first_backoff: Duration::from_millis(250),
+            waits_out_outages: true,
+        }
+    }
+}
+
+/// One request's attempts so far.
+pub struct Tries<'a> {
+    driver: &'a Driver,
+    policy: RetryPolicy,
+    failures: u32,
+    refusals: u32,
+    /// The retries used after errors, overloads and timeouts.
+    used: [u32; 3],
+    /// How many requests the endpoint had been sent when this one last used a retry.
+    last_use: Option<u64>,
+}
+
+impl<'a> Tries<'a> {
+    pub(crate) fn new(driver: &'a Driver, policy: RetryPolicy) -> Self {
+        Self {
+            driver,
+            policy,
+            failures: 0,
+            refusals: 0,
+            used: [0; 3],
+            last_use: None,
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failures > 0
+    }
+
+    pub fn is_first(&self) -> bool {
+        self.failures == 0 && self.refusals == 0
+    }
+
+    /// Waits until the attempt after one with this `outcome` is due. False if there is to be none.
+    ///
+    /// `probe` sends a request that a working endpoint answers. It is run only when nothing else shows
+    /// whether the endpoint works, and by one request at a time.
+    pub async fn wait(&mut self, outcome: RequestOutcome, probe: impl Future<Output = ()>) -> bool {
+        let retries = self.policy.retries;
+        let (kind, allowed) = match outcome {
+            RequestOutcome::RateLimited { .. } => return self.wait_after_refusal().await,
+            RequestOutcome::ProviderFailure { .. } => (0, retries),
+            RequestOutcome::Overloaded { .. } => (1, retries.saturating_mul(OVERLOAD_ALLOWANCE)),
+            RequestOutcome::ProviderTimeout | RequestOutcome::Silent => {
+                (2, retries.min(MOST_RETRIES_AFTER_TIMEOUT))
+            }
+            _ => return false,
+        };
+        let needs_proof = outcome.may_be_outage() && self.policy.waits_out_outages;
+        let is_own = !needs_proof || self.another_has_succeeded();
+        if is_own && self.used[kind] >= allowed {
+            return false;
+        }
+        let sent = self.driver.inspect(|machine| machine.health.sent);
+        // The first retry comes before anything could show whose the failure was.
+        if is_own || self.failures == 0 {
+            self.used[kind] += 1;
+            self.last_use = Some(sent);
+        }
+        let most_doublings = if is_own {
+            OWN_DOUBLINGS
+        } else {
+            UNPROVEN_DOUBLINGS
+        };
+        let backoff = (self.policy.first_backoff * (1 << self.failures.min(most_doublings)))
+            .mul_f64(0.5 + jitter(sent));
+        self.failures = self.failures.saturating_add(1);
+        let asked = outcome.retry_after().unwrap_or_default();
+        sleep(backoff.max(asked).min(LONGEST_BACKOFF)).await;
+
+        if needs_proof
+            && self.failures > 1
+            && let Ok(_only_prober) = self.driver.probing.try_lock()
+        {
+            let mut probe = pin!(probe);
+            while !self.another_has_succeeded()
+                && tokio::time::timeout(LOOK_INTERVAL, &mut probe)
+                    .await
+                    .is_err()
+            {}
+        }
+        true
+    }
+
+    /// Admission waits out the endpoint's limit. This keeps one unlucky request from spinning.
+    async fn wait_after_refusal(&mut self) -> bool {
+        if self.refusals > 0 {
+            sleep(Duration::from_millis(5) * self.refusals.min(400)).await;
+        }
+        self.refusals = self.refusals.saturating_add(1);
+        true
+    }
+
+    fn another_has_succeeded(&self) -> bool {
+        let newest = self.driver.inspect(|machine| machine.health.newest_success);
+        self.last_use.is_some_and(|sent| newest > sent)
+    }
+}
+
+/// A number from 0 to 1, which keeps requests that failed together from returning together.
+fn jitter(seed: u64) -> f64 {
+    let mut hasher = DefaultHasher::new();
+    seed.hash(&mut hasher);
+    hasher.finish() as f64 / u64::MAX as f64
+}
