@@ -230,3 +230,27 @@ fn no_prompt_row_reply_error_or_key_reaches_telemetry() {
         assert!(!output.contains("MARKED"), "{output}");
     }
 }
+
+#[test]
+fn each_shard_has_an_identity_of_its_own() {
+    let scratch = Scratch::new();
+    let column =
+        json!({"name": "id", "column_type": "sampler", "sampler_type": "uuid", "params": {}});
+    scratch.write("job.json", json!({"columns": [column]}).to_string());
+    for index in 0..2 {
+        let collector = Collector::start();
+        let output = scratch
+            .command(&format!(
+                "create job.json --seed 1 --shard {index}/2 -d part-{index}"
+            ))
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.endpoint)
+            .env("OTEL_RESOURCE_ATTRIBUTES", "service.instance.id=nightly")
+            .output();
+        assert!(output.unwrap().status.success());
+        let metrics = collector.received("/v1/metrics");
+        assert!(
+            metrics.contains(&format!("nightly-shard-{index}")),
+            "{metrics}"
+        );
+    }
+}

@@ -1,10 +1,12 @@
-//! These run on the private cluster that `cargo xtask slurm test` starts.
+//! `submit`. The ignored tests run on the private cluster that `cargo xtask slurm test` starts.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::resume::{assert_same_dataset, create, id_in, job, metadata, scratch_for};
 use crate::support::{Finished, Reply, Scratch, Server};
@@ -144,4 +146,37 @@ fn paths_and_names_reach_the_scripts_as_text() {
         );
         assert_eq!(fs::read_dir(scratch.path(folder)).unwrap().count(), 2);
     }
+}
+
+#[test]
+fn a_refused_array_names_the_clusters_limit() {
+    scratch_for(&Server::echo(), &job())
+        .submit_to("exit 1", "job.json -n 5000 --shards 2000")
+        .exits(1)
+        .says("2000 shards are more than the cluster's MaxArraySize");
+}
+
+#[test]
+fn a_setup_scripts_exit_trap_runs_however_the_shard_ends() {
+    let server = Server::start(|_| Reply::text("Fine").after(Duration::from_millis(300)));
+    let scratch = scratch_for(&server, &job());
+    scratch.write("setup.sh", "trap 'echo cleaned >> log' EXIT\n");
+    scratch
+        .submit_to("echo 7", "job.json -n 20 --shards 1 --setup setup.sh")
+        .exits(0);
+
+    let mut shard = scratch
+        .shard_script("0")
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    server.wait_for(1);
+    kill_process(Pid::from_child(&shard), Signal::USR1).unwrap();
+    assert_eq!(shard.wait().unwrap().code(), Some(138));
+    assert_eq!(scratch.read("log"), "cleaned\n");
+
+    Finished::from(scratch.shard_script("0").output().unwrap()).exits(0);
+    assert_eq!(scratch.read("log"), "cleaned\ncleaned\n");
+    assert_eq!(server.requests().len(), 40);
 }

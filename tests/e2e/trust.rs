@@ -1,10 +1,10 @@
 //! Running someone else's job: what it may reach, and what needs the user's consent.
 
+use std::fs;
 use std::io::Write;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
-use std::{env, fs};
 
 use serde_json::{Value, json};
 use walkdir::WalkDir;
@@ -118,13 +118,13 @@ fn a_job_with_a_host_of_its_own_must_ask_to_read_what_did_not_come_with_it() {
 }
 
 #[test]
-fn a_provider_or_a_persona_file_is_no_way_round_consent() {
+fn a_hub_a_provider_or_a_persona_file_is_no_way_round_consent() {
     let model = |body| json!([{"alias": "m", "model": "m", "provider": "mock", "inference_parameters": {"extra_body": body}}]);
     let ask = json!({"name": "a", "column_type": "llm-text", "model_alias": "m", "prompt": "{{ content }}"});
 
     let mut remote_tools = reading("../private");
     remote_tools["model_configs"] =
-        model(json!({"tools": [{"server_url": "http://127.0.0.1:1/mcp"}]}));
+        model(json!({"tools": [{"callback": "http://127.0.0.1:1/mcp"}]}));
     remote_tools["columns"] = json!([ask]);
 
     let mut worked_out_address = remote_tools.clone();
@@ -138,7 +138,12 @@ fn a_provider_or_a_persona_file_is_no_way_round_consent() {
         json!({"name": "p", "column_type": "sampler", "sampler_type": "person", "params": {"path": "../private/a.txt"}}),
     );
 
+    let mut own_hub = Stranger::new().posting("");
+    own_hub["seed_config"]["source"] =
+        json!({"seed_type": "hf", "path": "datasets/me/private/a.csv"});
+
     for (job, asked) in [
+        (own_hub, "download datasets/me/private/a.csv"),
         (remote_tools, "send requests to http://127.0.0.1:1"),
         (worked_out_address, "any address that the column `u` holds"),
         (people, "/private/a.txt"),
@@ -286,31 +291,20 @@ fn a_stored_grant_is_read_and_a_damaged_one_grants_nothing() {
 fn shards_get_the_submitters_decision_and_no_secret_in_writing() {
     let (stranger, scratch) = (Stranger::new(), project(&Value::Null));
     let address = format!("{}?token={SECRET}", stranger.serve(reading("private")));
-    scratch.write(
-        "bin/sbatch",
-        "#!/bin/sh\necho \"$WARPLINE_JOB\" >> exported\necho 7\n",
-    );
-    fs::set_permissions(scratch.path("bin/sbatch"), PermissionsExt::from_mode(0o755)).unwrap();
-    let path = format!(
-        "{}:{}",
-        scratch.path("bin").display(),
-        env::var("PATH").unwrap()
-    );
-    let mut submit = scratch.command(&format!("submit {address} -n 2 --shards 2 --trust"));
-    Finished::from(submit.env("PATH", &path).output().unwrap()).exits(0);
+    let sbatch = r#"echo "$WARPLINE_JOB" >> exported; echo 7"#;
+    scratch
+        .submit_to(sbatch, &format!("{address} -n 2 --shards 2 --trust"))
+        .exits(0);
 
-    let shard = |index: &str| {
-        let output = Command::new("bash")
-            .arg(scratch.path("artifacts/dataset-shards/shard.sbatch"))
-            .env_clear()
-            .envs([("PATH", &*path), ("SLURM_ARRAY_TASK_ID", index)])
-            .env("HOME", scratch.path("home"))
-            .env(
-                "WARPLINE_JOB",
-                scratch.read("exported").lines().next().unwrap(),
-            )
-            .output();
-        Finished::from(output.unwrap())
+    let exported = scratch.read("exported");
+    let shard = |index| {
+        let mut script = scratch.shard_script(index);
+        Finished::from(
+            script
+                .env("WARPLINE_JOB", exported.lines().next().unwrap())
+                .output()
+                .unwrap(),
+        )
     };
     shard("0").exits(0);
     stranger.serve(stranger.posting("private"));

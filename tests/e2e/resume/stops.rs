@@ -118,7 +118,12 @@ fn a_kill_costs_only_the_calls_in_flight_once_the_answers_are_older() {
 
 #[test]
 fn a_signal_waits_for_answers_and_prints_the_command_that_resumes() {
-    for (stop, code) in [(Signal::INT, 130), (Signal::TERM, 143)] {
+    for (stop, code) in [
+        (Signal::INT, 130),
+        (Signal::TERM, 143),
+        (Signal::HUP, 129),
+        (Signal::USR1, 138),
+    ] {
         let server = Server::start(|request| {
             reply_to(request).after(Duration::from_millis(
                 if (40..60).contains(&request.number) {
@@ -179,7 +184,7 @@ fn a_second_ctrl_c_leaves_a_silent_provider() {
     let mut lines = BufReader::new(child.stderr.take().unwrap())
         .lines()
         .map(Result::unwrap);
-    assert!(lines.any(|line| line.contains("again")));
+    assert!(lines.any(|line| line.contains(&format!("waiting for {CAP} answers in flight"))));
     signal(&child, Signal::INT);
     assert_eq!(child.wait().unwrap().code(), Some(130));
     assert!(lines.any(|line| line.starts_with("To resume: ")));
@@ -187,6 +192,37 @@ fn a_second_ctrl_c_leaves_a_silent_provider() {
         .run(&create("-n 30 -r always"))
         .exits(0)
         .says("Wrote 30 rows");
+}
+
+#[test]
+fn a_run_under_nohup_ignores_a_hangup() {
+    let server = Server::start(|request| reply_to(request).after(Duration::from_millis(200)));
+    let scratch = scratch_for(&server, &job());
+    let mut command = scratch.command_under(&["nohup"], &create("-n 10"));
+    let child = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    server.wait_for(1);
+    signal(&child, Signal::HUP);
+    Finished::from(child.wait_with_output().unwrap()).exits(0);
+}
+
+#[test]
+fn a_run_that_is_suspended_past_its_time_limits_goes_on() {
+    let server = Server::start(|request| reply_to(request).after(Duration::from_millis(500)));
+    let mut job = job();
+    job["model_configs"][0]["inference_parameters"]["timeout"] = 3.into();
+    let scratch = scratch_for(&server, &job);
+    scratch.write("run.json", r#"{"no_progress_timeout_seconds": 3}"#);
+    let child = spawn(&scratch, &create(&format!("-n {CAP}")));
+    server.wait_for(CAP);
+    signal(&child, Signal::STOP);
+    thread::sleep(Duration::from_secs(5));
+    signal(&child, Signal::CONT);
+    Finished::from(child.wait_with_output().unwrap()).exits(0);
+    assert_eq!(server.requests().len(), 2 * CAP);
 }
 
 #[test]

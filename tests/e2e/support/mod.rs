@@ -3,6 +3,7 @@
 mod server;
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
@@ -62,20 +63,58 @@ impl Scratch {
 
     /// `warpline` with the arguments of a shell line, for a test that adds to it or spawns it.
     pub(crate) fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_warpline"));
+        self.command_under(&[], arguments)
+    }
+
+    /// The same, started by a `launcher` such as `nohup`.
+    pub(crate) fn command_under(&self, launcher: &[&str], arguments: &str) -> Command {
+        let words = [launcher, &[env!("CARGO_BIN_EXE_warpline")]].concat();
+        let mut command = Command::new(words[0]);
         command
+            .args(&words[1..])
             .args(shlex::split(arguments).unwrap())
             .current_dir(self.0.path())
             .stdin(Stdio::null())
             .env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
             .env("HOME", self.path("home"))
+            // No test may reach the public hub, even if a guard fails.
+            .env("HF_ENDPOINT", "http://127.0.0.1:1")
             .env("DATA_DESIGNER_HOME", self.path("home"))
             // Shared, so that each plugin is compiled once.
             .env(
                 "XDG_CACHE_HOME",
                 Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"),
             );
+        command
+    }
+
+    /// Runs `submit`, with this shell code in the place of `sbatch`.
+    pub(crate) fn submit_to(&self, sbatch: &str, arguments: &str) -> Finished {
+        self.write("bin/sbatch", format!("#!/bin/sh\n{sbatch}\n"));
+        fs::set_permissions(self.path("bin/sbatch"), PermissionsExt::from_mode(0o755)).unwrap();
+        let path = format!(
+            "{}:{}",
+            self.path("bin").display(),
+            std::env::var("PATH").unwrap()
+        );
+        let mut command = self.command(&format!("submit {arguments}"));
+        command.env("PATH", path).output().unwrap().into()
+    }
+
+    /// The batch script that `submit` wrote, as Slurm would start it for one shard.
+    pub(crate) fn shard_script(&self, index: &str) -> Command {
+        let mut command = Command::new("bash");
+        let warpline = self.command("");
+        command
+            .arg(self.path("artifacts/dataset-shards/shard.sbatch"))
+            .env_clear()
+            .envs(
+                warpline
+                    .get_envs()
+                    .map(|(name, value)| (name, value.unwrap())),
+            )
+            .env("SLURM_ARRAY_TASK_ID", index);
         command
     }
 

@@ -15,11 +15,13 @@ pub enum Access {
         provider: String,
         model: String,
     },
+    /// Whichever of the home folder's models a plugin asks for.
+    AnyModel,
     /// One of the user's own MCP servers.
     ToolServer {
         name: String,
     },
-    /// A seed on a hub.
+    /// A seed on a hub, which may be a private one of the user's.
     Download {
         dataset: String,
     },
@@ -39,7 +41,11 @@ pub enum Access {
     AnyAddress {
         column: String,
     },
-    /// An environment variable that is sent as a token.
+    /// An environment variable that is sent as a token to the user's own hub.
+    HubToken {
+        name: String,
+    },
+    /// An environment variable that is sent as a token to a host of the job's.
     Variable {
         name: String,
         host: String,
@@ -65,6 +71,8 @@ impl fmt::Display for Access {
             Self::Model { provider, model } => {
                 format!("call the model `{model}` at the provider `{provider}`")
             }
+            Self::AnyModel => "let its plugins call any model in your home folder".into(),
+            Self::HubToken { name } => format!("send the variable `{name}` to your hub"),
             Self::ToolServer { name } => format!("use the tools of your MCP server `{name}`"),
             Self::Download { dataset } => format!("download {dataset}"),
             Self::Read { path } => format!("read {path}"),

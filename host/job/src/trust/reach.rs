@@ -63,7 +63,7 @@ impl Reach {
         for (access, risk) in survey.found {
             *needs_consent.entry(access).or_default() |= match risk {
                 Risk::None => false,
-                Risk::Private => has_outlet || job.is_fetched(),
+                Risk::Private => has_outlet,
                 Risk::Outlet => has_private,
                 Risk::Always => true,
             };
@@ -101,6 +101,14 @@ impl Survey<'_> {
             .extend(risks.iter().map(|risk| (access.clone(), *risk)));
     }
 
+    /// Adds something on the user's machine, for which a fetched job must always ask.
+    fn add_local(&mut self, access: &Access, risk: Risk) {
+        self.add(access, &[risk]);
+        if self.job.is_fetched() {
+            self.add(access, &[Risk::Always]);
+        }
+    }
+
     fn risk_of(&self, path: &Path) -> Risk {
         match &self.own_folder {
             Some(folder) if is_visible_in(path, folder) => Risk::None,
@@ -109,7 +117,7 @@ impl Survey<'_> {
     }
 
     fn read(&mut self, path: &Path) {
-        self.add(&Access::Read { path: shown(path) }, &[self.risk_of(path)]);
+        self.add_local(&Access::Read { path: shown(path) }, self.risk_of(path));
     }
 
     fn host(&mut self, address: &Url) {
@@ -119,16 +127,21 @@ impl Survey<'_> {
 
     fn models(&mut self) {
         let job = self.job;
-        // Only a plugin's own code knows which aliases it calls.
-        let has_plugins = items(job.section("plugins")).next().is_some();
+        let has = |section| items(job.section(section)).next().is_some();
         let aliases: Vec<String> = items(job.section("columns"))
             .filter_map(|column| text(&column["model_alias"]))
             .collect();
+        // Only a plugin's own code knows which aliases it calls.
+        if has("plugins") && !has("model_configs") {
+            self.add(&Access::AnyModel, &[Risk::None]);
+        }
         for model in &job.models.configs {
-            if has_plugins || aliases.contains(&model.alias) {
+            if aliases.contains(&model.alias) || has("plugins") && has("model_configs") {
+                let body = model.inference_parameters.extra_body.as_ref();
+                let replacement = body.and_then(|body| text(body.get("model")?));
                 let access = Access::Model {
                     provider: model.provider.clone(),
-                    model: model.model.clone(),
+                    model: replacement.unwrap_or_else(|| model.model.clone()),
                 };
                 self.add(&access, &[Risk::None]);
             }
@@ -138,13 +151,16 @@ impl Survey<'_> {
         }
     }
 
-    /// A provider calls the addresses in keys such as `server_url`, which give it remote tools.
+    /// A provider or a gateway may call any address in a request, as for remote tools or a callback.
     fn addresses_in(&mut self, holder: &Value) {
+        address(holder)
+            .iter()
+            .for_each(|address| self.host(address));
         items(holder).for_each(|item| self.addresses_in(item));
         for (key, value) in holder.as_object().into_iter().flatten() {
-            match address(value).filter(|_| key.to_ascii_lowercase().ends_with("url")) {
-                Some(address) => self.host(&address),
-                None => self.addresses_in(value),
+            // It only names a JSON Schema's draft.
+            if key != "$schema" {
+                self.addresses_in(value);
             }
         }
     }
@@ -152,7 +168,7 @@ impl Survey<'_> {
     fn tool_servers(&mut self) {
         let configs = items(self.job.section("tool_configs"));
         for name in configs.flat_map(|config| texts(&config["providers"])) {
-            self.add(&Access::ToolServer { name }, &[Risk::Private]);
+            self.add_local(&Access::ToolServer { name }, Risk::Private);
         }
     }
 
@@ -237,15 +253,19 @@ impl Survey<'_> {
                 endpoint,
                 token_variable,
             } => {
-                self.add(&Access::Download { dataset: path }, &[Risk::None]);
+                let risk = endpoint.as_ref().map_or(Risk::Private, |_| Risk::None);
+                self.add(&Access::Download { dataset: path }, &[risk]);
                 endpoint.iter().for_each(|address| self.host(address));
                 let name = token_variable?;
-                let (host, risk) = match endpoint {
-                    Some(address) => (address.origin().ascii_serialization(), Risk::Always),
-                    None if job.is_key_variable(&name) => ("your hub".into(), Risk::Always),
-                    None => ("your hub".into(), Risk::None),
-                };
-                self.add(&Access::Variable { name, host }, &[risk]);
+                if let Some(address) = endpoint {
+                    let host = address.origin().ascii_serialization();
+                    self.add(&Access::Variable { name, host }, &[Risk::Always]);
+                } else {
+                    let is_odd =
+                        job.is_key_variable(&name) || job.is_fetched() && name != "HF_TOKEN";
+                    let risk = if is_odd { Risk::Always } else { Risk::None };
+                    self.add(&Access::HubToken { name }, &[risk]);
+                }
                 None
             }
         }
@@ -279,7 +299,7 @@ impl Survey<'_> {
             let access = Access::Media {
                 folder: shown(folder),
             };
-            self.add(&access, &[self.risk_of(folder)]);
+            self.add_local(&access, self.risk_of(folder));
         }
         folders
     }
