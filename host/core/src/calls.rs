@@ -7,6 +7,7 @@ use xxhash_rust::xxh3;
 use crate::model::{
     ChatReply, ChatRequest, EmbeddingReply, ImageReply, ImageRequest, ModelReply, ModelRequest,
 };
+use crate::reply::RequestedTags;
 use crate::{BoxFuture, Failure, Random, Reason, RowId};
 
 type Answer<T> = BoxFuture<'static, Result<T, Failure>>;
@@ -95,8 +96,12 @@ impl Calls {
     }
 
     pub fn chat(&mut self, alias: &str, request: ChatRequest) -> Answer<ChatReply> {
+        let requested_tags = RequestedTags::of(&request.messages);
         self.model(alias, ModelRequest::Chat(request), |reply| match reply {
-            ModelReply::Chat(reply) => Some(reply),
+            ModelReply::Chat(reply) => Some(ChatReply {
+                requested_tags,
+                ..reply
+            }),
             _ => None,
         })
     }
@@ -132,7 +137,7 @@ impl Calls {
         &mut self,
         alias: &str,
         request: ModelRequest,
-        expect: fn(ModelReply) -> Option<T>,
+        expect: impl FnOnce(ModelReply) -> Option<T> + Send + 'static,
     ) -> Answer<T> {
         let other_kind = || {
             Failure::new(

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::reply::thought;
+use crate::reply::{RequestedTags, thought};
 use crate::{Failure, Reason};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -134,13 +134,20 @@ pub struct ChatReply {
     pub truncated: bool,
     /// `None` where the provider did not say.
     pub usage: Option<Usage>,
+    /// [`Calls::chat`](crate::Calls::chat) takes these from the request, so they are never stored.
+    #[serde(skip)]
+    pub requested_tags: RequestedTags,
 }
 
 impl ChatReply {
+    fn parts(&self) -> Option<thought::Parts<'_>> {
+        thought::divide(&self.content, &self.requested_tags)
+    }
+
     /// The trimmed answer, without reasoning, unless it is cut off or missing.
     pub fn text(&self) -> Result<&str, Failure> {
         let reasoned = || self.thought().is_some_and(|text| !text.trim().is_empty());
-        let (reason, message) = match thought::divide(&self.content).map(|parts| parts.answer) {
+        let (reason, message) = match self.parts().map(|parts| parts.answer) {
             _ if self.truncated => (
                 Reason::Truncated,
                 "the reply was truncated at the token cap; raise `max_tokens`",
@@ -158,6 +165,10 @@ impl ChatReply {
                 Reason::InvalidReply,
                 "it calls a tool, and there is none to call",
             ),
+            Some(text) if thought::has_written_call(text, &self.requested_tags) => (
+                Reason::InvalidReply,
+                "it is a tool call written as text, which the server did not take for a call",
+            ),
             Some(text) => return Ok(text),
         };
         Err(Failure::new(reason, message))
@@ -165,12 +176,13 @@ impl ChatReply {
 
     /// The trimmed content without its reasoning, whether or not that makes an answer.
     pub fn content_without_thought(&self) -> &str {
-        thought::divide(&self.content).map_or(self.content.trim(), |parts| parts.answer)
+        self.parts()
+            .map_or(self.content.trim(), |parts| parts.answer)
     }
 
     /// The model's reasoning, whether it came apart from the content or inside it.
     pub fn thought(&self) -> Option<String> {
-        let inside = thought::divide(&self.content).unwrap_or_default().thoughts;
+        let inside = self.parts().unwrap_or_default().thoughts;
         let apart = self.reasoning.as_deref();
         // Some servers send it in both places.
         let is_new = |text: &&str| !text.is_empty() && apart.map(str::trim) != Some(text);

@@ -24,10 +24,23 @@ pub enum NoBlock {
     Unclear,
     #[error("there are several fenced blocks, and none is tagged with the language")]
     Several,
+    #[error(
+        "it holds several different answers; send exactly one fenced block, with the whole answer \
+         and no separate example or alternative"
+    )]
+    Rivals,
 }
 
-/// The body of the last block that has one of `tags`, or else of the only block if it has no tag.
+/// The body of the block that has one of `tags`, or else of the only block if it has no tag.
 pub fn fenced_block(text: &str, tags: &[&str]) -> Result<String, NoBlock> {
+    let mut bodies = tagged_blocks(text, tags)?;
+    bodies.dedup_by(|one, other| one.trim() == other.trim());
+    let [body] = bodies.try_into().map_err(|_| NoBlock::Rivals)?;
+    Ok(body)
+}
+
+/// The bodies of the blocks that have one of `tags`, or else of the only block if it has no tag.
+pub(super) fn tagged_blocks(text: &str, tags: &[&str]) -> Result<Vec<String>, NoBlock> {
     let mut blocks = blocks(text);
     if blocks.iter().all(|block| block.limits == Limits::Unclosed) {
         return Err(NoBlock::Missing);
@@ -36,15 +49,24 @@ pub fn fenced_block(text: &str, tags: &[&str]) -> Result<String, NoBlock> {
         return Err(NoBlock::Unclear);
     }
     let is_tagged = |block: &Block| tags.iter().any(|tag| tag.eq_ignore_ascii_case(block.tag));
-    let chosen = match (blocks.iter().rposition(is_tagged), blocks.as_slice()) {
-        (Some(index), _) => index,
-        (None, [.., last]) if !last.tag.is_empty() => {
-            return Err(NoBlock::OtherTag(last.tag.into()));
-        }
-        (None, [_]) => 0,
-        (None, _) => return Err(NoBlock::Several),
-    };
-    Ok(blocks.swap_remove(chosen).body)
+    match blocks.as_slice() {
+        all if all.iter().any(is_tagged) => blocks.retain(is_tagged),
+        [.., last] if !last.tag.is_empty() => return Err(NoBlock::OtherTag(last.tag.into())),
+        [_] => {}
+        _ => return Err(NoBlock::Several),
+    }
+    Ok(blocks.into_iter().map(|block| block.body).collect())
+}
+
+/// The parts of `text` before, between and after its blocks.
+pub(super) fn prose(text: &str) -> Vec<&str> {
+    let (mut parts, mut start) = (Vec::new(), 0);
+    for block in blocks(text) {
+        parts.push(&text[start..block.span.start]);
+        start = block.span.end;
+    }
+    parts.push(&text[start..]);
+    parts
 }
 
 pub(super) struct Block<'a> {
@@ -156,6 +178,10 @@ impl<'a> Fence<'a> {
         })
     }
 
+    fn precedes_prose(&self) -> bool {
+        self.opens() && (!self.has_only_attributes() || self.info.ends_with(['.', '!', '?', ':']))
+    }
+
     fn one_line_block(&self, span: Range<usize>) -> Option<Block<'a>> {
         let (tag, rest) = self.split_info();
         let (body, after) = rest.split_once(self.marks)?;
@@ -207,6 +233,15 @@ impl<'a> Fence<'a> {
                     break;
                 }
                 Some(fence) if fence.info.is_empty() => in_example = false,
+                Some(fence) if fence.precedes_prose() => {
+                    block.limits = match in_example || text[block.span.end..].contains(self.marks) {
+                        true => Limits::Unclear,
+                        false => Limits::Clear,
+                    };
+                    block.span.end -=
+                        quoted.len() - quoted.find(fence.marks).unwrap_or(0) - fence.marks.len();
+                    break;
+                }
                 Some(fence) if fence.opens() && in_example => {
                     block.limits = Limits::Unclear;
                     break;

@@ -1,15 +1,87 @@
-//! Reasoning that a server leaves in a reply's content, between tags such as `<think>`.
+//! Reasoning and tool calls that a server leaves in a reply's content, marked by tags such as `<think>`.
 
-use super::fence::{self, Limits};
-use super::is_json;
+use super::tag::{Role, role, tags_in_use};
+use crate::model::{Block, Message};
 
-/// The opening and closing tags: the usual ones, then Mistral's, Kimi's and Seed's.
-const TAGS: [(&str, &str); 4] = [
+/// The opening and closing tags of reasoning: the usual ones, then Mistral's, Kimi's, Seed's and gpt-oss's.
+const TAGS: [(&str, &str); 9] = [
     ("<think>", "</think>"),
+    ("<THINK>", "</THINK>"),
+    ("<thinking>", "</thinking>"),
+    ("<thought>", "</thought>"),
+    ("<reasoning>", "</reasoning>"),
     ("[THINK]", "[/THINK]"),
     ("◁think▷", "◁/think▷"),
     ("<seed:think>", "</seed:think>"),
+    (
+        "<|channel|>analysis<|message|>",
+        "<|channel|>final<|message|>",
+    ),
 ];
+/// What ends gpt-oss's reasoning or answer.
+const MESSAGE_ENDS: [&str; 3] = ["<|start|>assistant", "<|end|>", "<|return|>"];
+/// What starts another of its channels, and what is left of that where a server drops special tokens.
+const CHANNEL_MARKERS: [&str; 2] = ["<|channel|>", "assistantfinal"];
+
+/// What starts a tool call in the chat templates of open models.
+pub const CALL_MARKERS: [&str; 9] = [
+    "<tool_call>",
+    "<TOOLCALL>",
+    "[TOOL_CALLS]",
+    "<function=",
+    "<function_call>",
+    "<invoke name=",
+    "<|python_tag|>",
+    "<|tool_call",
+    "<｜tool▁call",
+];
+
+/// The tags that a request speaks of. They are part of the answer that it wants, as in a dataset of
+/// reasoning or tool use. `<think>` is never among them, since models write it whatever they are asked.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RequestedTags(Vec<&'static str>);
+
+impl RequestedTags {
+    pub fn of(messages: &[Message]) -> Self {
+        let openings = TAGS[1..].iter().map(|(opening, _)| *opening);
+        let tags = openings.chain(CHANNEL_MARKERS).chain(CALL_MARKERS);
+        Self(tags.filter(|tag| is_requested(tag, messages)).collect())
+    }
+
+    fn lack(&self, tag: &str) -> bool {
+        !self.0.contains(&tag)
+    }
+}
+
+/// Whether a prompt names `tag` before any reply does, since a request for a correction quotes the reply.
+fn is_requested(tag: &str, messages: &[Message]) -> bool {
+    let token = tag.split_inclusive('>').next().unwrap_or(tag);
+    // This is in the closing tag too.
+    let ending = token.trim_start_matches(['<', '[', '◁']);
+    let in_words = ending.strip_suffix('>').map(|name| format!("{name} tag"));
+    let names_it = |text: &str| {
+        text.contains(ending) || in_words.as_ref().is_some_and(|words| text.contains(words))
+    };
+    let first = messages.iter().find(|message| match message {
+        Message::System(text) => names_it(text),
+        Message::User(blocks) => {
+            (blocks.iter()).any(|block| matches!(block, Block::Text(text) if names_it(text)))
+        }
+        Message::Assistant(reply) => names_it(&reply.content),
+        Message::Tool { .. } => false,
+    });
+    matches!(first, Some(Message::System(_) | Message::User(_)))
+}
+
+/// Whether `answer` holds a tool call in a chat template's own notation.
+pub(crate) fn has_written_call(answer: &str, requested: &RequestedTags) -> bool {
+    uses_any(answer, &CALL_MARKERS, requested)
+}
+
+fn uses_any(text: &str, markers: &[&str], requested: &RequestedTags) -> bool {
+    (markers.iter())
+        .any(|marker| requested.lack(marker) && !tags_in_use(text, &[marker]).is_empty())
+}
 
 /// A reply's content, divided.
 #[derive(Default)]
@@ -18,23 +90,13 @@ pub(crate) struct Parts<'a> {
     pub(crate) answer: &'a str,
 }
 
-/// What a tag is, going by the words around it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
-    /// It starts or ends reasoning.
-    Boundary,
-    /// The text speaks of it.
-    Mention,
-    Unclear,
-}
-
 /// `None` where the reasoning cannot be told from the answer.
-pub(crate) fn divide(content: &str) -> Option<Parts<'_>> {
+pub(crate) fn divide<'a>(content: &'a str, requested: &RequestedTags) -> Option<Parts<'a>> {
     let mut parts = Parts {
         answer: content.trim(),
         ..Parts::default()
     };
-    for (opening, closing) in TAGS {
+    for (opening, closing) in TAGS.into_iter().filter(|(tag, _)| requested.lack(tag)) {
         while let Some(rest) = parts.answer.strip_prefix(opening) {
             let mut ends = rest.match_indices(closing).map(|(at, _)| at);
             match ends.find(|&at| role(rest, at, closing) != Role::Mention) {
@@ -44,7 +106,7 @@ pub(crate) fn divide(content: &str) -> Option<Parts<'_>> {
         }
         // A chat template may put the opening tag in the prompt, so that only the closing one comes.
         let text = parts.answer;
-        match tags_in_use(text, opening, closing).as_slice() {
+        match tags_in_use(text, &[opening, closing]).as_slice() {
             [] => {}
             &[(at, Role::Boundary)]
                 if parts.thoughts.is_empty() && text[at..].starts_with(closing) =>
@@ -57,91 +119,17 @@ pub(crate) fn divide(content: &str) -> Option<Parts<'_>> {
             _ => return None,
         }
     }
-    Some(parts)
+    (!uses_any(parts.answer, &CHANNEL_MARKERS, requested)).then_some(parts)
 }
 
 impl<'a> Parts<'a> {
     fn take_thought(&mut self, thought: &'a str, rest: &'a str) {
-        self.thoughts.push(thought.trim());
-        self.answer = rest.trim_start();
-    }
-}
-
-/// The places of the tags that are neither in code nor spoken of.
-fn tags_in_use(text: &str, opening: &str, closing: &str) -> Vec<(usize, Role)> {
-    let mut tags = Vec::from_iter(
-        text.match_indices(opening)
-            .chain(text.match_indices(closing)),
-    );
-    if tags.is_empty() || is_json(text) {
-        return Vec::new();
-    }
-    tags.sort_unstable();
-    let blocks = fence::blocks(text);
-    let mut in_use = Vec::new();
-    // What the line has so far: an open code span, and a mention of the opening tag.
-    let (mut read_to, mut in_span, mut in_mention) = (0, false, false);
-    for (at, tag) in tags {
-        let mut since = &text[read_to..at];
-        if let Some((_, line)) = since.rsplit_once('\n') {
-            (since, in_span, in_mention) = (line, false, false);
-        }
-        in_span ^= since.matches('`').count() % 2 == 1;
-        read_to = at;
-        let block = (blocks.get(blocks.partition_point(|block| block.span.end <= at)))
-            .filter(|block| block.span.contains(&at));
-        let role = match (block.map(|block| block.limits), role(text, at, tag)) {
-            (Some(Limits::Clear), _) | (_, Role::Mention) => Role::Mention,
-            (Some(_), _) => Role::Unclear,
-            _ if in_mention => Role::Mention,
-            _ if in_span && closes_span(&text[at..], tag) => Role::Mention,
-            // Reasoning never starts in the middle of a sentence.
-            _ if tag == opening && is_mid_sentence(&text[..at]) => Role::Mention,
-            (None, role) => role,
+        let bare = |text: &'a str| {
+            (MESSAGE_ENDS.iter()).fold(text.trim(), |text, end| {
+                text.trim_end_matches(end).trim_end()
+            })
         };
-        in_mention = role == Role::Mention && tag == opening;
-        if role != Role::Mention {
-            in_use.push((at, role));
-        }
+        self.thoughts.push(bare(thought));
+        self.answer = bare(rest);
     }
-    in_use
-}
-
-/// Whether a backtick comes soon after `tag` on its line.
-fn closes_span(from_tag: &str, tag: &str) -> bool {
-    const LONGEST_SPAN: usize = 200;
-    let line = from_tag[tag.len()..].chars().take_while(|&c| c != '\n');
-    line.take(LONGEST_SPAN).any(|c| c == '`')
-}
-
-fn role(text: &str, at: usize, tag: &str) -> Role {
-    let (before, after) = (&text[..at], &text[at + tag.len()..]);
-    let is_quoted = closing_quote_after(before).is_some_and(|quote| after.starts_with(quote));
-    let sentence_goes_on = after.starts_with([',', '.', ';', ':', ')', '?', '!'])
-        || (after.strip_prefix(' ')).is_some_and(|word| word.starts_with(char::is_lowercase));
-    match (is_mid_sentence(before), sentence_goes_on) {
-        _ if is_quoted => Role::Mention,
-        (true, true) => Role::Mention,
-        (true, false) if after.is_empty() => Role::Mention,
-        (false, false) => Role::Boundary,
-        _ => Role::Unclear,
-    }
-}
-
-/// The mark that would close the quotation which `before` ends by opening.
-fn closing_quote_after(before: &str) -> Option<char> {
-    let mark = before.chars().last().filter(|&c| "`\"'“*".contains(c))?;
-    let earlier = before.trim_end_matches(mark);
-    let ends_one = earlier.ends_with(|c: char| c.is_ascii_alphanumeric() || ".!?)".contains(c));
-    (!ends_one && !before.ends_with("```")).then_some(if mark == '“' { '”' } else { mark })
-}
-
-/// Whether what comes after `before` would be the next word of a sentence.
-fn is_mid_sentence(before: &str) -> bool {
-    let words = before.trim_end_matches([' ', '\t', '(']);
-    // Scripts such as Chinese put no space between words.
-    let is_apart = words.len() < before.len()
-        || closing_quote_after(before).is_some()
-        || before.ends_with(|c: char| c.is_alphabetic() && !c.is_ascii());
-    is_apart && !words.is_empty() && !words.ends_with(['\n', '.', '!', '?', '。'])
 }

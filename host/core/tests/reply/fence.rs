@@ -18,7 +18,9 @@ fn a_block_is_found_however_a_model_lays_it_out() {
         "<answer>\n```py\na\n```\n</answer>",
         "Here: ```py\na\n```",
         "```py\na```",
-        "```py\ndraft\n```\nBetter:\n```py\na\n```",
+        "```py\na\n```\nOnce more:\n```python\na\n\n```",
+        "```py\na\n``` Hope it helps",
+        "```py\na\n```Done.\nAsk for more.",
         "```py\na\n```\n\nThis prints\n\n```\n5\n```",
         "```py\na\n```\n**Output:**\n```\n5\n```",
         "```py\na\n```\nRun it.\n```bash\nls\n```",
@@ -51,6 +53,12 @@ fn a_fence_inside_the_code_is_part_of_it() {
 fn a_text_with_two_readings_or_none_gives_no_block() {
     for (text, fault) in [
         ("a", NoBlock::Missing),
+        (
+            "```py\na\n```\nExample usage:\n```python\na()\n```",
+            NoBlock::Rivals,
+        ),
+        ("```py\na\n``` It prints:\n```\n5\n```", NoBlock::Unclear),
+        ("```py\na\n``` py\ncut", NoBlock::Missing),
         ("```py\nnever closed", NoBlock::Missing),
         ("```py\na\n```py\nb\n```", NoBlock::Missing),
         ("```go\na\n```", NoBlock::OtherTag("go".into())),

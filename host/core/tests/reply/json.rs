@@ -1,7 +1,11 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use warpline_core::DataType;
-use warpline_core::reply::{check_is_no_echo, mend_json, read_json};
+use warpline_core::reply::{check_is_no_echo, mend_json, read_fitting_json};
+
+fn read_json(answer: &str) -> Result<Value, String> {
+    read_fitting_json(answer, Ok)
+}
 
 fn fenced(text: &str) -> Result<Value, String> {
     read_json(&format!("```json\n{text}\n```"))
@@ -68,6 +72,26 @@ fn no_command_becomes_a_control_character() {
         r"a \neq b",
         r"$a \to \nu$",
         r"\b\w",
+        r"Differentiate \tan x",
+        r"x \to 0",
+        r"\tau",
+        r"torque \tau is",
+        r"x \ne 0",
+        r"x\ne 0",
+        r"\nu",
+        r"frequency \nu is",
+        r"$$\nu = 3$$",
+        r"E = h\nu",
+        r"y=\tan(x)",
+        r"e^{-t/\tau}",
+        r"A \ni x",
+        r"\neg p",
+        r"C:\temp\new.txt",
+        r"cd c:\tools\node",
+        r"Open D:\new folder",
+        r"E:\names.csv",
+        r"run .\test.ps1",
+        r"%APPDATA%\npm",
     ] {
         assert!(read_json(&format!("\"{latex}\"")).is_err(), "{latex}");
         assert!(fenced(&format!("[\"{latex}\",]")).is_err(), "{latex}");
@@ -75,12 +99,87 @@ fn no_command_becomes_a_control_character() {
     }
     for text in [
         "a\r\nb",
+        "line one\nto be",
+        "if x:\n\treturn",
+        "if c:\n\ttext = 1",
+        "Let\nu = x^2\ne = 2",
+        "x = 1\nu = 2",
+        "$$\ne^x = 1\n$$",
+        "costs $5\nu can pay $6",
+        "roses \ni love you",
+        "fruit, \ne.g. figs",
+        "d) 4 \ne) 5",
+        "a\ne\ni\no\nu",
+        "1\tan apple",
+        "id\ttext\top",
+        "Q:\nwhy\nA:\nso",
+        "Option C:\nnone\nOption D:\nall",
+        "cd ..\nls",
+        "Done.\nmain.py",
+        "a.txt\nb.txt",
         "from\tto\nnot",
         "f {\n\t\ttimes++\n}",
         "$5\nnot 6",
         "$x$\nu = 1",
     ] {
         assert_eq!(read_json(&json!(text).to_string()), Ok(json!(text)));
+    }
+}
+
+#[test]
+fn one_object_among_prose_is_read() {
+    for text in [
+        r#"Here is the JSON: {"q":"a"}"#,
+        "{\"q\":\"a\"}\n\nHope that helps [1]!",
+        "```json\n{\"q\":\"a\"}\n``` Hope it helps",
+        "```json\n{\"q\":\"a\"}``` Hope it helps",
+        r#"{"q":"a",}"#,
+        "It is `{'q': 'a'}`.",
+    ] {
+        assert_eq!(read_json(text), Ok(json!({"q": "a"})), "{text}");
+    }
+    for text in [
+        r#"{"q":"a"} or {"q":"b"}"#,
+        r#"Here: [{"q":"a"}]"#,
+        r#"Here: [{"q":"a"}, "#,
+        r#"{"outer": {"q":"a"}"#,
+        r#""outer": {"q":"a"}"#,
+        r#"{"q":"a"}, "n": 5"#,
+        r#"{"q":"a"} or rather {"q":"#,
+        r#"Here: {"q":"\tau"}"#,
+        "The set {} is empty.",
+        "```python\nx = {\"q\": \"a\"}\n```",
+        "None",
+    ] {
+        assert!(read_json(text).is_err(), "{text}");
+    }
+}
+
+#[test]
+fn of_several_blocks_only_one_may_fit() {
+    let fit = |value: Value| match value["q"].is_string() {
+        true => Ok(value),
+        false => Err("no `q`".into()),
+    };
+    let block = |json| format!("```json\n{json}\n```");
+    let real = block(r#"{"q": "a"}"#);
+    for (other, is_clear) in [
+        (block("{'q': 'a'}"), true),
+        (block(r#"{"q": 1}"#), true),
+        (block(r#"{"q": ...}"#), true),
+        (r#"{"n": 1}"#.into(), true),
+        (block(r#"{"q": "..."}"#), false),
+        (block(r#"{"q": "\tau"}"#), false),
+        (block(r#"{"q": "say "b""}"#), false),
+        (r#"{"q": "b"}"#.into(), false),
+    ] {
+        for text in [
+            format!("{real}\nOr:\n{other}"),
+            format!("{other}\nOr:\n{real}"),
+        ] {
+            let expected = is_clear.then(|| json!({"q": "a"}));
+            assert_eq!(read_fitting_json(&text, fit).ok(), expected, "{text}");
+        }
     }
 }
 
@@ -228,6 +327,8 @@ proptest! {
     fn any_text_gives_strict_json_or_an_error(
         text in r#"([{}\[\]:,"'\\/*#$\n .eufxt0-2a+é😀-]|None|\\ud83d){0,24}"#
     ) {
+        let among_prose = read_json(&format!("See {text}")).ok();
+        prop_assert!(among_prose.is_none_or(|value| value.is_object()));
         if let Ok(value) = fenced(&text) {
             prop_assert_eq!(serde_json::from_str::<Value>(&mend_json(&text).unwrap()).unwrap(), value);
         }

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 use warpline_core::Reason;
-use warpline_core::model::ChatReply;
+use warpline_core::model::{ChatReply, Message};
+use warpline_core::reply::RequestedTags;
 
 fn reply(content: &str) -> ChatReply {
     ChatReply {
@@ -24,6 +25,14 @@ fn reasoning_in_the_content_is_never_the_answer() {
         ("Elbe</think>Danube", Some("Elbe"), "Danube"),
         ("Elbe. </think> Danube", Some("Elbe."), "Danube"),
         ("So **4**</think>**4**", Some("So **4**"), "**4**"),
+        ("so $x=4$ </think>\n\nB", Some("so $x=4$"), "B"),
+        ("<thinking>a</thinking>B", Some("a"), "B"),
+        (
+            "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>B<|return|>",
+            Some("a"),
+            "B",
+        ),
+        ("<|channel|>final<|message|>B", None, "B"),
         ("[THINK]a[/THINK]B", Some("a"), "B"),
         (
             "<think>On `</think>`.</think>It is `</think>`.",
@@ -51,7 +60,12 @@ fn an_answer_may_speak_of_the_tags() {
     for content in [
         "Models end their reasoning with </think> and then answer.",
         "The closing tag is </think>",
-        "They write <think>steps</think> first.",
+        "They write \"<think>steps</think>\" or `<think>steps</think>` first.",
+        "They write <think>...</think> first.",
+        "It starts with <think> and ends with </think>.",
+        "The <think> tag opens it.\nThe </think> tag ends it.",
+        "Qwen puts a call in <tool_call> tags.",
+        "```\n<tool_call>{}</tool_call>\n```",
         "Between <think> and </think>, they reason.",
         "`<think>` opens it, and `a</think>b` has the end.",
         "answer = text.split(\"</think>\")[-1]",
@@ -67,6 +81,36 @@ fn an_answer_may_speak_of_the_tags() {
 fn a_thought_alone_or_without_a_clear_end_is_no_answer() {
     for (content, reason) in [
         ("<think>a</think>", Reason::ReasoningOnly),
+        (
+            "Okay <think>hmm secret</think> the answer is 4.",
+            Reason::InvalidReply,
+        ),
+        (
+            "Okay <think> hmm\nsecret </think> it is 4.",
+            Reason::InvalidReply,
+        ),
+        ("Okay <think>never closed", Reason::InvalidReply),
+        (
+            "The tag is </think>\n\nIt ends a thought.",
+            Reason::InvalidReply,
+        ),
+        (
+            "<tool_call>{\"name\": \"f\"}</tool_call>",
+            Reason::InvalidReply,
+        ),
+        (
+            "Let me look [TOOL_CALLS][{\"name\": \"f\"}]",
+            Reason::InvalidReply,
+        ),
+        (
+            "<|channel|>commentary to=f<|message|>{}",
+            Reason::InvalidReply,
+        ),
+        ("analysisHmm.assistantfinalB", Reason::InvalidReply),
+        (
+            "<|channel|>analysis<|message|>a<|end|>",
+            Reason::ReasoningOnly,
+        ),
         ("<think>never closed", Reason::ReasoningOnly),
         ("a\n</think>\n", Reason::ReasoningOnly),
         ("Sure.\n<think>\na\n</think>\nB", Reason::InvalidReply),
@@ -80,6 +124,50 @@ fn a_thought_alone_or_without_a_clear_end_is_no_answer() {
             Err(reason),
             "{content}"
         );
+    }
+}
+
+#[test]
+fn a_tag_that_the_request_names_is_part_of_the_answer() {
+    let (thought, call) = ("<thinking>a</thinking>B", "<tool_call>{}</tool_call>");
+    let correction = vec![
+        Message::user("Go."),
+        Message::Assistant(reply(call)),
+        Message::user(call),
+    ];
+    for (messages, content, answer) in [
+        (
+            vec![Message::user("Use <thinking>.")],
+            thought,
+            Some(thought),
+        ),
+        (
+            vec![Message::user("Use thinking tags.")],
+            thought,
+            Some(thought),
+        ),
+        (
+            vec![Message::System("End with </tool_call>.".into())],
+            call,
+            Some(call),
+        ),
+        (
+            vec![Message::user("Use <tool_call>, thinking well.")],
+            thought,
+            Some("B"),
+        ),
+        (
+            vec![Message::user("Use <think>.")],
+            "<think>a</think>B",
+            Some("B"),
+        ),
+        (correction, call, None),
+    ] {
+        let reply = ChatReply {
+            requested_tags: RequestedTags::of(&messages),
+            ..reply(content)
+        };
+        assert_eq!(reply.text().ok(), answer, "{messages:?}");
     }
 }
 

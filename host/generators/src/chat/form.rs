@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use warpline_core::reply::{NoBlock, check_is_no_echo, declares_property, fenced_block, read_json};
+use warpline_core::reply::{
+    NoBlock, check_is_no_echo, declares_property, fenced_block, read_fitting_json,
+};
 use warpline_core::{DataType, Failure, Problem, Reason, excerpt};
 use warpline_schema::Options;
 
@@ -113,8 +115,8 @@ impl Form {
         match self {
             Self::Text => Ok(reply.into()),
             Self::Code(language) => read_code(reply, *language),
-            Self::Structured(structure) => read_json(reply).and_then(|json| structure.accept(json)),
-            Self::Judge(structure) => read_json(reply).and_then(|mut json| {
+            Self::Structured(structure) => read_fitting_json(reply, |json| structure.accept(json)),
+            Self::Judge(structure) => read_fitting_json(reply, |mut json| {
                 judge::match_options(&mut json, structure.schema.document());
                 structure.accept(json)
             }),

@@ -154,12 +154,13 @@ async fn a_blank_prompt_is_never_sent() {
 }
 
 #[tokio::test]
-async fn code_is_the_last_block_that_is_tagged_with_the_language() {
+async fn code_is_the_one_block_that_is_tagged_with_the_language() {
     let column = Job::retrying(0, 0)
         .chat("llm-code", json!({"code_lang": "sql:postgres"}))
         .unwrap();
     for (text, expected) in [
-        ("```sql\nold\n```\nBetter:\n```SQL\n new \n```", Some("new")),
+        ("```SQL\n new \n```", Some("new")),
+        ("```sql\na\n```\nUsage:\n```sql\nb\n```", None),
         (
             "1. Run:\n   ```sql\n   a\n\n     b\n   c\n   ```",
             Some("a\n\n  b\nc"),
@@ -184,6 +185,15 @@ async fn code_is_the_last_block_that_is_tagged_with_the_language() {
         prompt.contains("PostgreSQL") && prompt.ends_with("```sql"),
         "{prompt}"
     );
+}
+
+#[tokio::test]
+async fn tags_stay_in_the_text_only_if_the_prompt_names_them() {
+    let text = "<thinking>a</thinking>B";
+    for (prompt, expected) in [("Go.", "B"), ("Start with <thinking>.", text)] {
+        let column = Job::default().chat("llm-text", json!({"prompt": prompt}));
+        assert_eq!(column.unwrap().reading(text).await, Ok(expected.into()));
+    }
 }
 
 #[tokio::test]

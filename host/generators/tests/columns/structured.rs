@@ -19,13 +19,13 @@ fn person() -> Value {
 }
 
 #[tokio::test]
-async fn json_is_read_bare_or_fenced_and_repaired_in_a_fence() {
+async fn json_is_read_bare_or_fenced_and_repaired() {
     let column = structured(json!({"type": "object"}));
     for text in [
         "{\"a\":1}",
         "```json\n{\"a\":1}\n```",
         "Sure:\n```\n{\"a\":1}\n```",
-        "```json\n{\"a\":0}\n```\n```json\n{\"a\":1}\n```\n```\nnote\n```",
+        "```json\n[0]\n```\n```json\n{\"a\":1}\n```\n```\nnote\n```",
         "```json\n{'a': 1, /* one */}\n```",
     ] {
         assert_eq!(column.reading(text).await, Ok(json!({"a": 1})), "{text}");

@@ -174,6 +174,7 @@ async fn anthropic_messages_keep_signed_thinking_and_group_tool_results() {
             input_tokens: 13,
             output_tokens: 4,
         }),
+        ..ChatReply::default()
     };
     assert_eq!(reply, expected);
     assert_eq!(

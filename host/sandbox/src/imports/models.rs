@@ -1,7 +1,7 @@
 use futures::{FutureExt, TryFutureExt};
 use serde_json::Value;
 use warpline_core::model::{ChatReply, ChatRequest, Message};
-use warpline_core::reply::{check_is_no_echo, read_json};
+use warpline_core::reply::{check_is_no_echo, read_fitting_json};
 use warpline_core::{Failure, Reason, Recovery, excerpt};
 use warpline_schema::Validator;
 use wasmtime::Result;
@@ -82,20 +82,20 @@ fn answer(reply: &ChatReply, schema: Option<&ReplySchema>) -> Answer {
 }
 
 fn valid_json(text: &str, expected: &ReplySchema) -> Result<String, Failure> {
-    let invalid = |cause| Failure::new(Reason::InvalidReply, cause);
-    let value = read_json(text).map_err(invalid)?;
-    check_is_no_echo(&value, &expected.document).map_err(invalid)?;
-    if !schema::is_shallow(&value) {
-        let most = schema::DEEPEST_VALUE;
-        return Err(invalid(format!("the reply nests more than {most} levels")));
-    }
-    if let Some(misfit) = expected.validator.misfits(&value, 1).first() {
-        let cause = excerpt(&format!("at ${}: {misfit}", misfit.place()), 200);
-        return Err(invalid(format!(
-            "the reply does not meet its schema {cause}"
-        )));
-    }
-    Ok(value.to_string())
+    let value = read_fitting_json(text, |value| {
+        check_is_no_echo(&value, &expected.document)?;
+        if !schema::is_shallow(&value) {
+            let most = schema::DEEPEST_VALUE;
+            return Err(format!("the reply nests more than {most} levels"));
+        }
+        if let Some(misfit) = expected.validator.misfits(&value, 1).first() {
+            let cause = excerpt(&format!("at ${}: {misfit}", misfit.place()), 200);
+            return Err(format!("the reply does not meet its schema {cause}"));
+        }
+        Ok(value)
+    });
+    (value.map(|value| value.to_string()))
+        .map_err(|cause| Failure::new(Reason::InvalidReply, cause))
 }
 
 impl State {
