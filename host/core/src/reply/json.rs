@@ -112,5 +112,21 @@ fn parse_as_meant(json: &str) -> Result<Value, String> {
         serde_json::from_str(json).map_err(|error| format!("the JSON is malformed: {error}"))?;
     check_backslashes_are_kept(json)?;
     check_digits_are_kept(json)?;
+    // Each key is followed by the only colon outside strings, and parsing keeps the last of two alike.
+    let written: usize = pieces(json)
+        .step_by(2)
+        .map(|piece| piece.matches(':').count())
+        .sum();
+    if written != count_keys(&value) {
+        return Err("an object in the JSON gives one key twice".into());
+    }
     Ok(value)
+}
+
+fn count_keys(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(count_keys).sum(),
+        Value::Object(entries) => entries.values().map(|value| 1 + count_keys(value)).sum(),
+        _ => 0,
+    }
 }

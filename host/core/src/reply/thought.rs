@@ -3,21 +3,24 @@
 use super::tag::{Role, role, tags_in_use};
 use crate::model::{Block, Message};
 
-/// The opening and closing tags of reasoning: the usual ones, then Mistral's, Kimi's, Seed's and gpt-oss's.
+/// The opening and closing tags of reasoning: those that models are trained to write, then those that
+/// prompts ask for, then gpt-oss's.
 const TAGS: [(&str, &str); 9] = [
     ("<think>", "</think>"),
+    ("[THINK]", "[/THINK]"),
+    ("◁think▷", "◁/think▷"),
+    ("<seed:think>", "</seed:think>"),
     ("<THINK>", "</THINK>"),
     ("<thinking>", "</thinking>"),
     ("<thought>", "</thought>"),
     ("<reasoning>", "</reasoning>"),
-    ("[THINK]", "[/THINK]"),
-    ("◁think▷", "◁/think▷"),
-    ("<seed:think>", "</seed:think>"),
     (
         "<|channel|>analysis<|message|>",
         "<|channel|>final<|message|>",
     ),
 ];
+/// How many of [`TAGS`] models are trained to write.
+const TRAINED_TAGS: usize = 4;
 /// What ends gpt-oss's reasoning or answer.
 const MESSAGE_ENDS: [&str; 3] = ["<|start|>assistant", "<|end|>", "<|return|>"];
 /// What starts another of its channels, and what is left of that where a server drops special tokens.
@@ -37,13 +40,14 @@ pub const CALL_MARKERS: [&str; 9] = [
 ];
 
 /// The tags that a request speaks of. They are part of the answer that it wants, as in a dataset of
-/// reasoning or tool use. `<think>` is never among them, since models write it whatever they are asked.
+/// reasoning or tool use. A model's own, such as `<think>`, are never among them, since it writes
+/// those whatever it is asked.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RequestedTags(Vec<&'static str>);
 
 impl RequestedTags {
     pub fn of(messages: &[Message]) -> Self {
-        let openings = TAGS[1..].iter().map(|(opening, _)| *opening);
+        let openings = TAGS[TRAINED_TAGS..].iter().map(|(opening, _)| *opening);
         let tags = openings.chain(CHANNEL_MARKERS).chain(CALL_MARKERS);
         Self(tags.filter(|tag| is_requested(tag, messages)).collect())
     }

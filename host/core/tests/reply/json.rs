@@ -184,6 +184,19 @@ fn of_several_blocks_only_one_may_fit() {
 }
 
 #[test]
+fn a_key_that_is_given_twice_is_refused() {
+    assert!(
+        read_json(r#"[{"a": {"b": 8, "b": 6}}]"#)
+            .unwrap_err()
+            .contains("twice")
+    );
+    assert_eq!(
+        read_json(r#"[{"a": "b:"}, {"a": 1}]"#),
+        Ok(json!([{"a": "b:"}, {"a": 1}]))
+    );
+}
+
+#[test]
 fn a_large_integer_keeps_every_digit_or_is_refused() {
     for kept in [
         "9007199254740993",

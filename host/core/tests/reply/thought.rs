@@ -161,6 +161,11 @@ fn a_tag_that_the_request_names_is_part_of_the_answer() {
             "<think>a</think>B",
             Some("B"),
         ),
+        (
+            vec![Message::user("Draft in [THINK] first.")],
+            "[THINK]a[/THINK]B",
+            Some("B"),
+        ),
         (correction, call, None),
     ] {
         let reply = ChatReply {
