@@ -124,6 +124,35 @@ pub(crate) fn usage(endpoints: &[EndpointUsage]) {
             rows
         )
     ));
+    for line in endpoints.iter().filter_map(thrown_away) {
+        say(format_args!("{line}\n"));
+    }
+}
+
+fn thrown_away(used: &EndpointUsage) -> Option<String> {
+    let causes = [
+        (used.truncated, "cut off at the token cap"),
+        (used.unfinished, "unfinished"),
+        (used.filtered, "filtered"),
+        (used.wrong_form, "in the wrong form"),
+        (used.timed_out, "timed out"),
+    ];
+    let total: u64 = causes.iter().map(|(replies, _)| replies).sum();
+    let causes = (causes.iter().filter(|(replies, _)| *replies > 0))
+        .map(|(replies, cause)| format!("{} {cause}", count(*replies)));
+    let replies = if total == 1 {
+        "reply was"
+    } else {
+        "replies were"
+    };
+    (total > 0).then(|| {
+        let causes = Vec::from_iter(causes).join(", ");
+        format!(
+            "{}: {} {replies} thrown away ({causes}).",
+            used.key,
+            count(total)
+        )
+    })
 }
 
 pub(crate) fn losses(outcome: &Outcome) {

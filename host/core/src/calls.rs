@@ -57,6 +57,9 @@ pub trait Outside: Send + Sync {
         request_hash: u128,
         fetch: Answer<Value>,
     ) -> Answer<Value>;
+
+    /// Hears that the model's reply to this call was whole, and of no use.
+    fn note_wrong_form(&self, _site: CallSite) {}
 }
 
 /// No models and no journal, for trying a generator alone.
@@ -104,6 +107,14 @@ impl Calls {
             }),
             _ => None,
         })
+    }
+
+    /// Reports that the reply to the latest call was whole but is thrown away, for the run's summary.
+    pub fn note_wrong_form(&self) {
+        self.outside.note_wrong_form(CallSite {
+            ordinal: self.next.ordinal.wrapping_sub(1),
+            ..self.next
+        });
     }
 
     pub fn embed(&mut self, alias: &str, texts: Vec<String>) -> Answer<EmbeddingReply> {

@@ -2,8 +2,11 @@
 //!
 //! The journal stores replies in their serde form: add only fields with defaults.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use xxhash_rust::xxh3;
 
 use crate::reply::{RequestedTags, thought};
 use crate::{Failure, Reason};
@@ -26,6 +29,8 @@ pub struct ChatRequest {
     pub temperature: Option<f64>,
     pub top_p: Option<f64>,
     pub max_tokens: Option<u32>,
+    /// The caller keeps the reasoning, so a model that hides it unless asked is asked.
+    pub wants_reasoning: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -70,6 +75,19 @@ pub struct Tool {
     pub name: String,
     pub description: String,
     pub parameters: Value,
+}
+
+/// What a model is told that a tool is called. Providers take up to 64 letters, digits, `_` and `-`,
+/// while MCP allows more. A changed name ends in a hash, which keeps it apart from the others.
+pub fn portable_tool_name(name: &str) -> Cow<'_, str> {
+    const LONGEST: usize = 64;
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    if (1..=LONGEST).contains(&name.len()) && name.chars().all(is_allowed) {
+        return name.into();
+    }
+    let ending = format!("_{:06x}", xxh3::xxh3_64(name.as_bytes()) >> 40);
+    let allowed = name.chars().map(|c| if is_allowed(c) { c } else { '_' });
+    (allowed.take(LONGEST - ending.len()).chain(ending.chars())).collect()
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

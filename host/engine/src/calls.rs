@@ -73,6 +73,8 @@ pub(crate) struct Answers(Mutex<FxHashMap<RowId, CellCalls>>);
 struct CellCalls {
     answered: FxHashMap<CallKey, Vec<u8>>,
     failed: FxHashSet<CallKey>,
+    /// The ordinal and endpoint of the latest model reply that this run paid for.
+    last_paid: Option<(u32, usize)>,
 }
 
 pub(crate) struct TaskCalls {
@@ -137,13 +139,13 @@ impl TaskCalls {
             .saturating_add(self.retries)
     }
 
-    /// `prepare` gets the attempt, and gives the request's hash and the future that would pay for it.
+    /// `prepare` gets the attempt, and gives the request's hash, any former one, and the future that would pay for it.
     /// `question` is what [`Redraws`] knows the request by, where that is not its hash.
     async fn answer<T, F>(
         &self,
         site: CallSite,
         question: Option<u128>,
-        prepare: impl FnOnce(u32) -> Result<(u128, F), Failure>,
+        prepare: impl FnOnce(u32) -> Result<(u128, Option<u128>, F), Failure>,
     ) -> Result<T, Failure>
     where
         T: Serialize + DeserializeOwned,
@@ -157,7 +159,7 @@ impl TaskCalls {
             .then(|| self.replays.closed_attempt(row, open))
             .flatten();
         let attempt = closed.unwrap_or(open);
-        let (request_hash, fetch) = prepare(attempt)?;
+        let (request_hash, former_hash, fetch) = prepare(attempt)?;
         let key = CallKey {
             row,
             column: self.column.clone(),
@@ -168,11 +170,17 @@ impl TaskCalls {
 
         let of_this_run =
             (self.answers.0.lock().get(&row)).and_then(|calls| calls.answered.get(&key).cloned());
-        let known = of_this_run.or_else(|| Some(recalled?.answer(&key)?.into_owned()));
+        let former = former_hash.map(|request_hash| CallKey {
+            request_hash,
+            ..key.clone()
+        });
+        let keys = || std::iter::once(&key).chain(&former);
+        let known = of_this_run
+            .or_else(|| keys().find_map(|key| Some(recalled?.answer(key)?.into_owned())));
         let (answer, bytes) = if let Some(known) = known.and_then(decoded) {
             known
         } else if self.gateway.replace_dropped
-            && let Some(failure) = recalled.and_then(|recalled| recalled.replaced_after(&key))
+            && let Some(failure) = keys().find_map(|key| recalled?.replaced_after(key))
         {
             return Err(self.replays.cut_off(row, CutOff::Replaced(failure)));
         } else if closed.is_some() {
@@ -259,21 +267,27 @@ impl Outside for TaskCalls {
         self.on_io(async move {
             let _pending = calls.pending.models.clone();
             let executor = &calls.gateway.executor;
-            let hash = |prepared: &PreparedRequest| {
+            let hash = |prepared: &PreparedRequest, hash| {
                 let endpoint = &executor.resolver().endpoints()[prepared.endpoint()];
-                endpoint.key.request_hash(prepared.hash())
+                endpoint.key.request_hash(hash)
             };
             // Another draw's temperature does not make a refused request a new one.
             let question = (calls.gateway.replace_dropped)
                 .then(|| executor.prepare(&alias, request.clone(), Random::new(0)))
                 .transpose()?
-                .map(|prepared| hash(&prepared));
+                .map(|prepared| hash(&prepared, prepared.hash()));
+            let answers = &calls.answers;
             let prepare = |attempt| {
                 let prepared = executor.prepare(&alias, request, site.random(attempt))?;
-                Ok((
-                    hash(&prepared),
-                    async move { executor.execute(&prepared).await },
-                ))
+                let own = hash(&prepared, prepared.hash());
+                let former = prepared.former_hash().map(|former| hash(&prepared, former));
+                let fetch = async move {
+                    let reply = executor.execute(&prepared).await?;
+                    let paid = Some((site.ordinal, prepared.endpoint()));
+                    answers.0.lock().entry(site.row).or_default().last_paid = paid;
+                    Ok(reply)
+                };
+                Ok((own, former, fetch))
             };
             calls.answer(site, question, prepare).await
         })
@@ -289,9 +303,17 @@ impl Outside for TaskCalls {
         self.on_io(async move {
             let _pending = calls.pending.others.clone();
             calls
-                .answer(site, None, |_| Ok((request_hash, fetch)))
+                .answer(site, None, |_| Ok((request_hash, None, fetch)))
                 .await
         })
+    }
+
+    fn note_wrong_form(&self, site: CallSite) {
+        let paid =
+            (self.answers.0.lock().get_mut(&site.row)).and_then(|calls| calls.last_paid.take());
+        if let Some((_, endpoint)) = paid.filter(|(ordinal, _)| *ordinal == site.ordinal) {
+            self.gateway.executor.count_wrong_form(endpoint);
+        }
     }
 }
 

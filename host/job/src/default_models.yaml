@@ -17,15 +17,15 @@ model_configs:
     inference_parameters: {encoding_format: float, extra_body: {input_type: query}}
   - alias: openai-text
     provider: openai
-    model: gpt-4.1
-    inference_parameters: {temperature: 0.85, top_p: 0.95}
+    model: gpt-6.1-terra
+    inference_parameters: {extra_body: {reasoning_effort: low}}
   - alias: openai-reasoning
     provider: openai
-    model: gpt-5
+    model: gpt-6.2-sol
     inference_parameters: {extra_body: {reasoning_effort: medium}}
   - alias: openai-vision
     provider: openai
-    model: gpt-5
+    model: gpt-6.2-sol
     inference_parameters: {extra_body: {reasoning_effort: medium}}
   - alias: openai-embedding
     provider: openai

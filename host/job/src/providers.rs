@@ -61,6 +61,7 @@ impl Providers {
     /// What only matters for a provider in use.
     pub(crate) fn check_ready(&self, index: usize) -> Result<(), JobError> {
         let provider = &self.configs[index];
+        (provider.key_command()).map_err(|problem| self.locate(index, problem))?;
         match &provider.api_key {
             Some(key) if provider.provider_type != ProviderType::Mock => key
                 .resolve()

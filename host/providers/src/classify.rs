@@ -9,11 +9,14 @@ use warpline_core::Reason;
 
 use crate::fault::{Fault, FaultKind};
 use crate::headers;
+use crate::usage::Discard;
 
 const QUOTA_CODES: &[&str] = &[
     "insufficient_quota",
     "billing_hard_limit_reached",
     "billing_error",
+    "billing_not_active",
+    "credit_balance_exhausted",
     "enforced_spend_limit_reached",
 ];
 const QUOTA_WORDS: &[&str] = &[
@@ -21,6 +24,15 @@ const QUOTA_WORDS: &[&str] = &[
     "api usage limit",
     "spend limit",
     "spend cap",
+];
+const DAILY_WORDS: &[&str] = &["per day", "per-day", "daily"];
+/// A daily limit that frees up sooner than this is waited out like any other.
+const LONGEST_DAILY_WAIT: Duration = Duration::from_secs(300);
+/// Groq's names for a sample that missed the schema or garbled a tool call.
+const BAD_SAMPLE_CODES: &[&str] = &[
+    "json_validate_failed",
+    "tool_use_failed",
+    "output_parse_failed",
 ];
 const KEY_CODES: &[&str] = &["invalid_api_key", "authentication_error"];
 const KEY_WORDS: &[&str] = &["api key not valid", "incorrect api key", "invalid api key"];
@@ -33,8 +45,10 @@ const SIZE_CODES: &[&str] = &[
 ];
 const SIZE_WORDS: &[&str] = &["request too large", "exceeds the available context size"];
 
+const BAD_SAMPLE: FaultKind = FaultKind::Transient(Reason::InvalidReply);
+
 /// What an error body says, in whichever of the usual places.
-struct Complaint {
+pub(crate) struct Complaint {
     message: String,
     /// The start of the message in lower case. Further on it may be quoting the prompt.
     opening: String,
@@ -43,7 +57,7 @@ struct Complaint {
 }
 
 impl Complaint {
-    fn read(body: &str) -> Self {
+    pub(crate) fn read(body: &str) -> Self {
         const OPENING: usize = 160;
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         let places = ["/error", "/0/error", "/choices/0/error"];
@@ -81,6 +95,47 @@ impl Complaint {
         }
     }
 
+    /// Whether the message opens with one of these as a whole word, or it is the parameter at fault.
+    pub(crate) fn names(&self, names: &[&str]) -> bool {
+        let words = (self.opening).split(|c: char| !c.is_alphanumeric() && c != '_');
+        (words.chain(self.error["param"].as_str())).any(|word| names.contains(&word))
+    }
+
+    /// Anywhere in the message, so only for text that a quoted prompt is unlikely to hold.
+    pub(crate) fn contains(&self, text: &str) -> bool {
+        self.message.contains(text)
+    }
+
+    /// The message, with the cause that OpenRouter passes on from the provider behind it.
+    fn words(&self) -> String {
+        match &self.error["metadata"]["raw"] {
+            Value::Null => self.message.clone(),
+            Value::String(cause) => format!("{}: {cause}", self.message),
+            cause => format!("{}: {cause}", self.message),
+        }
+    }
+
+    /// Google's typed details.
+    fn details(&self) -> impl Iterator<Item = &Value> {
+        self.error["details"].as_array().into_iter().flatten()
+    }
+
+    fn retry_info(&self) -> Option<Duration> {
+        let delay = (self.details()).find_map(|detail| detail["retryDelay"].as_str())?;
+        humantime::parse_duration(delay).ok()
+    }
+
+    fn is_daily_quota(&self, delay: Option<Duration>) -> bool {
+        // Gemini asks for a short delay even when the day's quota is gone.
+        let violations = (self.details()).filter_map(|detail| detail["violations"].as_array());
+        let mut quotas =
+            (violations.flatten()).filter_map(|violation| violation["quotaId"].as_str());
+        let message = self.message.to_lowercase();
+        quotas.any(|quota| quota.contains("PerDay"))
+            || delay.is_none_or(|delay| delay > LONGEST_DAILY_WAIT)
+                && DAILY_WORDS.iter().any(|words| message.contains(words))
+    }
+
     fn says(&self, codes: &[&str], words: &[&str]) -> bool {
         self.codes.iter().any(|code| codes.contains(&code.as_str()))
             || words.iter().any(|words| self.opening.contains(words))
@@ -98,6 +153,8 @@ impl Complaint {
                     429
                 } else if self.says(&["overloaded_error"], &[]) {
                     529
+                } else if self.says(&["invalid_request_error", "invalid_prompt"], &[]) {
+                    400
                 } else {
                     502
                 }
@@ -119,19 +176,20 @@ impl Complaint {
 pub(crate) fn classify(
     status: StatusCode,
     headers: &HeaderMap,
-    body: &str,
+    complaint: &Complaint,
     url: Option<&Url>,
 ) -> Fault {
-    let complaint = Complaint::read(body);
     let (status, what) = if status.is_success() {
         (complaint.inner_status(), "error")
     } else {
         (status.as_u16(), "HTTP")
     };
-    let retry_after = headers::retry_after(headers).or_else(|| complaint.reset(headers));
+    let retry_after = headers::retry_after(headers)
+        .or_else(|| complaint.reset(headers))
+        .or_else(|| complaint.retry_info());
     let should_retry =
         headers::text(headers, "x-should-retry").and_then(|value| value.parse().ok());
-    let kind = kind(status, &complaint, retry_after.is_some(), should_retry);
+    let kind = kind(status, complaint, retry_after, should_retry);
     let address = url.map_or_else(String::new, |url| {
         format!(
             " (the request went to {}{})",
@@ -142,7 +200,7 @@ pub(crate) fn classify(
     let (cause, fix) = match kind {
         FaultKind::Fatal(Reason::Quota) => (
             "the quota or credit is spent",
-            Some("add credit or raise the limit, then resume".into()),
+            Some("add credit, raise the limit or wait until it is renewed, then resume".into()),
         ),
         FaultKind::Fatal(Reason::Authentication) => (
             "access was denied",
@@ -159,6 +217,7 @@ pub(crate) fn classify(
             Some(format!("set `endpoint` to the final address{address}")),
         ),
         FaultKind::Final(Reason::Rejected) => ("the request was rejected", None),
+        BAD_SAMPLE => ("the model's reply had the wrong form", None),
         FaultKind::RateLimit => ("rate limited", None),
         FaultKind::Overload => ("the provider is overloaded or unavailable", None),
         _ => ("the provider failed", None),
@@ -166,7 +225,8 @@ pub(crate) fn classify(
     Fault {
         kind,
         summary: format!("{cause} ({what} {status})"),
-        detail: complaint.message,
+        detail: complaint.words(),
+        discard: (kind == BAD_SAMPLE).then_some(Discard::WrongForm),
         fix,
         retry_after,
     }
@@ -175,16 +235,19 @@ pub(crate) fn classify(
 fn kind(
     status: u16,
     complaint: &Complaint,
-    has_delay: bool,
+    delay: Option<Duration>,
     should_retry: Option<bool>,
 ) -> FaultKind {
+    let has_delay = delay.is_some();
     let spent = complaint.says(QUOTA_CODES, &[])
+        || (status == 429 && complaint.is_daily_quota(delay))
         || (matches!(status, 400 | 403 | 429) && !has_delay && complaint.says(&[], QUOTA_WORDS));
     let moderated = complaint.error["metadata"]["reasons"].is_array()
         || complaint.says(&["content_filter"], &["moderation", "flagged"]);
     match status {
         402 if has_delay => FaultKind::RateLimit,
         _ if spent || status == 402 => FaultKind::Fatal(Reason::Quota),
+        _ if complaint.says(BAD_SAMPLE_CODES, &[]) => BAD_SAMPLE,
         403 if moderated => FaultKind::Final(Reason::Rejected),
         401 | 403 | 407 => FaultKind::Fatal(Reason::Authentication),
         404 | 405 => FaultKind::Fatal(Reason::UnknownModel),
@@ -196,7 +259,8 @@ fn kind(
             FaultKind::Final(Reason::ProviderError)
         }
         429 => FaultKind::RateLimit,
-        503 | 529 => FaultKind::Overload,
+        // Groq's flex tier is full.
+        498 | 503 | 529 => FaultKind::Overload,
         408 | 409 | 500.. => FaultKind::Transient(Reason::ProviderError),
         _ if should_retry == Some(true) => FaultKind::Transient(Reason::ProviderError),
         _ => FaultKind::Final(Reason::Rejected),

@@ -1,5 +1,6 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -19,7 +20,8 @@ use warpline_telemetry::Telemetry;
 use crate::fault::{Fault, FaultKind};
 use crate::model::Model;
 use crate::provider::{Provider, Transport};
-use crate::usage::Spending;
+use crate::request::Exchange;
+use crate::usage::{Discard, Spending};
 use crate::{Budget, EndpointUsage, MockLedger, PreparedRequest};
 
 #[derive(Clone, Debug, Default)]
@@ -42,6 +44,8 @@ pub struct ModelRequestExecutor {
 
 struct Account {
     usage: Mutex<EndpointUsage>,
+    /// How many pieces of streamed answers have come.
+    pieces: AtomicU64,
     /// Once it is set, nothing more is sent.
     fatal: OnceLock<Failure>,
     /// Why the latest attempt failed, unless it succeeded.
@@ -89,6 +93,7 @@ impl ModelRequestExecutor {
         }
         let endpoints = resolver.endpoints().iter().map(|endpoint| Account {
             usage: Mutex::new(EndpointUsage::new(endpoint.key.clone())),
+            pieces: AtomicU64::new(0),
             fatal: OnceLock::new(),
             last_fault: Mutex::default(),
             warned: Mutex::default(),
@@ -112,7 +117,7 @@ impl ModelRequestExecutor {
         &self.resolver
     }
 
-    /// Writes the body, with drawn values such as a temperature taken from `random`.
+    /// Settles what is asked, with drawn values such as a temperature taken from `random`.
     pub fn prepare(
         &self,
         alias: &str,
@@ -153,12 +158,15 @@ impl ModelRequestExecutor {
                 usage.requests += 1;
                 usage.retries += u64::from(failed_last);
             }
-            let fault = match attempt(request, lease, !tries.is_first()).await {
+            let result = (self.attempt(request, lease, Purpose::Answer, !tries.is_first())).await;
+            let fault = match result {
                 Ok(reply) => {
-                    self.spending
-                        .add_tokens(account.usage.lock().count_reply(&reply, request.tokens));
                     *account.last_fault.lock() = None;
                     return Ok(reply);
+                }
+                Err(fault) if fault.kind == FaultKind::Corrected => {
+                    failed_last = true;
+                    continue;
                 }
                 Err(fault) => fault,
             };
@@ -170,6 +178,63 @@ impl ModelRequestExecutor {
                 failure = self.spending.spent() => return Err(failure),
             }
         }
+    }
+
+    /// Sends the request once, and counts what that costs.
+    pub(crate) async fn attempt(
+        &self,
+        request: &PreparedRequest,
+        mut lease: RequestAdmissionLease,
+        purpose: Purpose,
+        retry: bool,
+    ) -> Result<ModelReply, Fault> {
+        let account = &self.endpoints[request.endpoint()];
+        lease.start(retry);
+        let pieces = (purpose == Purpose::Answer).then_some(&account.pieces);
+        let Exchange {
+            result,
+            report,
+            bill,
+        } = request.send(pieces).await;
+        let (outcome, discard) = match &result {
+            Ok(reply) => {
+                let is_cut_off = matches!(reply, ModelReply::Chat(chat) if chat.truncated);
+                let usage = reply.usage();
+                (
+                    RequestOutcome::Success { usage },
+                    is_cut_off.then_some(Discard::CutOff),
+                )
+            }
+            Err(fault) => (fault.outcome(), fault.discard),
+        };
+        // Before the lease is free, so that the next request sees a budget that this one has spent.
+        if let Some(bill) = bill.filter(|_| purpose != Purpose::HealthCheck) {
+            let mut usage = account.usage.lock();
+            (self.spending).add_tokens(usage.count_tokens(bill, request.tokens));
+            if purpose == Purpose::Answer {
+                usage.replies += u64::from(result.is_ok());
+                discard.into_iter().for_each(|why| usage.count_discard(why));
+            }
+        }
+        lease.release(outcome, report);
+        result
+    }
+
+    /// Counts a whole reply from the `endpoint` of this position that its column could not use.
+    pub fn count_wrong_form(&self, endpoint: usize) {
+        if let Some(account) = self.endpoints.get(endpoint) {
+            account.usage.lock().count_discard(Discard::WrongForm);
+        }
+    }
+
+    /// A count that changes while answers are arriving. An endpoint in an outage is left out, since
+    /// its answers may begin for ever and never end.
+    pub fn pieces(&self) -> u64 {
+        let pressure = self.pressure();
+        (self.endpoints.iter().enumerate())
+            .filter(|(index, _)| !pressure.endpoint(*index).is_down)
+            .map(|(_, account)| account.pieces.load(Ordering::Relaxed))
+            .sum()
     }
 
     /// Makes waiters and new calls fail as [`Reason::Cancelled`]. Calls in flight finish.
@@ -214,7 +279,7 @@ impl ModelRequestExecutor {
             .alias;
         match &self.models.get(alias)?.transport {
             Transport::Mock(mock) => Some(mock.ledger()),
-            Transport::Http { .. } => None,
+            Transport::Http(_) => None,
         }
     }
 
@@ -281,29 +346,25 @@ impl ModelRequestExecutor {
             }
             due
         };
-        if warns {
-            tracing::warn!("{endpoint}: {}; {action}", fault.summary);
+        // Other errors may quote the prompt.
+        let cause = if limited || fault.kind == FaultKind::Overload {
+            &fault.with_detail(&request.model.secrets)
         } else {
-            tracing::debug!("{endpoint}: {}; {action}", fault.summary);
+            &fault.summary
+        };
+        if warns {
+            tracing::warn!("{endpoint}: {cause}; {action}");
+        } else {
+            tracing::debug!("{endpoint}: {cause}; {action}");
         }
     }
 }
 
-pub(crate) async fn attempt(
-    request: &PreparedRequest,
-    mut lease: RequestAdmissionLease,
-    retry: bool,
-) -> Result<ModelReply, Fault> {
-    lease.start(retry);
-    let (result, report) = request.send().await;
-    let outcome = match &result {
-        Ok(reply) => RequestOutcome::Success {
-            usage: reply.usage(),
-        },
-        Err(fault) => fault.outcome(),
-    };
-    lease.release(outcome, report);
-    result
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Answer,
+    Probe,
+    HealthCheck,
 }
 
 pub(crate) fn stopping() -> Failure {

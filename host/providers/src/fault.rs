@@ -4,6 +4,7 @@ use warpline_core::{Failure, ProviderModelKey, Reason, Recovery, excerpt};
 use warpline_request_admission::RequestOutcome;
 
 use crate::secrets::Secrets;
+use crate::usage::Discard;
 
 /// Why one attempt gave no reply.
 #[derive(Clone, Debug)]
@@ -15,6 +16,8 @@ pub(crate) struct Fault {
     pub detail: String,
     pub fix: Option<String>,
     pub retry_after: Option<Duration>,
+    /// Set where the provider wrote a reply, and so bills for it.
+    pub discard: Option<Discard>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +28,8 @@ pub(crate) enum FaultKind {
     Timeout,
     /// Nothing came for as long as a request is given without a `timeout`.
     Silence,
+    /// The next attempt goes in another dialect or with a new token, and uses no retry.
+    Corrected,
     /// Another attempt may work.
     Transient(Reason),
     /// This request will never work.
@@ -41,6 +46,7 @@ impl Fault {
             detail: String::new(),
             fix: None,
             retry_after: None,
+            discard: None,
         }
     }
 
@@ -58,6 +64,23 @@ impl Fault {
             "the provider withheld the answer",
         )
         .detail(detail)
+        .discards(Discard::Filtered)
+    }
+
+    pub(crate) fn unfinished(detail: impl ToString) -> Self {
+        Self::new(
+            FaultKind::Transient(Reason::Truncated),
+            "the provider did not finish the reply",
+        )
+        .detail(detail)
+        .discards(Discard::Unfinished)
+    }
+
+    pub(crate) fn discards(self, why: Discard) -> Self {
+        Self {
+            discard: Some(why),
+            ..self
+        }
     }
 
     pub(crate) fn detail(self, detail: impl ToString) -> Self {
@@ -82,27 +105,37 @@ impl Fault {
             FaultKind::Timeout => RequestOutcome::ProviderTimeout,
             FaultKind::Silence => RequestOutcome::Silent,
             FaultKind::Transient(_) => RequestOutcome::ProviderFailure { retry_after },
-            FaultKind::Final(_) | FaultKind::Fatal(_) => RequestOutcome::Rejected,
+            FaultKind::Corrected | FaultKind::Final(_) | FaultKind::Fatal(_) => {
+                RequestOutcome::Rejected
+            }
+        }
+    }
+
+    pub(crate) fn with_detail(&self, secrets: &Secrets) -> String {
+        const LONGEST_DETAIL: usize = 300;
+        // Cutting first could leave half a key.
+        match excerpt(&secrets.hide(&self.detail), LONGEST_DETAIL) {
+            detail if detail.is_empty() => self.summary.clone(),
+            detail => format!("{}: {detail}", self.summary),
         }
     }
 
     /// What the caller is told once no attempt is left.
     pub(crate) fn failure(&self, endpoint: &ProviderModelKey, secrets: &Secrets) -> Failure {
-        const LONGEST_DETAIL: usize = 300;
         let (reason, recovery) = match self.kind {
-            FaultKind::RateLimit | FaultKind::Overload => (Reason::ProviderError, Recovery::GiveUp),
+            FaultKind::RateLimit | FaultKind::Overload | FaultKind::Corrected => {
+                (Reason::ProviderError, Recovery::GiveUp)
+            }
             FaultKind::Timeout | FaultKind::Silence => (Reason::Timeout, Recovery::GiveUp),
             FaultKind::Transient(reason) => (reason, Recovery::GiveUp),
             FaultKind::Final(reason) => (reason, Recovery::DropRow),
             FaultKind::Fatal(reason) => (reason, Recovery::StopRun),
         };
         let ProviderModelKey { provider, model } = endpoint;
-        let mut message = format!("provider `{provider}`, model `{model}`: {}", self.summary);
-        // Cutting first could leave half a key.
-        let detail = excerpt(&secrets.hide(&self.detail), LONGEST_DETAIL);
-        if !detail.is_empty() {
-            message.extend([": ", &detail]);
-        }
+        let mut message = format!(
+            "provider `{provider}`, model `{model}`: {}",
+            self.with_detail(secrets)
+        );
         if let Some(fix) = &self.fix {
             message.extend(["; ", fix]);
         }

@@ -8,7 +8,7 @@ use warpline_core::model::{ChatRequest, ImageRequest, Message, ModelRequest};
 use warpline_core::{Failure, Random, Reason, Recovery, RequestDomain};
 use warpline_request_admission::{RequestAdmissionItem, RequestDenial, RetryPolicy};
 
-use crate::executor::{attempt, stopping};
+use crate::executor::{Purpose, stopping};
 use crate::fault::FaultKind;
 use crate::model::Model;
 use crate::{ModelRequestExecutor, PreparedRequest};
@@ -25,17 +25,24 @@ impl ModelRequestExecutor {
     /// Sends the smallest request that shows whether the address, key and model are right. A rate
     /// limit passes, and so does a reply that is empty or cut off.
     pub async fn health_check(&self, alias: &str) -> Result<(), Failure> {
+        let model = self.model(alias)?;
+        let mut result = self.check_smallest(model).await;
+        // A server that cannot stream need not say that this is what it minds.
+        if is_rejected(&result) && model.stop_streaming() {
+            result = self.check_smallest(model).await;
+        }
+        result.map_err(|failure| failure.recover_by(Recovery::StopRun))
+    }
+
+    async fn check_smallest(&self, model: &Arc<Model>) -> Result<(), Failure> {
         let mut result = Ok(());
-        for request in smallest_requests(self.model(alias)?) {
+        for request in smallest_requests(model) {
             result = self.check(&request?).await;
-            if !result
-                .as_ref()
-                .is_err_and(|failure| failure.reason == Reason::Rejected)
-            {
+            if !is_rejected(&result) {
                 break;
             }
         }
-        result.map_err(|failure| failure.recover_by(Recovery::StopRun))
+        result
     }
 
     /// Sends one small request, whose success shows that another's failure was its own.
@@ -46,12 +53,16 @@ impl ModelRequestExecutor {
             return;
         }
         for request in smallest_requests(model).flatten() {
-            let Ok(lease) = self.admission.acquire(&item(&request)).await else {
-                return;
-            };
-            let result = attempt(&request, lease, false).await;
-            if !result.is_err_and(|fault| fault.kind == FaultKind::Final(Reason::Rejected)) {
-                return;
+            loop {
+                let Ok(lease) = self.admission.acquire(&item(&request)).await else {
+                    return;
+                };
+                let result = self.attempt(&request, lease, Purpose::Probe, false).await;
+                match result.map_err(|fault| fault.kind) {
+                    Err(FaultKind::Corrected) => {}
+                    Err(FaultKind::Final(Reason::Rejected)) => break,
+                    _ => return,
+                }
             }
         }
     }
@@ -74,7 +85,8 @@ impl ModelRequestExecutor {
                 }
                 Err(_) => return Err(stopping()),
             };
-            match attempt(request, lease, !tries.is_first()).await {
+            match (self.attempt(request, lease, Purpose::HealthCheck, !tries.is_first())).await {
+                Err(fault) if fault.kind == FaultKind::Corrected => {}
                 Err(fault) if !PASSING.contains(&fault.kind) => {
                     self.retry_or_fail(request, &fault, &mut tries).await?
                 }
@@ -82,6 +94,10 @@ impl ModelRequestExecutor {
             }
         }
     }
+}
+
+fn is_rejected(result: &Result<(), Failure>) -> bool {
+    (result.as_ref()).is_err_and(|failure| failure.reason == Reason::Rejected)
 }
 
 fn item(request: &PreparedRequest) -> RequestAdmissionItem {

@@ -3,12 +3,13 @@
 use std::sync::OnceLock;
 
 use bytes::Bytes;
-use reqwest::header::HeaderMap;
-use reqwest::{Client, Method, Request, StatusCode, Url};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Method, Request, Response, StatusCode, Url};
 use warpline_core::{Reason, root_cause};
 
 use crate::fault::{Fault, FaultKind};
 
+/// A reply of the mock, which comes all at once.
 pub(crate) struct RawReply {
     pub status: StatusCode,
     pub headers: HeaderMap,
@@ -29,38 +30,26 @@ impl Pool {
         }
     }
 
-    pub(crate) async fn post(
+    /// Posts `body`, or without one gets `url`. Returns once the reply's headers have come.
+    pub(crate) async fn send(
         &self,
         url: &Url,
-        body: Bytes,
-        most_bytes: usize,
-    ) -> Result<RawReply, Fault> {
+        key: Option<&(HeaderName, HeaderValue)>,
+        body: Option<Bytes>,
+    ) -> Result<Response, Fault> {
         let client = self
             .client
             .get_or_init(|| client(url))
             .as_ref()
             .map_err(Fault::clone)?;
-        let mut request = Request::new(Method::POST, url.clone());
+        let method = body.as_ref().map_or(Method::GET, |_| Method::POST);
+        let mut request = Request::new(method, url.clone());
         *request.headers_mut() = self.headers.clone();
-        *request.body_mut() = Some(body.into());
-        let failed = |error| connection_fault(error, url);
-        let mut response = client.execute(request).await.map_err(failed)?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            if body.len() + chunk.len() > most_bytes {
-                let summary = format!(
-                    "the reply is larger than the limit of {} MiB",
-                    most_bytes >> 20
-                );
-                return Err(Fault::new(FaultKind::Final(Reason::InvalidReply), summary));
-            }
-            body.extend_from_slice(&chunk);
+        if let Some((name, value)) = key {
+            request.headers_mut().insert(name, value.clone());
         }
-        Ok(RawReply {
-            status: response.status(),
-            headers: std::mem::take(response.headers_mut()),
-            body,
-        })
+        *request.body_mut() = body.map(Into::into);
+        (client.execute(request).await).map_err(|error| connection_fault(error, url))
     }
 }
 
@@ -89,7 +78,7 @@ fn client(url: &Url) -> Result<Client, Fault> {
     })
 }
 
-fn connection_fault(error: reqwest::Error, url: &Url) -> Fault {
+pub(crate) fn connection_fault(error: reqwest::Error, url: &Url) -> Fault {
     let origin = url.origin().ascii_serialization();
     let error = error.without_url();
     let cause = root_cause(&error);

@@ -7,16 +7,20 @@ mod fault;
 mod headers;
 mod health;
 mod http;
+mod key_command;
+mod learning;
 mod mock;
 mod model;
 mod protocol;
 mod provider;
+mod receive;
+mod request;
 mod secrets;
 mod usage;
 
 pub use executor::{ExecutorOptions, ModelRequestExecutor};
 pub use mock::MockLedger;
-pub use model::PreparedRequest;
+pub use request::PreparedRequest;
 pub use usage::{Budget, EndpointUsage};
 pub use warpline_request_admission::{
     AliasCap, DomainMaxima, Endpoint, EndpointMaxima, EndpointPressure,

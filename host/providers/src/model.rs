@@ -1,27 +1,24 @@
-//! One alias: how its requests are written, sent and read.
+//! One alias: its settings, and what the journal knows its requests by.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
+use parking_lot::Mutex;
 use serde_json::{Map, Value};
-use warpline_core::config::{GenerationType, InferenceParameters, ModelConfig, ProviderType};
-use warpline_core::model::{Block, Message, ModelReply, ModelRequest};
+use warpline_core::config::{
+    GenerationType, InferenceParameters, ModelConfig, ModelRoute, ProviderType, forget_secrets,
+};
+use warpline_core::model::{Block, Message, ModelRequest};
 use warpline_core::{Failure, Problem, Random, Reason};
-use warpline_request_admission::{RateReport, ResolvedAlias, TokenEstimate, awake_timeout};
+use warpline_request_admission::{ResolvedAlias, TokenEstimate};
 use xxhash_rust::xxh3;
 
-use crate::classify::classify;
-use crate::fault::{Fault, FaultKind};
-use crate::headers;
-use crate::http::RawReply;
-use crate::protocol::{Route, Unusable};
+use crate::PreparedRequest;
+use crate::learning::Learned;
+use crate::protocol::{Dialect, Form, Route, merge_fields};
 use crate::provider::{Provider, Transport};
 use crate::secrets::Secrets;
 
-/// How long a request may get nothing, where no `timeout` is set.
-const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 pub(crate) const BYTES_PER_TOKEN: usize = 4;
 
 pub(crate) struct Model {
@@ -29,23 +26,20 @@ pub(crate) struct Model {
     pub name: String,
     pub resolved: ResolvedAlias,
     pub parameters: InferenceParameters,
-    /// The model's, overridden by the provider's.
+    /// The model's, with the provider's merged over it.
     pub extra_body: Map<String, Value>,
-    pub route: Route,
+    /// The model's, with each of the provider's keys in place of its own. Identities are written with it.
+    flat_extra_body: Map<String, Value>,
+    /// Stands for `extra_body` in identities, where the flat one holds a credential or may hide a nested key.
+    extra_body_hash: Option<u64>,
+    /// The route of a model that names none and has learned nothing. Identities are written for it.
+    usual_route: Route,
+    /// Whether to stream, if the user has said.
+    pub stream: Option<bool>,
+    pub learned: Mutex<Learned>,
     pub transport: Transport,
     pub secrets: Arc<Secrets>,
     pub timeout: Option<Duration>,
-}
-
-/// A request whose body is final, so that every attempt sends the same bytes.
-#[derive(Clone)]
-pub struct PreparedRequest {
-    pub(crate) model: Arc<Model>,
-    body: Bytes,
-    hash: u128,
-    pub(crate) tokens: TokenEstimate,
-    /// How many embeddings the reply must hold.
-    texts: usize,
 }
 
 impl Model {
@@ -54,24 +48,23 @@ impl Model {
         resolved: ResolvedAlias,
         provider: &mut Provider,
     ) -> Result<Self, Problem> {
-        let route = match (provider.kind, resolved.generation_type) {
-            (ProviderType::Anthropic, GenerationType::ChatCompletion) => Route::Messages,
-            (ProviderType::Anthropic, other) => {
-                let cause = format!(
-                    "the {other} model `{}` cannot use Anthropic's protocol, which is for chat alone",
-                    config.alias
-                );
-                return Err(Problem::new(cause)
-                    .fix("give that model another provider")
-                    .at("provider_type"));
-            }
-            (_, GenerationType::ChatCompletion) => Route::Chat,
-            (_, GenerationType::Embedding) => Route::Embeddings,
-            (_, GenerationType::Image) => Route::for_image_model(&config.model),
-        };
+        let (usual_route, route) = routes(config, resolved.generation_type, provider.kind)?;
         let parameters = config.inference_parameters.clone();
         let mut extra_body = parameters.extra_body.clone().unwrap_or_default();
-        extra_body.extend(provider.extra_body.clone());
+        let mut flat_extra_body = extra_body.clone();
+        flat_extra_body.extend(provider.extra_body.clone());
+        merge_fields(&mut extra_body, &provider.extra_body);
+
+        let whole = Value::from(extra_body.clone());
+        let mut public = whole.clone();
+        forget_secrets(&mut public);
+        note_secrets(&whole, &public, &provider.secrets);
+        let extra_body_hash = (public != whole || extra_body.values().any(Value::is_object))
+            .then(|| xxh3::xxh3_64(public.to_string().as_bytes()));
+
+        let is_chat = resolved.generation_type == GenerationType::ChatCompletion;
+        let stream = (extra_body.get("stream").and_then(Value::as_bool)).or(provider.stream);
+        let dialect = Dialect::new(route, is_chat && stream != Some(false));
         Ok(Self {
             alias: config.alias.clone(),
             name: config.model.clone(),
@@ -79,8 +72,12 @@ impl Model {
             timeout: (parameters.timeout).map(|seconds| Duration::from_secs(seconds.get().into())),
             parameters,
             extra_body,
-            route,
-            transport: provider.transport(&config.model, route),
+            flat_extra_body,
+            extra_body_hash,
+            usual_route,
+            stream,
+            learned: Mutex::new(Learned::new(dialect)),
+            transport: provider.transport(&config.model),
             secrets: provider.secrets.clone(),
         })
     }
@@ -90,37 +87,137 @@ impl Model {
         mut request: ModelRequest,
         mut random: Random,
     ) -> Result<PreparedRequest, Failure> {
-        let (mut max_output, mut texts) = (None, 0);
-        match &mut request {
-            ModelRequest::Chat(chat) => {
-                let parameters = &self.parameters;
-                chat.temperature = chat
-                    .temperature
-                    .or_else(|| parameters.temperature.as_ref()?.draw(&mut random));
-                chat.top_p = chat
-                    .top_p
-                    .or_else(|| parameters.top_p.as_ref()?.draw(&mut random));
-                chat.max_tokens = chat.max_tokens.or(parameters.max_tokens.map(Into::into));
-                max_output = chat.max_tokens;
-            }
-            ModelRequest::Embedding(inputs) => texts = inputs.len(),
-            _ => {}
+        let mut max_output = None;
+        if let ModelRequest::Chat(chat) = &mut request {
+            let parameters = &self.parameters;
+            chat.temperature = chat
+                .temperature
+                .or_else(|| parameters.temperature.as_ref()?.draw(&mut random));
+            chat.top_p = chat
+                .top_p
+                .or_else(|| parameters.top_p.as_ref()?.draw(&mut random));
+            chat.max_tokens = chat.max_tokens.or(parameters.max_tokens.map(Into::into));
+            max_output = chat.max_tokens;
         }
-        let body = self.route.encode(self, &request).map_err(|cause| {
-            Failure::new(Reason::Input, format!("model `{}` {cause}", self.alias))
-        })?;
         // The mock's answers must never be replayed for a real model of the same name.
-        let is_mock = matches!(self.transport, Transport::Mock(_));
+        let seed = u64::from(matches!(self.transport, Transport::Mock(_)));
+        let flat = xxh3::xxh3_128_with_seed(&self.identity(&request)?.1, seed);
+        let (hash, former_hash) = match self.extra_body_hash {
+            None => (flat, None),
+            Some(extra) => {
+                let bare =
+                    self.write(self.identity_route(&request), &Map::new(), None, &request)?;
+                (xxh3::xxh3_128_with_seed(&bare, extra ^ seed), Some(flat))
+            }
+        };
+        let tokens = TokenEstimate {
+            input: input_bytes(&request).div_ceil(BYTES_PER_TOKEN) as u64,
+            max_output,
+        };
         Ok(PreparedRequest {
             model: self.clone(),
-            hash: xxh3::xxh3_128_with_seed(&body, is_mock.into()),
-            body: body.into(),
-            tokens: TokenEstimate {
-                input: input_bytes(&request).div_ceil(BYTES_PER_TOKEN) as u64,
-                max_output,
-            },
-            texts,
+            request: Arc::new(request),
+            hash,
+            former_hash,
+            tokens,
+            corrections: Arc::default(),
         })
+    }
+
+    /// The request in a form that no dialect changes, with the route of that form.
+    pub(crate) fn identity(&self, request: &ModelRequest) -> Result<(Route, Vec<u8>), Failure> {
+        let route = self.identity_route(request);
+        Ok((
+            route,
+            self.write(route, &self.flat_extra_body, None, request)?,
+        ))
+    }
+
+    pub(crate) fn wire(
+        &self,
+        request: &ModelRequest,
+        dialect: Dialect,
+    ) -> Result<Vec<u8>, Failure> {
+        self.write(dialect.route, &self.extra_body, Some(dialect), request)
+    }
+
+    fn identity_route(&self, request: &ModelRequest) -> Route {
+        let names_chat = self.parameters.route == Some(ModelRoute::Chat);
+        match request {
+            // Only the chat form can hold the context.
+            ModelRequest::Image(image) if names_chat && !image.context.is_empty() => {
+                match self.usual_route {
+                    Route::Images => Route::ImagesByChat,
+                    route => route,
+                }
+            }
+            _ => self.usual_route,
+        }
+    }
+
+    fn write(
+        &self,
+        route: Route,
+        extra: &Map<String, Value>,
+        wire: Option<Dialect>,
+        request: &ModelRequest,
+    ) -> Result<Vec<u8>, Failure> {
+        let form = Form {
+            model: self,
+            extra,
+            wire,
+        };
+        (route.encode(form, request))
+            .map_err(|cause| Failure::new(Reason::Input, format!("model `{}` {cause}", self.alias)))
+    }
+}
+
+/// The usual route, and the one to start with.
+fn routes(
+    config: &ModelConfig,
+    generation_type: GenerationType,
+    provider: ProviderType,
+) -> Result<(Route, Route), Problem> {
+    let alias = &config.alias;
+    let usual = match (provider, generation_type) {
+        (ProviderType::Anthropic, GenerationType::ChatCompletion) => Route::Messages,
+        (ProviderType::Anthropic, other) => {
+            let cause = format!(
+                "the {other} model `{alias}` cannot use Anthropic's protocol, which is for chat alone"
+            );
+            return Err(Problem::new(cause)
+                .fix("give that model another provider")
+                .at("provider_type"));
+        }
+        (_, GenerationType::ChatCompletion) => Route::Chat,
+        (_, GenerationType::Embedding) => Route::Embeddings,
+        (_, GenerationType::Image) => Route::for_image_model(&config.model),
+    };
+    let route = match (config.inference_parameters.route, usual) {
+        (None, _) | (Some(ModelRoute::Chat), Route::Chat | Route::Messages) => usual,
+        (Some(ModelRoute::Responses), Route::Chat) => Route::Responses,
+        (Some(ModelRoute::Chat), Route::Images | Route::ImagesByChat) => Route::ImagesByChat,
+        (Some(ModelRoute::Images), Route::Images | Route::ImagesByChat) => Route::Images,
+        (Some(named), _) => {
+            let cause = format!(
+                "this provider has no route `{named}` for the {generation_type} model `{alias}`"
+            );
+            return Err(Problem::new(cause).fix("remove that model's `route`"));
+        }
+    };
+    Ok((usual, route))
+}
+
+/// The secrets are the texts of `whole` that its `public` copy lacks.
+fn note_secrets(whole: &Value, public: &Value, secrets: &Secrets) {
+    match whole {
+        Value::String(text) if whole != public => secrets.add_words_of(text),
+        Value::Object(fields) => {
+            (fields.iter()).for_each(|(name, value)| note_secrets(value, &public[name], secrets))
+        }
+        Value::Array(items) => (items.iter().enumerate())
+            .for_each(|(index, value)| note_secrets(value, &public[index], secrets)),
+        _ => {}
     }
 }
 
@@ -149,85 +246,5 @@ fn input_bytes(request: &ModelRequest) -> usize {
         ModelRequest::Embedding(texts) => texts.iter().map(String::len).sum(),
         ModelRequest::Image(image) => image.prompt.len() + blocks(&image.context),
         _ => 0,
-    }
-}
-
-impl PreparedRequest {
-    /// Of the body. [`ProviderModelKey::request_hash`](warpline_core::ProviderModelKey::request_hash)
-    /// adds who is asked. Neither covers the address, key or timeout.
-    pub fn hash(&self) -> u128 {
-        self.hash
-    }
-
-    /// The position in the resolver's endpoints.
-    pub fn endpoint(&self) -> usize {
-        self.model.resolved.endpoint
-    }
-
-    /// One attempt. Its timeout starts here.
-    pub(crate) async fn send(&self) -> (Result<ModelReply, Fault>, RateReport) {
-        let Model {
-            transport,
-            route,
-            timeout,
-            ..
-        } = &*self.model;
-        let exchange = async {
-            match transport {
-                Transport::Http { url, pool } => {
-                    pool.post(url, self.body.clone(), route.most_reply_bytes())
-                        .await
-                }
-                Transport::Mock(mock) => mock.serve(*route, &self.body).await,
-            }
-        };
-        let patience = timeout.unwrap_or(LONGEST_SILENCE);
-        let seconds = patience.as_secs();
-        let fault = match awake_timeout(patience, exchange).await {
-            Some(Ok(raw)) => return (self.read(&raw), headers::rate_report(&raw.headers)),
-            Some(Err(fault)) => fault,
-            None if timeout.is_some() => {
-                Fault::new(FaultKind::Timeout, format!("timed out after {seconds} s"))
-                    .fix("if the model is slow, raise or remove its `timeout`")
-            }
-            None => Fault::new(FaultKind::Silence, format!("nothing came for {seconds} s"))
-                .fix("if the model is that slow, give it a longer `timeout`"),
-        };
-        (Err(fault), RateReport::default())
-    }
-
-    fn read(&self, raw: &RawReply) -> Result<ModelReply, Fault> {
-        let Model {
-            transport,
-            route,
-            secrets,
-            ..
-        } = &*self.model;
-        let body = String::from_utf8_lossy(&raw.body);
-        let decoded = if raw.status.is_success() {
-            route.decode(&secrets.hide_key(&body), self.texts)
-        } else {
-            Err(Unusable::ErrorBody)
-        };
-        decoded.map_err(|unusable| match unusable {
-            Unusable::Fault(fault) => fault,
-            Unusable::ErrorBody => {
-                let url = if let Transport::Http { url, .. } = transport {
-                    Some(url)
-                } else {
-                    None
-                };
-                classify(raw.status, &raw.headers, &body, url)
-            }
-        })
-    }
-}
-
-impl fmt::Debug for PreparedRequest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PreparedRequest")
-            .field("alias", &self.model.alias)
-            .field("hash", &self.hash)
-            .finish_non_exhaustive()
     }
 }

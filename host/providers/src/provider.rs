@@ -9,6 +9,7 @@ use warpline_core::Problem;
 use warpline_core::config::{ApiKey, ProviderConfig, ProviderType};
 
 use crate::http::Pool;
+use crate::key_command::KeyCommand;
 use crate::mock::{MockModel, MockScripts};
 use crate::protocol::Route;
 use crate::secrets::Secrets;
@@ -16,19 +17,53 @@ use crate::secrets::Secrets;
 pub(crate) struct Provider {
     pub kind: ProviderType,
     pub extra_body: Map<String, Value>,
+    pub stream: Option<bool>,
     pub secrets: Arc<Secrets>,
     server: Server,
 }
 
 enum Server {
-    Http { base: Url, pool: Arc<Pool> },
+    Http(Remote),
     Mock(MockScripts),
 }
 
 /// Where one alias's requests go.
 pub(crate) enum Transport {
-    Http { url: Url, pool: Arc<Pool> },
+    Http(Remote),
     Mock(Arc<MockModel>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Remote {
+    kind: ProviderType,
+    base: Url,
+    pub pool: Arc<Pool>,
+    pub key_command: Option<Arc<KeyCommand>>,
+}
+
+impl Remote {
+    pub(crate) fn url(&self, route: Route) -> Url {
+        let mut url = self.base.clone();
+        // Azure serves this route above its deployments.
+        if (self.kind, route) == (ProviderType::Azure, Route::Responses)
+            && let Some((above, _)) = self.base.path().split_once("/deployments/")
+        {
+            url.set_path(above);
+        }
+        below(url, route.path().split('/').skip(1))
+    }
+
+    /// Where NVIDIA keeps the reply to a request that it has only accepted so far.
+    pub(crate) fn status_url(&self, request: &str) -> Url {
+        below(self.base.clone(), ["status", request])
+    }
+}
+
+fn below<'a>(mut url: Url, path: impl IntoIterator<Item = &'a str>) -> Url {
+    if let Ok(mut segments) = url.path_segments_mut() {
+        segments.pop_if_empty().extend(path);
+    }
+    url
 }
 
 impl Provider {
@@ -43,6 +78,11 @@ impl Provider {
             .transpose()
             .map_err(|problem| problem.at("api_key"))?
             .filter(|key| !key.is_empty());
+        let secrets = Arc::new(Secrets::default());
+        secrets.add_key(key.as_deref().unwrap_or_default());
+        for (_, value) in config.extra_headers.iter().flatten() {
+            secrets.add_words_of(value);
+        }
         let server = match (kind, &config.mock) {
             (ProviderType::Mock, script) => Server::Mock(
                 MockScripts::new(script.as_ref()).map_err(|problem| problem.at("mock"))?,
@@ -52,43 +92,78 @@ impl Provider {
                     .fix("set `provider_type: mock`, or remove `mock`")
                     .at("mock"));
             }
-            (_, None) => Server::Http {
-                base: base_url(&config.endpoint, kind).map_err(|problem| problem.at("endpoint"))?,
-                pool: Arc::new(Pool::new(request_headers(config, key.as_deref())?)),
-            },
+            (_, None) => {
+                let base =
+                    base_url(&config.endpoint, kind).map_err(|problem| problem.at("endpoint"))?;
+                let key_header = KeyHeader::new(kind, &base);
+                let key_command = (config.key_command()?)
+                    .map(|command| Arc::new(KeyCommand::new(command, key_header, secrets.clone())));
+                let key = (key.map(|key| key_header.with(&key)).transpose())
+                    .map_err(|problem| problem.at("api_key"))?;
+                Server::Http(Remote {
+                    kind,
+                    base,
+                    pool: Arc::new(Pool::new(request_headers(config, key)?)),
+                    key_command,
+                })
+            }
         };
-        let header_values = config
-            .extra_headers
-            .iter()
-            .flatten()
-            .map(|(_, value)| value.as_str());
         Ok(Self {
             kind,
             extra_body: config.extra_body.clone().unwrap_or_default(),
-            secrets: Arc::new(Secrets::new(key.as_deref(), header_values)),
+            stream: config.stream,
+            secrets,
             server,
         })
     }
 
-    pub(crate) fn transport(&mut self, model: &str, route: Route) -> Transport {
-        let (base, pool) = match &mut self.server {
+    pub(crate) fn transport(&mut self, model: &str) -> Transport {
+        let remote = match &mut self.server {
             Server::Mock(scripts) => return Transport::Mock(scripts.model(model)),
-            Server::Http { base, pool } => (&*base, pool.clone()),
+            Server::Http(remote) => &*remote,
         };
+        let base = &remote.base;
         let prefix: &[&str] = match (self.kind, base.path().trim_end_matches('/')) {
             (ProviderType::Anthropic, path) if !path.ends_with("/v1") => &["v1"],
             (ProviderType::Azure, "") if has_api_version(base) => &["openai", "deployments", model],
             (ProviderType::Azure, "") => &["openai", "v1"],
             _ => &[],
         };
-        let mut url = base.clone();
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments
-                .pop_if_empty()
-                .extend(prefix)
-                .extend(route.path().split('/').skip(1));
+        Transport::Http(Remote {
+            base: below(base.clone(), prefix.iter().copied()),
+            ..remote.clone()
+        })
+    }
+}
+
+/// Where a provider looks for its key.
+#[derive(Clone, Copy)]
+pub(crate) enum KeyHeader {
+    Bearer,
+    Anthropic,
+    Azure,
+}
+
+impl KeyHeader {
+    fn new(kind: ProviderType, base: &Url) -> Self {
+        let host = base.host_str().unwrap_or_default();
+        let is_bedrock = host.starts_with("bedrock-");
+        match kind {
+            ProviderType::Anthropic if !is_bedrock => Self::Anthropic,
+            ProviderType::Azure => Self::Azure,
+            _ => Self::Bearer,
         }
-        Transport::Http { url, pool }
+    }
+
+    pub(crate) fn with(self, key: &str) -> Result<(HeaderName, HeaderValue), Problem> {
+        // Microsoft Entra's tokens are JWTs, which begin like this.
+        let is_token = key.starts_with("eyJ");
+        let (name, value) = match self {
+            Self::Anthropic => ("x-api-key", key.to_owned()),
+            Self::Azure if !is_token => ("api-key", key.to_owned()),
+            Self::Azure | Self::Bearer => ("authorization", format!("Bearer {key}")),
+        };
+        Ok((HeaderName::from_static(name), secret_value(&value)?))
     }
 }
 
@@ -138,7 +213,10 @@ fn base_url(endpoint: &str, kind: ProviderType) -> Result<Url, Problem> {
     Ok(url)
 }
 
-fn request_headers(config: &ProviderConfig, key: Option<&str>) -> Result<HeaderMap, Problem> {
+fn request_headers(
+    config: &ProviderConfig,
+    key: Option<(HeaderName, HeaderValue)>,
+) -> Result<HeaderMap, Problem> {
     let mut headers = HeaderMap::new();
     headers.insert(
         header::CONTENT_TYPE,
@@ -151,17 +229,7 @@ fn request_headers(config: &ProviderConfig, key: Option<&str>) -> Result<HeaderM
     if config.provider_type == ProviderType::Anthropic {
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }
-    if let Some(key) = key {
-        let (name, value) = match config.provider_type {
-            ProviderType::Anthropic => ("x-api-key", key.to_owned()),
-            ProviderType::Azure => ("api-key", key.to_owned()),
-            _ => ("authorization", format!("Bearer {key}")),
-        };
-        headers.insert(
-            name,
-            secret_value(&value).map_err(|problem| problem.at("api_key"))?,
-        );
-    }
+    headers.extend(key);
     for (name, value) in config.extra_headers.iter().flatten() {
         let here = |problem: Problem| problem.at(name.as_str()).at("extra_headers");
         let parsed = HeaderName::try_from(name.trim()).map_err(|_| {

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::SetOnce;
-use warpline_core::model::ModelReply;
+use warpline_core::model::Usage;
 use warpline_core::{Failure, ProviderModelKey, Reason, Recovery};
 use warpline_request_admission::TokenEstimate;
 
@@ -18,7 +18,7 @@ pub struct Budget {
     pub max_tokens: Option<u64>,
 }
 
-/// One endpoint's traffic, without health checks.
+/// One endpoint's traffic, without health checks. Of probes it holds the tokens alone.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct EndpointUsage {
@@ -35,11 +35,43 @@ pub struct EndpointUsage {
     pub output_tokens: u64,
     /// Replies whose tokens are estimated, because the provider gave no count.
     pub replies_without_usage: u64,
+    /// Replies that a token cap cut off. This and the next four count replies that were thrown away.
     pub truncated: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub unfinished: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub filtered: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub wrong_form: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub timed_out: u64,
     /// What the mock saw, if it serves this endpoint. For benchmarks.
     #[doc(hidden)]
     #[serde(skip)]
     pub mock: Option<crate::MockLedger>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+/// Why a reply that was paid for is of no use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Discard {
+    CutOff,
+    Unfinished,
+    Filtered,
+    WrongForm,
+    TimedOut,
+}
+
+/// What the provider charges for one attempt.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Bill {
+    /// As the provider stated it.
+    pub usage: Option<Usage>,
+    /// The size of any output that `usage` leaves out.
+    pub uncounted_bytes: usize,
 }
 
 impl EndpointUsage {
@@ -54,29 +86,32 @@ impl EndpointUsage {
             output_tokens: 0,
             replies_without_usage: 0,
             truncated: 0,
+            unfinished: 0,
+            filtered: 0,
+            wrong_form: 0,
+            timed_out: 0,
             mock: None,
         }
     }
 
-    /// Returns the reply's tokens.
-    pub(crate) fn count_reply(&mut self, reply: &ModelReply, estimate: TokenEstimate) -> u64 {
-        let chat = if let ModelReply::Chat(chat) = reply {
-            Some(chat)
-        } else {
-            None
-        };
-        let (input, output) = match reply.usage() {
-            Some(usage) => (usage.input_tokens, usage.output_tokens),
-            None => {
-                self.replies_without_usage += 1;
-                let bytes = chat.map_or(0, |chat| {
-                    chat.content.len() + chat.reasoning.as_ref().map_or(0, String::len)
-                });
-                (estimate.input, bytes.div_ceil(BYTES_PER_TOKEN) as u64)
-            }
-        };
-        self.replies += 1;
-        self.truncated += u64::from(chat.is_some_and(|chat| chat.truncated));
+    pub(crate) fn count_discard(&mut self, why: Discard) {
+        *match why {
+            Discard::CutOff => &mut self.truncated,
+            Discard::Unfinished => &mut self.unfinished,
+            Discard::Filtered => &mut self.filtered,
+            Discard::WrongForm => &mut self.wrong_form,
+            Discard::TimedOut => &mut self.timed_out,
+        } += 1;
+    }
+
+    /// Returns the bill's tokens.
+    pub(crate) fn count_tokens(&mut self, bill: Bill, estimate: TokenEstimate) -> u64 {
+        let input = bill
+            .usage
+            .map_or(estimate.input, |usage| usage.input_tokens);
+        let output = (bill.usage.map_or(0, |usage| usage.output_tokens))
+            .max(bill.uncounted_bytes.div_ceil(BYTES_PER_TOKEN) as u64);
+        self.replies_without_usage += u64::from(bill.usage.is_none() || bill.uncounted_bytes > 0);
         self.input_tokens = self.input_tokens.saturating_add(input);
         self.output_tokens = self.output_tokens.saturating_add(output);
         input.saturating_add(output)

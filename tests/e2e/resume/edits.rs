@@ -140,3 +140,30 @@ fn rows_follow_the_provider_but_not_its_address_or_key() {
     assert_eq!(answers(at("other", &second)), ["second null"]);
     assert_eq!(answers(at("local", &second)), ["first null"]);
 }
+
+#[test]
+fn a_new_credential_in_extra_body_costs_no_answer_and_only_paid_replies_count_as_thrown_away() {
+    // Every other reply is empty, which restarts the conversation.
+    let server = Server::start(|request| Reply::text(["Fine.", ""][request.number % 2]));
+    let mut job = job();
+    job["model_configs"][0]["inference_parameters"] = json!({"max_parallel_requests": 1});
+    let scratch = scratch_for(&server, &job);
+    scratch.write("run.json", json!({"otel_metrics_port": null}).to_string());
+    let run = |key: &str, arguments: &str| {
+        let provider =
+            json!({"name": "local", "endpoint": server.endpoint(), "extra_body": {"api_key": key}});
+        let providers = json!({"providers": [provider]});
+        scratch.write("home/model_providers.yaml", providers.to_string());
+        scratch.run(&create(arguments)).exits(0)
+    };
+    run("old", "-n 1").says("1 reply was thrown away (1 in the wrong form)");
+
+    let title = json!({"name": "title", "column_type": "expression", "expr": "{{ check }}"});
+    job["columns"].as_array_mut().unwrap().push(title);
+    scratch.write("job.json", job.to_string());
+    let paid = prompts_during(&server, || {
+        let resumed = run("new", "-n 1 -r if_possible");
+        assert!(!format!("{}{}", resumed.stdout, resumed.stderr).contains("thrown away"));
+    });
+    assert!(paid.is_empty(), "{paid:?}");
+}

@@ -28,6 +28,8 @@ pub struct InferenceParameters {
     pub tokens_per_minute: Option<NonZeroU64>,
     /// Seconds from sending a request to its whole reply. Unless set, only 600 s of silence end it.
     pub timeout: Option<NonZeroU32>,
+    /// Where requests go. Unless set, the model's name and the provider's replies decide.
+    pub route: Option<ModelRoute>,
     pub extra_body: Option<Map<String, Value>>,
     pub temperature: Option<Sampled>,
     pub top_p: Option<Sampled>,
@@ -78,4 +80,14 @@ pub enum GenerationType {
 pub enum EncodingFormat {
     Float,
     Base64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum ModelRoute {
+    Chat,
+    Responses,
+    Images,
 }

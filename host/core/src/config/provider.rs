@@ -15,10 +15,28 @@ pub struct ProviderConfig {
     #[serde(default)]
     pub provider_type: ProviderType,
     pub api_key: Option<ApiKey>,
+    /// A shell command that prints the key, for tokens that expire.
+    pub api_key_command: Option<String>,
+    /// Whether chat replies are streamed. Unless set, they are where the server can.
+    pub stream: Option<bool>,
     pub extra_body: Option<Map<String, Value>>,
     pub extra_headers: Option<IndexMap<String, String>>,
     /// The mock's latency and faults.
     pub mock: Option<Value>,
+}
+
+impl ProviderConfig {
+    /// The checked `api_key_command`.
+    pub fn key_command(&self) -> Result<Option<&str>, crate::Problem> {
+        let (cause, fix) = match self.api_key_command.as_deref().map(str::trim) {
+            Some("") => ("it is empty", "write a command that prints the key"),
+            Some(_) if self.api_key.is_some() => {
+                ("the provider also has an `api_key`", "keep one of the two")
+            }
+            command => return Ok(command),
+        };
+        Err(crate::Problem::new(cause).fix(fix).at("api_key_command"))
+    }
 }
 
 #[derive(

@@ -80,7 +80,8 @@ impl AsyncTaskScheduler<'_> {
             .iter()
             .map(|column| column.done + column.failed)
             .sum();
-        let progress = cells + self.around.gateway.answers.load(Ordering::Relaxed);
+        let gateway = &self.around.gateway;
+        let progress = cells + gateway.answers.load(Ordering::Relaxed) + gateway.executor.pieces();
         let plan = &self.pipeline.plan;
         // A slow model is no fault, unless the user has said how long is too long.
         let is_excused =

@@ -12,6 +12,7 @@ pub(super) struct Conversation {
     pub(super) alias: String,
     pub(super) form: Form,
     pub(super) tools: Option<Arc<ToolSet>>,
+    pub(super) keeps_reasoning: bool,
     pub(super) most_corrections: u32,
     pub(super) most_restarts: u32,
 }
@@ -34,6 +35,7 @@ impl Conversation {
                     .as_ref()
                     .map_or_else(Vec::new, |tools| tools.offered()),
                 response_schema: self.form.native_schema().cloned(),
+                wants_reasoning: self.keeps_reasoning,
                 ..ChatRequest::default()
             };
             let mut reply = calls.chat(&self.alias, request).await?;
@@ -63,6 +65,9 @@ impl Conversation {
                 Ok(value) => return Ok((value, reply)),
                 Err(failure) => failure,
             };
+            if !reply.truncated {
+                calls.note_wrong_form();
+            }
             if failure.reason == Reason::InvalidReply && corrections < self.most_corrections {
                 corrections += 1;
                 messages.push(Message::Assistant(reply));

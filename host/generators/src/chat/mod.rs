@@ -77,7 +77,6 @@ struct Chat {
     instructions: String,
     conversation: Conversation,
     trace: Trace,
-    keeps_reasoning: bool,
 }
 
 pub(crate) fn build<Own: IntoForm + DeserializeOwned + JsonSchema>(column: &Column<'_>) -> Built {
@@ -110,11 +109,11 @@ fn assemble(column: &Column<'_>, keys: SharedKeys, form: Form) -> Built {
             tools: tools
                 .transpose()
                 .map_err(|problem| problem.at("tool_alias"))?,
+            keeps_reasoning: keys.extract_reasoning_content,
             most_corrections: column.job.run_config.max_conversation_correction_steps,
             most_restarts: column.job.run_config.max_conversation_restarts,
         },
         trace: keys.with_trace.unwrap_or(Trace::None),
-        keeps_reasoning: keys.extract_reasoning_content,
     };
     let mut add_side_column = |suffix, data_type| {
         let field = Field::new(format!("{}__{suffix}", column.name), data_type);
@@ -124,7 +123,7 @@ fn assemble(column: &Column<'_>, keys: SharedKeys, form: Form) -> Built {
         let has_tools = chat.conversation.tools.is_some();
         add_side_column("trace", trace::data_type(&chat.context, has_tools));
     }
-    if chat.keeps_reasoning {
+    if chat.conversation.keeps_reasoning {
         add_side_column("reasoning_content", DataType::Text);
     }
     for prompt in chat.prompt.iter().chain(&chat.system_prompt) {
@@ -163,6 +162,7 @@ impl Asks for Chat {
 
         let (value, reply) = self.conversation.hold(&mut messages, cell.calls()).await?;
         let reasoning = self
+            .conversation
             .keeps_reasoning
             .then(|| trace::reasoning(&reply).into());
         let trace = self.trace.record(messages, reply);

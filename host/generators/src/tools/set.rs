@@ -1,5 +1,6 @@
 //! The tools behind one alias, and the answers to a model's calls.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use parking_lot::RwLock;
 use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock};
 use rmcp::service::{Peer, RoleClient};
 use serde_json::{Map, Value, json};
-use warpline_core::model::{Message, Tool, ToolCall};
+use warpline_core::model::{Message, Tool, ToolCall, portable_tool_name};
 use warpline_core::reply::check_digits_are_kept;
 use warpline_core::{BoxFuture, Calls, Failure, Problem, Reason, excerpt};
 
@@ -117,11 +118,17 @@ impl Toolbox {
 
     /// Whether `text` calls one of these tools in a chat template's own notation.
     pub(crate) fn is_called_in_markup(&self, text: &str) -> bool {
-        (self.tools.keys()).any(|name| written::is_marked_call(text, name))
+        (self.spellings()).any(|name| written::is_marked_call(text, &name))
     }
 
     pub(crate) fn is_called_in_json(&self, text: &str) -> bool {
-        written::called_in_json(text).is_some_and(|name| self.tools.contains_key(&name))
+        written::called_in_json(text)
+            .is_some_and(|name| self.spellings().any(|known| known == name))
+    }
+
+    /// Each tool's own name, and the one that a model is told.
+    fn spellings(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        (self.tools.keys()).flat_map(|name| [name.into(), portable_tool_name(name)])
     }
 
     /// A model is told once that its turns are used up. Asking again fails the attempt.

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
-use warpline_core::config::{InferenceParameters, ModelConfig, ProviderConfig};
+use warpline_core::config::{InferenceParameters, ModelConfig, ProviderConfig, forget_secrets};
 use warpline_core::{Destination, StoredColumn};
 
 use super::draft::Draft;
-use super::secrets::{forget_possible_secrets, forget_secrets};
+use super::secrets::forget_possible_secrets;
 use super::{Origin, Plan, PlanNode};
 use crate::Job;
 use crate::job::WRAPPER;
@@ -145,6 +145,7 @@ fn without_pace(model: &ModelConfig) -> Value {
         requests_per_minute: None,
         tokens_per_minute: None,
         timeout: None,
+        route: None,
         ..model.inference_parameters.clone()
     };
     let mut parameters = json!(parameters);

@@ -1,69 +1,26 @@
-//! Credentials in the free-form parts of a job, which must not be stored beside a dataset.
+//! The parts of a job that may hold credentials, which must not be stored beside a dataset.
 
 use serde_json::Value;
-use url::Url;
-
-/// A key that ends in one of these holds a credential, however its words are joined.
-const SECRET_ENDINGS: [&str; 27] = [
-    "accesskey",
-    "accesstoken",
-    "apikey",
-    "apitoken",
-    "auth",
-    "authentication",
-    "authorization",
-    "authtoken",
-    "bearer",
-    "bearertoken",
-    "connectionstring",
-    "cookie",
-    "credential",
-    "credentials",
-    "hftoken",
-    "jwt",
-    "passphrase",
-    "passwd",
-    "password",
-    "privatekey",
-    "pwd",
-    "refreshtoken",
-    "secret",
-    "secretkey",
-    "securitytoken",
-    "sessiontoken",
-    "subscriptionkey",
-];
-/// Credentials are at least this long, and the likes of an `eos_token` or a `sort_key` are not.
-const LEAST_CREDENTIAL_BYTES: usize = 16;
-
-/// Empties the headers and credentials in a part of a job, at any depth. What is left decides
-/// the rows, so a new key does not count as an edit.
-pub(super) fn forget_secrets(holder: &mut Value) {
-    forget(holder, &|address| {
-        let is_secret = |name: &str| names_secret(name) || may_name_secret(name);
-        let pairs = address.query().unwrap_or_default().split('&');
-        let kept = pairs.filter(|pair| !pair.split('=').next().is_some_and(is_secret));
-        let query = Vec::from_iter(kept).join("&");
-        address.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
-    });
-}
+use warpline_core::config::forget_secrets_and_queries;
 
 /// Empties all that may be a credential in the `job` that is stored. That includes plugins'
 /// settings and the queries of addresses, which can also decide rows.
 pub(super) fn forget_possible_secrets(job: &mut Value) {
-    let forget_in = |holder: &mut Value| forget(holder, &|address| address.set_query(None));
-    job.pointer_mut("/seed_config/source").map(forget_in);
+    job.pointer_mut("/seed_config/source")
+        .map(forget_secrets_and_queries);
     for model in items(job, "model_configs") {
-        (model.pointer_mut("/inference_parameters/extra_body")).map(forget_in);
+        (model.pointer_mut("/inference_parameters/extra_body")).map(forget_secrets_and_queries);
     }
     let built_in = warpline_generators::column_types(Default::default());
     for column in items(job, "columns") {
         let column_type = column["column_type"].as_str().unwrap_or_default().trim();
         let mut names = built_in.iter().map(|known| known.name()).chain(["sampler"]);
         if names.any(|name| name.eq_ignore_ascii_case(column_type)) {
-            column.get_mut("validator_params").map(forget_in);
+            column
+                .get_mut("validator_params")
+                .map(forget_secrets_and_queries);
         } else {
-            forget_in(column);
+            forget_secrets_and_queries(column);
         }
     }
 }
@@ -71,71 +28,4 @@ pub(super) fn forget_possible_secrets(job: &mut Value) {
 fn items<'a>(job: &'a mut Value, list: &str) -> impl Iterator<Item = &'a mut Value> {
     let items = job.get_mut(list).and_then(Value::as_array_mut);
     items.into_iter().flatten()
-}
-
-/// `trim` may take more out of an address than its user and password.
-fn forget(holder: &mut Value, trim: &dyn Fn(&mut Url)) {
-    match holder {
-        Value::Array(items) => items.iter_mut().for_each(|item| forget(item, trim)),
-        Value::Object(entries) => {
-            for (key, value) in entries {
-                forget_under(key, value, trim);
-            }
-        }
-        Value::String(text) if text.starts_with("Bearer ") => *holder = Value::Null,
-        Value::String(text) => {
-            if let Ok(written) = Url::parse(text) {
-                let mut address = written.clone();
-                // These fail only for text such as `note: x`, which is no address.
-                if address
-                    .set_username("")
-                    .and(address.set_password(None))
-                    .is_ok()
-                {
-                    trim(&mut address);
-                }
-                if address != written {
-                    *text = address.into();
-                }
-            }
-        }
-        _ => {}
-    }
-}
-
-fn forget_under(key: &str, value: &mut Value, trim: &dyn Fn(&mut Url)) {
-    match value {
-        // A JSON Schema's properties, and the columns in a seed's `types`, may have any name.
-        _ if letters(key).contains("schema") || ["properties", "types"].contains(&key) => {}
-        Value::Bool(_) => {}
-        // A gateway may take its key in a header of any name.
-        Value::Object(entries) if names_secret(key) || letters(key).contains("headers") => {
-            entries.values_mut().for_each(|value| *value = Value::Null);
-        }
-        Value::String(text) if may_name_secret(key) && looks_like_credential(text) => {
-            *value = Value::Null
-        }
-        _ if names_secret(key) => *value = Value::Null,
-        _ => forget(value, trim),
-    }
-}
-
-/// The key in lower case, without the marks between its words.
-fn letters(key: &str) -> String {
-    key.to_ascii_lowercase().replace(['-', '_', '.', ' '], "")
-}
-
-fn names_secret(key: &str) -> bool {
-    let key = letters(key);
-    key == "token" || SECRET_ENDINGS.iter().any(|end| key.ends_with(end))
-}
-
-fn may_name_secret(key: &str) -> bool {
-    let key = letters(key);
-    key.ends_with("token") || key.ends_with("key")
-}
-
-fn looks_like_credential(text: &str) -> bool {
-    let is_usual = |c: char| c.is_ascii_alphanumeric() || "-_.:/+=~".contains(c);
-    text.len() >= LEAST_CREDENTIAL_BYTES && text.chars().all(is_usual)
 }

@@ -60,7 +60,7 @@ impl Question {
             Route::ImagesByChat => {
                 json!({"choices": [{"message": {"images": [{"image_url": {"url": format!("data:image/png;base64,{PNG}")}}]}}]})
             }
-            Route::Chat | Route::Messages => {
+            Route::Chat | Route::Responses | Route::Messages => {
                 let message = self.tool_call(random).unwrap_or_else(|| {
                     let content = self.content(random);
                     output_bytes = content.len();

@@ -1,16 +1,16 @@
 //! Anthropic's messages.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use warpline_core::model::{Block, ChatReply, ChatRequest, Media, Message, ToolCall};
 
-use super::body::Body;
+use super::body::{Body, Form};
+use super::dialect::LEAST_DEFAULT_CAP;
+use super::schema::{self, Subset};
 use super::{Unusable, finish, usage};
-use crate::model::Model;
-
-/// The protocol requires a cap, and every model allows this one.
-const DEFAULT_MAX_TOKENS: u32 = 4096;
 
 #[derive(Serialize)]
 struct Turn<'a> {
@@ -29,7 +29,7 @@ enum Part<'a> {
     },
     ToolUse {
         id: &'a str,
-        name: &'a str,
+        name: Cow<'a, str>,
         input: Map<String, Value>,
     },
     ToolResult {
@@ -47,7 +47,7 @@ enum Source<'a> {
     Base64 { media_type: &'a str, data: &'a str },
 }
 
-pub(super) fn encode(model: &Model, request: &ChatRequest) -> Result<Vec<u8>, String> {
+pub(super) fn encode(form: Form, request: &ChatRequest) -> Result<Vec<u8>, String> {
     let mut system = Vec::new();
     let mut turns: Vec<Turn> = Vec::new();
     for message in &request.messages {
@@ -67,7 +67,7 @@ pub(super) fn encode(model: &Model, request: &ChatRequest) -> Result<Vec<u8>, St
                     content,
                 }],
             ),
-            Message::Assistant(reply) => ("assistant", assistant_parts(reply)),
+            Message::Assistant(reply) => ("assistant", assistant_parts(form, reply)),
         };
         // The results of one turn's calls must share a message, and no message may be empty.
         match turns.last_mut() {
@@ -76,25 +76,29 @@ pub(super) fn encode(model: &Model, request: &ChatRequest) -> Result<Vec<u8>, St
             _ => turns.push(Turn { role, content }),
         }
     }
-    let tools = request.tools.iter().map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}));
-    let output_config = request
-        .response_schema
-        .as_ref()
-        .map(|schema| json!({"format": {"type": "json_schema", "schema": schema}}));
-    Body::new(model)
+    let tools = request.tools.iter().map(|tool| json!({"name": form.tool_name(&tool.name), "description": tool.description, "input_schema": tool.parameters}));
+    // A schema that cannot be enforced is left to the prompt, which states it too.
+    let schema = (request.response_schema.as_ref()).and_then(|schema| match form.wire {
+        Some(wire) => schema::fit(schema, Subset::Anthropic).filter(|_| wire.enforces_schema),
+        None => Some(schema.clone()),
+    });
+    let output_config =
+        schema.map(|schema| json!({"format": {"type": "json_schema", "schema": schema}}));
+    let default_cap = form.wire.map_or(LEAST_DEFAULT_CAP, |wire| wire.default_cap);
+    let thinking = form.wire.filter(|wire| wire.shows_thinking).map(|_| {
+        let kind = (form.extra.get("thinking")).and_then(|thinking| thinking["type"].as_str());
+        json!({"type": kind.unwrap_or("adaptive"), "display": "summarized"})
+    });
+    Body::new(form)
         .optional("system", (!system.is_empty()).then(|| system.join("\n\n")))
         .field("messages", turns)
         .optional("temperature", request.temperature)
         .optional("top_p", request.top_p)
-        .field(
-            "max_tokens",
-            request.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
-        )
-        .optional(
-            "tools",
-            Some(tools.collect::<Vec<_>>()).filter(|tools| !tools.is_empty()),
-        )
+        .field("max_tokens", request.max_tokens.unwrap_or(default_cap))
+        .list("tools", tools)
         .optional("output_config", output_config)
+        .optional("thinking", thinking)
+        .streamed()
         .finish()
 }
 
@@ -113,7 +117,7 @@ fn user_part(block: &Block) -> Result<Part<'_>, &'static str> {
     }
 }
 
-fn assistant_parts(reply: &ChatReply) -> Vec<Part<'_>> {
+fn assistant_parts<'a>(form: Form, reply: &'a ChatReply) -> Vec<Part<'a>> {
     if let Some(Value::Array(blocks)) = &reply.tool_turn {
         return blocks.iter().map(Part::Unchanged).collect();
     }
@@ -122,7 +126,7 @@ fn assistant_parts(reply: &ChatReply) -> Vec<Part<'_>> {
     });
     let calls = reply.tool_calls.iter().map(|call| Part::ToolUse {
         id: &call.id,
-        name: &call.name,
+        name: form.tool_name(&call.name),
         // Only an object can be sent back. The tool's result says what was wrong with anything else.
         input: serde_json::from_str(&call.arguments).unwrap_or_default(),
     });
@@ -140,6 +144,8 @@ struct Answer<'a> {
     #[serde(borrow)]
     content: Option<Vec<&'a RawValue>>,
     stop_reason: Option<String>,
+    #[serde(default)]
+    stop_details: Value,
     #[serde(borrow)]
     usage: Option<&'a RawValue>,
 }
@@ -158,8 +164,18 @@ struct AnswerBlock<'a> {
 pub(super) fn decode(body: &str) -> Result<ChatReply, Unusable> {
     let answer: Answer = serde_json::from_str(body)?;
     let blocks = answer.content.ok_or(Unusable::ErrorBody)?;
+    let truncated = finish::is_truncated(answer.stop_reason.as_deref()).map_err(|mut fault| {
+        let details = ["category", "explanation"].map(|name| answer.stop_details[name].as_str());
+        (fault.detail).extend(
+            details
+                .into_iter()
+                .flatten()
+                .flat_map(|words| [": ", words]),
+        );
+        fault
+    })?;
     let mut reply = ChatReply {
-        truncated: finish::is_truncated(answer.stop_reason.as_deref())?,
+        truncated,
         usage: usage(answer.usage),
         ..ChatReply::default()
     };

@@ -6,36 +6,48 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use warpline_core::model::{Block, ChatRequest, Media, Message, ToolCall};
 
-use super::body::Body;
-use crate::model::Model;
+use super::body::{Body, Form};
+use super::schema::{self, Subset};
 
-pub(super) fn encode(model: &Model, request: &ChatRequest) -> Result<Vec<u8>, String> {
+pub(super) fn encode(form: Form, request: &ChatRequest) -> Result<Vec<u8>, String> {
     let tools = request.tools.iter().map(|tool| {
-        json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": tool.parameters}})
+        json!({"type": "function", "function": {"name": form.tool_name(&tool.name), "description": tool.description, "parameters": tool.parameters}})
     });
-    let response_format = request.response_schema.as_ref().map(|schema| {
-        let strict = schema["type"] == "object" && is_closed(schema);
-        json!({"type": "json_schema", "json_schema": {"name": "response", "schema": schema, "strict": strict}})
-    });
-    Body::new(model)
-        .field(
-            "messages",
-            request.messages.iter().map(Turn::new).collect::<Vec<_>>(),
-        )
+    let turns = (request.messages.iter()).map(|message| Turn::new(form, message));
+    let schema = request.response_schema.as_ref();
+    let asks_for_usage = (form.wire).is_some_and(|wire| wire.streams && wire.asks_for_usage);
+    Body::new(form)
+        .field("messages", turns.collect::<Vec<_>>())
         .optional("temperature", request.temperature)
         .optional("top_p", request.top_p)
-        .optional(output_cap_name(model), request.max_tokens)
+        .optional(output_cap_name(form), request.max_tokens)
+        .list("tools", tools)
         .optional(
-            "tools",
-            Some(tools.collect::<Vec<_>>()).filter(|tools| !tools.is_empty()),
+            "response_format",
+            schema.map(|schema| response_format(form, schema)),
         )
-        .optional("response_format", response_format)
+        .streamed()
+        .optional(
+            "stream_options",
+            asks_for_usage.then(|| json!({"include_usage": true})),
+        )
         .finish()
 }
 
+/// A schema that strict mode cannot enforce goes whole, as most other servers enforce it anyway.
+pub(super) fn response_format(form: Form, schema: &Value) -> Value {
+    let fitted = match form.wire {
+        Some(wire) => schema::fit(schema, Subset::Openai).filter(|_| wire.enforces_schema),
+        None => (schema["type"] == "object" && is_closed(schema)).then(|| schema.clone()),
+    };
+    let (schema, strict) = (fitted.as_ref().unwrap_or(schema), fitted.is_some());
+    json!({"type": "json_schema", "json_schema": {"name": "response", "schema": schema, "strict": strict}})
+}
+
 /// OpenAI's reasoning models refuse `max_tokens`, and some other servers know nothing else.
-fn output_cap_name(model: &Model) -> &'static str {
+fn output_cap_name(form: Form) -> &'static str {
     const NEWER: &str = "max_completion_tokens";
+    let model = form.model;
     let digit_after = |prefix| {
         model
             .name
@@ -46,14 +58,14 @@ fn output_cap_name(model: &Model) -> &'static str {
     };
     let reasons =
         digit_after("o").is_some() || digit_after("gpt-").is_some_and(|version| version >= 5);
-    if reasons || model.extra_body.contains_key(NEWER) {
+    if reasons || form.extra.contains_key(NEWER) || form.wire.is_some_and(|wire| wire.renames_cap) {
         NEWER
     } else {
         "max_tokens"
     }
 }
 
-/// Strict mode refuses a schema unless each object requires all its properties and allows no others.
+/// Whether each object requires all its properties and allows no others, as a request's identity records.
 fn is_closed(schema: &Value) -> bool {
     match schema {
         Value::Object(keywords) => {
@@ -115,7 +127,7 @@ pub(super) struct Audio<'a> {
 }
 
 impl<'a> Turn<'a> {
-    fn new(message: &'a Message) -> Self {
+    fn new(form: Form, message: &'a Message) -> Self {
         match message {
             Message::System(text) => Self::System {
                 content: [Part::Text { text }],
@@ -127,11 +139,13 @@ impl<'a> Turn<'a> {
                 tool_call_id: call_id,
                 content,
             },
-            Message::Assistant(reply) if let Some(turn) = &reply.tool_turn => Self::Unchanged(turn),
+            Message::Assistant(reply) if let Some(turn @ Value::Object(_)) = &reply.tool_turn => {
+                Self::Unchanged(turn)
+            }
             // Journals hold tool calls without a `tool_turn` too, and their requests are known by these bytes.
             Message::Assistant(reply) => {
                 let calls_tools = !reply.tool_calls.is_empty();
-                let call = |call: &ToolCall| json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}});
+                let call = |call: &ToolCall| json!({"id": call.id, "type": "function", "function": {"name": form.tool_name(&call.name), "arguments": call.arguments}});
                 Self::Assistant {
                     content: (!calls_tools || !reply.content.is_empty()).then_some([Part::Text {
                         text: &reply.content,
@@ -145,16 +159,16 @@ impl<'a> Turn<'a> {
     }
 }
 
+pub(super) fn url(media: &Media) -> Cow<'_, str> {
+    match media {
+        Media::Url(url) => url.into(),
+        Media::Base64 { media_type, data } => format!("data:{media_type};base64,{data}").into(),
+    }
+}
+
 impl<'a> Part<'a> {
     pub(super) fn new(block: &'a Block) -> Self {
-        let link = |media: &'a Media| Link {
-            url: match media {
-                Media::Url(url) => url.into(),
-                Media::Base64 { media_type, data } => {
-                    format!("data:{media_type};base64,{data}").into()
-                }
-            },
-        };
+        let link = |media| Link { url: url(media) };
         match block {
             Block::Text(text) => Self::Text { text },
             Block::Image(media) => Self::ImageUrl {

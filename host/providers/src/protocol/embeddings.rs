@@ -5,25 +5,24 @@ use serde_json::value::RawValue;
 use warpline_core::config::EncodingFormat;
 use warpline_core::model::EmbeddingReply;
 
-use super::body::Body;
+use super::body::{Body, Form};
 use super::{Unusable, usage};
 use crate::fault::Fault;
-use crate::model::Model;
 
-pub(super) fn encode(model: &Model, texts: &[String]) -> Result<Vec<u8>, String> {
+pub(super) fn encode(form: Form, texts: &[String]) -> Result<Vec<u8>, String> {
     if texts.is_empty() {
         return Err("got no text to embed".into());
     }
-    Body::new(model)
+    Body::new(form)
         .field("input", texts)
         .field(
             "encoding_format",
-            model
+            form.model
                 .parameters
                 .encoding_format
                 .unwrap_or(EncodingFormat::Float),
         )
-        .optional("dimensions", model.parameters.dimensions)
+        .optional("dimensions", form.model.parameters.dimensions)
         .finish()
 }
 

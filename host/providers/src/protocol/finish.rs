@@ -1,8 +1,6 @@
 //! Why a model stopped writing, in the words of any provider.
 
-use warpline_core::Reason;
-
-use crate::fault::{Fault, FaultKind};
+use crate::fault::Fault;
 
 /// Whether a token cap cut the reply off. A reason that is not known to be good is a fault, since
 /// servers keep adding names for a reply that they gave up on, and send it with a 200.
@@ -12,8 +10,12 @@ pub(super) fn is_truncated(reason: Option<&str>) -> Result<bool, Fault> {
     let name = reason.split(':').next().unwrap_or_default();
     match name.trim().to_ascii_lowercase().as_str() {
         "" | "stop" | "end_turn" | "stop_sequence" | "eos" | "eos_token" | "complete"
-        | "tool_calls" | "tool_call" | "tool_use" | "function_call" => Ok(false),
-        "length" | "max_tokens" | "model_length" | "model_context_window_exceeded" => Ok(true),
+        | "completed" | "tool_calls" | "tool_call" | "tool_use" | "function_call" => Ok(false),
+        "length"
+        | "max_tokens"
+        | "max_output_tokens"
+        | "model_length"
+        | "model_context_window_exceeded" => Ok(true),
         "refusal" => Err(Fault::withheld("the model refused")),
         "content_filter"
         | "content_filtered"
@@ -24,10 +26,8 @@ pub(super) fn is_truncated(reason: Option<&str>) -> Result<bool, Fault> {
         | "prohibited_content"
         | "blocklist"
         | "spii" => Err(Fault::withheld("its content filter stopped the reply")),
-        _ => Err(Fault::new(
-            FaultKind::Transient(Reason::Truncated),
-            "the provider did not finish the reply",
-        )
-        .detail(format!("its finish reason is `{reason}`"))),
+        _ => Err(Fault::unfinished(format!(
+            "its finish reason is `{reason}`"
+        ))),
     }
 }

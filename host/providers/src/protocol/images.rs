@@ -6,23 +6,22 @@ use serde_json::value::RawValue;
 use warpline_core::Reason;
 use warpline_core::model::{ImageReply, ImageRequest, Media};
 
-use super::body::Body;
+use super::body::{Body, Form};
 use super::chat::{Part, Turn};
 use super::{Unusable, completion, usage};
 use crate::fault::{Fault, FaultKind};
-use crate::model::Model;
 
-pub(super) fn encode(model: &Model, request: &ImageRequest) -> Result<Vec<u8>, String> {
+pub(super) fn encode(form: Form, request: &ImageRequest) -> Result<Vec<u8>, String> {
     if !request.context.is_empty() {
         return Err(
             "uses the images route, which takes a prompt alone; remove `multi_modal_context`"
                 .into(),
         );
     }
-    Body::new(model).field("prompt", &request.prompt).finish()
+    Body::new(form).field("prompt", &request.prompt).finish()
 }
 
-pub(super) fn encode_for_chat(model: &Model, request: &ImageRequest) -> Result<Vec<u8>, String> {
+pub(super) fn encode_for_chat(form: Form, request: &ImageRequest) -> Result<Vec<u8>, String> {
     let text = &request.prompt;
     let prompt = (!text.is_empty()).then_some(Part::Text { text });
     let content = request
@@ -31,7 +30,7 @@ pub(super) fn encode_for_chat(model: &Model, request: &ImageRequest) -> Result<V
         .map(Part::new)
         .chain(prompt)
         .collect();
-    Body::new(model)
+    Body::new(form)
         .field("messages", [Turn::User { content }])
         .finish()
 }

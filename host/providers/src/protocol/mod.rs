@@ -4,20 +4,27 @@ mod anthropic;
 mod body;
 mod chat;
 mod completion;
+mod dialect;
 mod embeddings;
 mod finish;
 mod images;
+mod responses;
+mod schema;
+mod stream;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use warpline_core::model::{ModelReply, ModelRequest, Usage};
 
+pub(crate) use self::body::{Form, merge_fields};
+pub(crate) use self::dialect::{Dialect, Lesson};
+pub(crate) use self::stream::Stream;
 use crate::fault::Fault;
-use crate::model::Model;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Route {
     Chat,
+    Responses,
     /// Anthropic's chat.
     Messages,
     Embeddings,
@@ -30,6 +37,8 @@ pub(crate) enum Route {
 pub(crate) enum Unusable {
     /// It holds an error, or is not the protocol's JSON at all.
     ErrorBody,
+    /// This event of a stream holds an error.
+    ErrorEvent(String),
     Fault(Fault),
 }
 
@@ -50,14 +59,16 @@ impl From<serde_json::Error> for Unusable {
 }
 
 impl Route {
-    pub(crate) const ALL: [Self; 5] = [
+    pub(crate) const ALL: [Self; 6] = [
         Self::Chat,
+        Self::Responses,
         Self::Messages,
         Self::Embeddings,
         Self::Images,
         Self::ImagesByChat,
     ];
 
+    /// It decides a request's identity too, so the list must not change.
     pub(crate) fn for_image_model(name: &str) -> Self {
         const DIFFUSION: [&str; 7] = [
             "dall-e-",
@@ -79,6 +90,7 @@ impl Route {
     pub(crate) fn path(self) -> &'static str {
         match self {
             Self::Chat | Self::ImagesByChat => "/chat/completions",
+            Self::Responses => "/responses",
             Self::Messages => "/messages",
             Self::Embeddings => "/embeddings",
             Self::Images => "/images/generations",
@@ -87,24 +99,25 @@ impl Route {
 
     pub(crate) fn most_reply_bytes(self) -> usize {
         match self {
-            Self::Chat | Self::Messages => 16 << 20,
+            Self::Chat | Self::Responses | Self::Messages => 16 << 20,
             Self::Embeddings | Self::Images | Self::ImagesByChat => 256 << 20,
         }
     }
 
     /// An error continues a sentence whose subject is the model.
-    pub(crate) fn encode(self, model: &Model, request: &ModelRequest) -> Result<Vec<u8>, String> {
+    pub(crate) fn encode(self, form: Form, request: &ModelRequest) -> Result<Vec<u8>, String> {
         match (self, request) {
-            (Self::Chat, ModelRequest::Chat(request)) => chat::encode(model, request),
-            (Self::Messages, ModelRequest::Chat(request)) => anthropic::encode(model, request),
-            (Self::Embeddings, ModelRequest::Embedding(texts)) => embeddings::encode(model, texts),
-            (Self::Images, ModelRequest::Image(request)) => images::encode(model, request),
+            (Self::Chat, ModelRequest::Chat(request)) => chat::encode(form, request),
+            (Self::Responses, ModelRequest::Chat(request)) => responses::encode(form, request),
+            (Self::Messages, ModelRequest::Chat(request)) => anthropic::encode(form, request),
+            (Self::Embeddings, ModelRequest::Embedding(texts)) => embeddings::encode(form, texts),
+            (Self::Images, ModelRequest::Image(request)) => images::encode(form, request),
             (Self::ImagesByChat, ModelRequest::Image(request)) => {
-                images::encode_for_chat(model, request)
+                images::encode_for_chat(form, request)
             }
             _ => Err(format!(
                 "has the `generation_type` {}, and got a request of another type",
-                model.resolved.generation_type
+                form.model.resolved.generation_type
             )),
         }
     }
@@ -112,11 +125,22 @@ impl Route {
     pub(crate) fn decode(self, body: &str, texts: usize) -> Result<ModelReply, Unusable> {
         match self {
             Self::Chat => completion::decode(body).map(ModelReply::Chat),
+            Self::Responses => responses::decode(body).map(ModelReply::Chat),
             Self::Messages => anthropic::decode(body).map(ModelReply::Chat),
             Self::Embeddings => embeddings::decode(body, texts).map(ModelReply::Embedding),
             Self::Images | Self::ImagesByChat => images::decode(body).map(ModelReply::Image),
         }
     }
+}
+
+/// The counts in a reply of any route, whatever else is wrong with it.
+pub(crate) fn usage_in(body: &str) -> Option<Usage> {
+    #[derive(Deserialize)]
+    struct Reply<'a> {
+        #[serde(borrow)]
+        usage: Option<&'a RawValue>,
+    }
+    usage(serde_json::from_str::<Reply>(body).ok()?.usage)
 }
 
 /// Counts that are missing or malformed are unknown, and never cost the answer.
@@ -125,6 +149,7 @@ fn usage(raw: Option<&RawValue>) -> Option<Usage> {
     struct Counts {
         prompt_tokens: Option<u64>,
         completion_tokens: Option<u64>,
+        total_tokens: Option<u64>,
         input_tokens: Option<u64>,
         output_tokens: Option<u64>,
         cache_creation_input_tokens: Option<u64>,
@@ -144,11 +169,12 @@ fn usage(raw: Option<&RawValue>) -> Option<Usage> {
                 .fold(counts.input_tokens?, u64::saturating_add),
         )
     };
+    let input_tokens = counts.prompt_tokens.or_else(anthropic_input)?;
+    // Gemini and xAI count thinking in the total alone.
+    let rest = (counts.total_tokens).map(|total| total.saturating_sub(input_tokens));
+    let output_tokens = counts.completion_tokens.or(counts.output_tokens).max(rest);
     Some(Usage {
-        input_tokens: counts.prompt_tokens.or_else(anthropic_input)?,
-        output_tokens: counts
-            .completion_tokens
-            .or(counts.output_tokens)
-            .unwrap_or(0),
+        input_tokens,
+        output_tokens: output_tokens.unwrap_or(0),
     })
 }

@@ -39,6 +39,23 @@ async fn each_error_stops_the_run_drops_the_row_or_is_retried() {
             StopRun,
         ),
         (error(402, "", "Insufficient credits"), Quota, StopRun),
+        (error(429, "billing_not_active", ""), Quota, StopRun),
+        (
+            error(429, "", "Rate limit exceeded: free-models-per-day"),
+            Quota,
+            StopRun,
+        ),
+        (
+            json!({"status": 429, "body": [{"error": {"details": [{"violations": [{"quotaId": "RequestsPerDayPerProject"}]}, {"retryDelay": "40s"}]}}]}),
+            Quota,
+            StopRun,
+        ),
+        (
+            error(400, "json_validate_failed", ""),
+            warpline_core::Reason::InvalidReply,
+            GiveUp,
+        ),
+        (error(498, "", ""), ProviderError, GiveUp),
         (
             error(400, "", "Your credit balance is too low to access the API"),
             Quota,
@@ -147,7 +164,7 @@ async fn each_error_stops_the_run_drops_the_row_or_is_retried() {
         let failure = rig.ask("hello").await.unwrap_err();
         // The second attempt is free, since no probe goes before it.
         let attempts = match (recovery, reply["status"].as_u64()) {
-            (GiveUp, Some(503 | 529)) => 23,
+            (GiveUp, Some(498 | 503 | 529)) => 23,
             (GiveUp, _) if reason == Timeout => 5,
             (GiveUp, _) => 9,
             _ => 1,
@@ -194,6 +211,12 @@ async fn a_delay_in_a_header_or_in_the_body_is_waited_out() {
     for reply in [
         json!({"status": 429, "times": 1, "headers": {"retry-after": 7}}),
         json!({"status": 503, "times": 1, "headers": {"retry-after": 7}}),
+        json!({"status": 429, "times": 1, "body": [{"error": {"details": [{"retryDelay": "7.2s"}]}}]}),
+        with_header(
+            json!({"status": 429, "times": 1, "body": {"error": "too many tokens per day"}}),
+            "retry-after",
+            "7",
+        ),
         json!({"status": 429, "times": 1, "headers": {"date": "Thu, 01 Jan 1970 00:00:00 GMT"}, "body": in_body}),
     ] {
         let start = Instant::now();

@@ -1,8 +1,13 @@
+mod dialects;
 mod failures;
+mod identity;
+mod key_command;
 mod limits;
 mod mock;
 mod network;
 mod protocols;
 mod replies;
 mod setup;
+mod spending;
+mod streams;
 mod support;

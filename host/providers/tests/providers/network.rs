@@ -1,13 +1,16 @@
 //! Connections, proxies and certificates, all on loopback.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use axum::Router;
+use axum::body::Body;
 use axum::http::StatusCode;
 use axum::response::Redirect;
 use axum::serve::ListenerExt;
-use axum::{Json, Router};
+use futures::stream;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::TcpStream;
@@ -36,7 +39,9 @@ async fn the_pool_has_no_cap_of_its_own_and_reuses_connections() {
     let all_at_once = Arc::new(Barrier::new(CAP));
     let router = Router::new().fallback(async move |_: String| {
         all_at_once.wait().await;
-        Json(completion(json!({"content": "Hi"})))
+        let end = json!({"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]});
+        let events = [format!("data: {end}\n\n"), "data: [DONE]\n\n".into()];
+        Body::from_stream(stream::iter(events.map(Ok::<_, Infallible>)))
     });
     let (listener, port) = listen().await;
     let connections = Arc::new(AtomicUsize::new(0));
@@ -48,10 +53,12 @@ async fn the_pool_has_no_cap_of_its_own_and_reuses_connections() {
         json!({"endpoint": format!("http://127.0.0.1:{port}")}),
         json!({"max_parallel_requests": CAP}),
     );
-    for _ in 0..3 {
+    for _ in 0..5 {
         assert!(rig.ask_many(CAP).await.iter().all(Result::is_ok));
     }
-    assert!(connections.load(Ordering::Relaxed) < CAP * 3 / 2);
+    // A stream's connection returns to the pool a moment after its end, too late for the next round.
+    let opened = connections.load(Ordering::Relaxed);
+    assert!(opened < CAP * 5 / 2, "{opened}");
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ fn base64(media_type: &str) -> Media {
     }
 }
 
-fn conversation(blocks: Vec<Block>) -> ChatRequest {
+pub(crate) fn conversation(blocks: Vec<Block>) -> ChatRequest {
     let call = |id: &str| ToolCall {
         id: id.into(),
         name: "find".into(),
@@ -93,6 +93,7 @@ async fn openai_chat_carries_media_tools_a_schema_and_the_users_extras() {
             {"role": "tool", "tool_call_id": "c2", "content": "found"},
         ],
         "temperature": 0.5, "top_p": 0.1, "max_tokens": 7, "seed": 2,
+        "stream": true, "stream_options": {"include_usage": true},
         "tools": [{"type": "function", "function": {"name": "find", "description": "Finds.", "parameters": {"type": "object"}}}],
         "response_format": {"type": "json_schema", "json_schema": {"name": "response", "schema": {"type": "object"}, "strict": false}},
     });
@@ -154,9 +155,8 @@ async fn anthropic_messages_keep_signed_thinking_and_group_tool_results() {
             {"role": "assistant", "content": [{"type": "thinking", "thinking": "hm", "signature": "s"}, call("c1"), call("c2")]},
             {"role": "user", "content": [result("c1"), result("c2")]},
         ],
-        "max_tokens": 4096,
+        "max_tokens": 32000, "stream": true,
         "tools": [{"name": "find", "description": "Finds.", "input_schema": {"type": "object"}}],
-        "output_config": {"format": {"type": "json_schema", "schema": {"type": "object"}}},
     });
     assert_eq!(seen.body, expected);
     let expected = ChatReply {

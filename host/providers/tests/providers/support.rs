@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use axum::http::{HeaderMap, Uri};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::IntoResponse;
 use axum::{Json, Router};
 use parking_lot::Mutex;
@@ -83,6 +83,18 @@ pub(crate) fn completion(message: Value) -> Value {
     json!({"choices": [{"message": message, "finish_reason": "stop"}]})
 }
 
+/// A good reply in the chat and the messages protocol at once.
+pub(crate) fn fine() -> (StatusCode, Json<Value>) {
+    let mut reply = completion(json!({"content": "Hi"}));
+    reply["content"] = json!([{"type": "text", "text": "Hi"}]);
+    (StatusCode::OK, Json(reply))
+}
+
+pub(crate) fn refusal(status: u16, message: &str) -> (StatusCode, Json<Value>) {
+    let status = StatusCode::from_u16(status).unwrap();
+    (status, Json(json!({"error": {"message": message}})))
+}
+
 #[derive(Clone)]
 pub(crate) struct Seen {
     pub uri: Uri,
@@ -90,7 +102,7 @@ pub(crate) struct Seen {
     pub body: Value,
 }
 
-/// An HTTP server on loopback that gives every request the same reply.
+/// An HTTP server on loopback that remembers its requests.
 pub(crate) struct Server {
     pub url: String,
     seen: Arc<Mutex<Vec<Seen>>>,
@@ -102,11 +114,19 @@ impl Server {
     }
 
     pub(crate) async fn replying(reply: impl IntoResponse + Clone + Send + Sync + 'static) -> Self {
+        Self::answering(move |_| reply.clone()).await
+    }
+
+    pub(crate) async fn answering<R: IntoResponse + Send + 'static>(
+        answer: impl Fn(&Seen) -> R + Clone + Send + Sync + 'static,
+    ) -> Self {
         let seen = Arc::new(Mutex::new(Vec::new()));
         let log = seen.clone();
-        let handler = async move |uri, headers, Json(body)| {
-            log.lock().push(Seen { uri, headers, body });
-            reply
+        let handler = async move |uri, headers, body: String| {
+            let body = serde_json::from_str(&body).unwrap_or_default();
+            let request = Seen { uri, headers, body };
+            log.lock().push(request.clone());
+            answer(&request)
         };
         Self {
             url: serve(Router::new().fallback(handler)).await,

@@ -1,0 +1,61 @@
+//! The ways in which servers of one protocol differ, and what their replies teach about them.
+
+use super::Route;
+
+/// Anthropic requires a cap, and thinking counts against it. Unused tokens cost nothing.
+pub(super) const DEFAULT_CAP: u32 = 32_000;
+/// Every model allows this cap.
+pub(super) const LEAST_DEFAULT_CAP: u32 = 4096;
+
+/// How one request is put on the wire. None of it is part of the request's identity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Dialect {
+    pub route: Route,
+    pub streams: bool,
+    /// Whether a chat stream is asked for its token counts.
+    pub asks_for_usage: bool,
+    /// Whether the cap is called `max_completion_tokens`.
+    pub renames_cap: bool,
+    /// For Anthropic, where no cap is set.
+    pub default_cap: u32,
+    /// Whether the provider is asked to enforce the schema.
+    pub enforces_schema: bool,
+    /// Whether Claude is asked for the text of its thinking.
+    pub shows_thinking: bool,
+}
+
+/// A change of dialect after which a request is worth sending again. Each goes one way only, so
+/// they come to an end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lesson {
+    Route(Route),
+    NoStreaming,
+    NoUsageOption,
+    RenameCap,
+    /// The model allows fewer output tokens than the default cap.
+    LowerCap,
+    /// This request's input leaves no room for the default cap.
+    LowerOwnCap,
+    UnenforcedSchema,
+    ShowThinking,
+}
+
+impl Dialect {
+    pub(crate) fn new(route: Route, streams: bool) -> Self {
+        Self {
+            route,
+            streams,
+            asks_for_usage: true,
+            renames_cap: false,
+            default_cap: DEFAULT_CAP,
+            enforces_schema: true,
+            shows_thinking: false,
+        }
+    }
+
+    /// The next default cap to try, if any is left.
+    pub(crate) fn lower_cap(self) -> Option<u32> {
+        (self.default_cap > LEAST_DEFAULT_CAP)
+            .then(|| (self.default_cap / 2).max(LEAST_DEFAULT_CAP))
+    }
+}

@@ -1,0 +1,173 @@
+//! Server-sent events, put together into the reply that a plain request would have got.
+
+mod chat;
+mod messages;
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{Route, Unusable};
+use crate::fault::Fault;
+
+pub(crate) struct Stream {
+    /// The line that is still arriving.
+    line: Vec<u8>,
+    /// The data of the event that is still arriving.
+    data: String,
+    reply: Reply,
+    progress: Progress,
+}
+
+enum Reply {
+    Chat(chat::Completion),
+    Messages(messages::Message),
+    /// The last event holds the whole of it.
+    Responses(Option<Box<RawValue>>),
+}
+
+#[derive(Default)]
+struct Progress {
+    /// How much text, reasoning and arguments have come.
+    bytes: usize,
+    /// The protocol's last event has come.
+    has_ended: bool,
+    /// An event that reports an error, which ends the stream.
+    error: Option<String>,
+}
+
+impl Progress {
+    fn append(&mut self, text: &mut String, piece: &str) {
+        self.bytes += piece.len();
+        text.push_str(piece);
+    }
+
+    fn fail(&mut self, event: &str) {
+        self.error = Some(event.into());
+    }
+}
+
+impl Stream {
+    /// Goes by the first bytes, since servers ignore `stream` and mislabel what they send.
+    pub(crate) fn open(route: Route, start: &[u8]) -> Option<Self> {
+        const FIELDS: [&[u8]; 5] = [b"data:", b"event:", b"id:", b"retry:", b":"];
+        if !FIELDS.iter().any(|field| start.starts_with(field)) {
+            return None;
+        }
+        let reply = match route {
+            Route::Chat => Reply::Chat(Default::default()),
+            Route::Messages => Reply::Messages(Default::default()),
+            Route::Responses => Reply::Responses(None),
+            Route::Embeddings | Route::Images | Route::ImagesByChat => return None,
+        };
+        Some(Self {
+            line: Vec::new(),
+            data: String::new(),
+            reply,
+            progress: Progress::default(),
+        })
+    }
+
+    pub(crate) fn push(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+        for part in bytes.split_inclusive(|byte| *byte == b'\n') {
+            if self.has_ended() {
+                break;
+            }
+            self.line.extend_from_slice(part);
+            if part.ends_with(b"\n") {
+                self.end_line().map_err(Fault::unreadable)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.progress.has_ended || self.progress.error.is_some()
+    }
+
+    pub(crate) fn answer_bytes(&self) -> usize {
+        self.progress.bytes
+    }
+
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.progress.bytes + self.line.len() + self.data.len()
+    }
+
+    /// The token counts so far, in the protocol's own form.
+    pub(crate) fn usage(&self) -> Value {
+        match &self.reply {
+            Reply::Chat(completion) => completion.usage.clone(),
+            Reply::Messages(message) => message.usage.clone().into(),
+            Reply::Responses(_) => Value::Null,
+        }
+    }
+
+    /// The plain reply, or the event that reported an error.
+    pub(crate) fn finish(&mut self) -> Result<String, Unusable> {
+        // The last event may lack its blank line. If it lacks more, it was cut.
+        if !self.has_ended() && self.push(b"\n\n").is_err() {
+            return Err(unfinished());
+        }
+        if let Some(event) = self.progress.error.take() {
+            return Err(Unusable::ErrorEvent(event));
+        }
+        let whole = match &self.reply {
+            Reply::Chat(completion) => completion.whole(),
+            Reply::Messages(message) if self.progress.has_ended => message.whole()?,
+            Reply::Messages(_) => None,
+            Reply::Responses(response) => response.as_ref().map(|raw| raw.get().into()),
+        };
+        whole.ok_or_else(unfinished)
+    }
+
+    fn end_line(&mut self) -> serde_json::Result<()> {
+        let line = String::from_utf8_lossy(self.line.trim_ascii());
+        if let Some(data) = line.strip_prefix("data:") {
+            self.data.extend([data, "\n"]);
+        } else if let Some(error) = line.strip_prefix("error:") {
+            // llama.cpp has a field of its own for it.
+            self.progress.fail(error);
+        }
+        let ends_event = line.is_empty();
+        self.line.clear();
+        if ends_event {
+            match (self.data.trim(), &mut self.reply) {
+                ("", _) => {}
+                ("[DONE]", _) => self.progress.has_ended = true,
+                (event, Reply::Chat(completion)) => completion.add(event, &mut self.progress)?,
+                (event, Reply::Messages(message)) => message.add(event, &mut self.progress)?,
+                (event, Reply::Responses(last)) => *last = response_in(event, &mut self.progress)?,
+            }
+            self.data.clear();
+        }
+        Ok(())
+    }
+}
+
+fn unfinished() -> Unusable {
+    Fault::unfinished("the stream ended before the answer did").into()
+}
+
+fn response_in(event: &str, progress: &mut Progress) -> serde_json::Result<Option<Box<RawValue>>> {
+    #[derive(Deserialize)]
+    struct Event {
+        #[serde(default)]
+        r#type: String,
+        #[serde(default)]
+        delta: Value,
+        #[serde(default)]
+        error: Value,
+        response: Option<Box<RawValue>>,
+    }
+    let read: Event = serde_json::from_str(event)?;
+    progress.bytes += read.delta.as_str().map_or(0, str::len);
+    match read.r#type.as_str() {
+        "response.completed" | "response.incomplete" | "response.failed" => {
+            progress.has_ended = true;
+            return Ok(read.response);
+        }
+        kind if kind == "error" || !read.error.is_null() => progress.fail(event),
+        _ => {}
+    }
+    Ok(None)
+}

@@ -1,0 +1,280 @@
+//! One request, and one attempt at it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+use serde_json::json;
+use warpline_core::model::{ModelReply, ModelRequest, portable_tool_name};
+use warpline_core::{Failure, Reason};
+use warpline_request_admission::{RateReport, TokenEstimate, awake_timeout};
+
+use crate::classify::{Complaint, classify};
+use crate::fault::{Fault, FaultKind};
+use crate::headers;
+use crate::key_command::Token;
+use crate::model::Model;
+use crate::protocol::{Dialect, Lesson, Unusable, usage_in};
+use crate::provider::{Remote, Transport};
+use crate::receive::Receiver;
+use crate::usage::{Bill, Discard};
+
+/// A request whose content is final. How it is put on the wire is settled for each attempt.
+#[derive(Clone)]
+pub struct PreparedRequest {
+    pub(crate) model: Arc<Model>,
+    pub(crate) request: Arc<ModelRequest>,
+    pub(crate) hash: u128,
+    pub(crate) former_hash: Option<u128>,
+    pub(crate) tokens: TokenEstimate,
+    pub(crate) corrections: Arc<Corrections>,
+}
+
+/// What a request's attempts have shown about it alone.
+pub(crate) struct Corrections {
+    pub default_cap: AtomicU32,
+    /// How many tokens in a row were refused.
+    refused_tokens: AtomicU32,
+}
+
+impl Default for Corrections {
+    fn default() -> Self {
+        Self {
+            default_cap: u32::MAX.into(),
+            refused_tokens: 0.into(),
+        }
+    }
+}
+
+pub(crate) struct Exchange {
+    pub result: Result<ModelReply, Fault>,
+    pub report: RateReport,
+    /// `None` where the model did no work.
+    pub bill: Option<Bill>,
+}
+
+impl PreparedRequest {
+    /// Of what is asked. [`ProviderModelKey::request_hash`](warpline_core::ProviderModelKey::request_hash)
+    /// adds who is asked. Neither covers the address, route, credentials, streaming or timeout.
+    pub fn hash(&self) -> u128 {
+        self.hash
+    }
+
+    /// Another hash under which a journal may hold the answer. It covers any credential in
+    /// `extra_body`, and may miss a nested key.
+    pub fn former_hash(&self) -> Option<u128> {
+        self.former_hash
+    }
+
+    /// The position in the resolver's endpoints.
+    pub fn endpoint(&self) -> usize {
+        self.model.resolved.endpoint
+    }
+
+    /// One attempt. It adds the pieces of its answer to `pieces` as they come.
+    pub(crate) async fn send(&self, pieces: Option<&AtomicU64>) -> Exchange {
+        self.exchange(pieces)
+            .await
+            .unwrap_or_else(|fault| Exchange {
+                result: Err(fault),
+                report: RateReport::default(),
+                bill: None,
+            })
+    }
+
+    /// Fails if nothing could be sent.
+    async fn exchange(&self, pieces: Option<&AtomicU64>) -> Result<Exchange, Fault> {
+        let model = &*self.model;
+        let unwritable =
+            |failure: Failure| Fault::new(FaultKind::Final(failure.reason), failure.message);
+        let token = match self.remote().and_then(|remote| remote.key_command.as_ref()) {
+            Some(command) => Some(command.token().await?),
+            None => None,
+        };
+        let (dialect, body) = match &model.transport {
+            Transport::Http(_) => {
+                let dialect = self.dialect();
+                (
+                    dialect,
+                    model.wire(&self.request, dialect).map_err(unwritable)?,
+                )
+            }
+            // Its answers depend on these bytes alone.
+            Transport::Mock(_) => {
+                let (route, body) = model.identity(&self.request).map_err(unwritable)?;
+                (Dialect::new(route, false), body)
+            }
+        };
+        let mut receiver = Receiver::new(dialect.route, model.timeout.is_none(), pieces);
+        let receive = async {
+            match &model.transport {
+                Transport::Http(remote) => {
+                    receiver.post(remote, token.as_deref(), body.into()).await
+                }
+                Transport::Mock(mock) => {
+                    receiver.take_whole(mock.serve(dialect.route, &body)).await
+                }
+            }
+        };
+        let received = match model.timeout {
+            None => receive.await,
+            Some(limit) => awake_timeout(limit, receive).await.unwrap_or_else(|| {
+                if receiver.has_ended() {
+                    return Ok(());
+                }
+                let summary = format!("timed out after {} s", limit.as_secs());
+                Err(Fault::new(FaultKind::Timeout, summary)
+                    .fix("if the model is slow, raise or remove its `timeout`")
+                    .discards(Discard::TimedOut))
+            }),
+        };
+        let mut bill = None;
+        let mut result = received.and_then(|()| self.read(&mut receiver, dialect, &mut bill));
+        if let Err(fault) = &mut result {
+            bill = bill.or_else(|| bill_for_part(&receiver, fault));
+            if bill.is_some() {
+                fault.discard.get_or_insert(Discard::Unfinished);
+            }
+        }
+        if let Some(token) = token {
+            self.renew_if_refused(&token, result.as_mut().err());
+        }
+        Ok(Exchange {
+            result,
+            report: headers::rate_report(&receiver.headers),
+            bill,
+        })
+    }
+
+    /// Sets `bill` if the whole reply shows what it cost.
+    fn read(
+        &self,
+        receiver: &mut Receiver,
+        sent: Dialect,
+        bill: &mut Option<Bill>,
+    ) -> Result<ModelReply, Fault> {
+        let body = match receiver.stream.as_mut().map(|stream| stream.finish()) {
+            None => String::from_utf8_lossy(&receiver.plain),
+            Some(Ok(whole)) => whole.into(),
+            Some(Err(unusable)) => {
+                let has_no_error = matches!(unusable, Unusable::Fault(_));
+                let lesson = self
+                    .lesson_of_unfinished_stream(sent)
+                    .filter(|_| has_no_error);
+                return Err(self.corrected(self.fault(unusable, "", receiver, sent), lesson, sent));
+            }
+        };
+        if !receiver.status.is_success() {
+            return Err(self.fault(Unusable::ErrorBody, &body, receiver, sent));
+        }
+        let texts = match &*self.request {
+            ModelRequest::Embedding(texts) => texts.len(),
+            _ => 0,
+        };
+        let decoded = (sent.route).decode(&self.model.secrets.hide_key(&body), texts);
+        let mut reply = decoded.map_err(|unusable| {
+            *bill = usage_in(&body).map(|usage| Bill {
+                usage: Some(usage),
+                uncounted_bytes: 0,
+            });
+            self.fault(unusable, &body, receiver, sent)
+        })?;
+        self.model.learned.lock().has_answered = true;
+        *bill = Some(bill_for(&reply));
+        if let Some(lesson) = self.lesson_of_reply(sent, &reply) {
+            self.learn(lesson, sent);
+            return Err(
+                Fault::new(FaultKind::Corrected, "the reasoning was left out")
+                    .discards(Discard::WrongForm),
+            );
+        }
+        if let (ModelReply::Chat(reply), Some(request)) = (&mut reply, self.chat()) {
+            for call in &mut reply.tool_calls {
+                let mut names = request.tools.iter().map(|tool| &tool.name);
+                if let Some(name) = names.find(|name| portable_tool_name(name) == call.name) {
+                    call.name.clone_from(name);
+                }
+            }
+        }
+        Ok(reply)
+    }
+
+    fn fault(&self, unusable: Unusable, body: &str, receiver: &Receiver, sent: Dialect) -> Fault {
+        let complaint = match unusable {
+            Unusable::Fault(fault) => return fault,
+            Unusable::ErrorBody => Complaint::read(body),
+            Unusable::ErrorEvent(event) => Complaint::read(&event),
+        };
+        let url = self.remote().map(|remote| remote.url(sent.route));
+        let fault = classify(receiver.status, &receiver.headers, &complaint, url.as_ref());
+        let may_teach = matches!(
+            fault.kind,
+            FaultKind::Final(Reason::Rejected) | FaultKind::Fatal(Reason::UnknownModel)
+        );
+        let lesson = (may_teach && url.is_some())
+            .then(|| self.lesson_of_rejection(sent, receiver.status, &complaint));
+        self.corrected(fault, lesson.flatten(), sent)
+    }
+
+    fn corrected(&self, mut fault: Fault, lesson: Option<Lesson>, sent: Dialect) -> Fault {
+        if let Some(lesson) = lesson {
+            self.learn(lesson, sent);
+            fault.kind = FaultKind::Corrected;
+        }
+        fault
+    }
+
+    /// The second token too may have expired on its way. A third that is refused is no accident.
+    fn renew_if_refused(&self, token: &Token, fault: Option<&mut Fault>) {
+        const MOST_RENEWALS: u32 = 2;
+        let refused = &self.corrections.refused_tokens;
+        match fault.filter(|fault| fault.kind == FaultKind::Fatal(Reason::Authentication)) {
+            None => refused.store(0, Ordering::Relaxed),
+            Some(fault) if refused.fetch_add(1, Ordering::Relaxed) < MOST_RENEWALS => {
+                token.note_refusal();
+                fault.kind = FaultKind::Corrected;
+            }
+            Some(fault) => fault.fix = Some("check the provider's `api_key_command`".into()),
+        }
+    }
+
+    fn remote(&self) -> Option<&Remote> {
+        match &self.model.transport {
+            Transport::Http(remote) => Some(remote),
+            Transport::Mock(_) => None,
+        }
+    }
+}
+
+fn bill_for(reply: &ModelReply) -> Bill {
+    let uncounted_bytes = match reply {
+        ModelReply::Chat(chat) if chat.usage.is_none() => {
+            let arguments = chat.tool_calls.iter().map(|call| &call.arguments);
+            let texts = arguments.chain([&chat.content]).chain(&chat.reasoning);
+            texts.map(String::len).sum()
+        }
+        _ => 0,
+    };
+    Bill {
+        usage: reply.usage(),
+        uncounted_bytes,
+    }
+}
+
+/// For a reply without final counts, if the model can be seen to have worked on it.
+fn bill_for_part(receiver: &Receiver, fault: &Fault) -> Option<Bill> {
+    let bill = (receiver.stream.as_ref()).map_or_else(Bill::default, |stream| Bill {
+        usage: usage_in(&json!({"usage": stream.usage()}).to_string()),
+        uncounted_bytes: stream.answer_bytes(),
+    });
+    (fault.discard.is_some() || bill.uncounted_bytes > 0).then_some(bill)
+}
+
+impl fmt::Debug for PreparedRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PreparedRequest")
+            .field("alias", &self.model.alias)
+            .field("hash", &self.hash)
+            .finish_non_exhaustive()
+    }
+}
