@@ -3,7 +3,7 @@ use tokio::time::Instant;
 use crate::config::seconds;
 
 /// Timers fire late, so even pacing lets this many seconds' worth go at once.
-const TIMER_SLACK: f64 = 0.02;
+pub(crate) const TIMER_SLACK: f64 = 0.02;
 
 /// A token bucket that can be overdrawn, so that nothing is too large for it.
 #[derive(Clone, Copy, Debug)]

@@ -5,8 +5,7 @@ use warpline_core::RequestDomain;
 use warpline_telemetry::RequestEventKind;
 
 use crate::config::{LONGEST_WAIT, RequestAdmissionConfig, RequestAlgorithm};
-use crate::policy::{Load, Refusal, RequestAdmissionPolicy, Ticket, policy};
-use crate::rates::Explained;
+use crate::policy::{Load, Refusal, RequestAdmissionPolicy, Ticket, Turn, policy};
 use crate::{DomainMaxima, RequestDenial, RequestOutcome};
 
 /// One domain of one endpoint: its requests in flight, its limit and its cooldown.
@@ -82,20 +81,24 @@ impl AdaptiveRequestLimitState {
     }
 
     pub(crate) fn is_paced(&self) -> bool {
-        self.policy.paced_until().is_some()
+        self.policy.is_paced()
     }
 
     pub(crate) fn obstacle(&self, now: Instant) -> Option<RequestDenial> {
         if self.blocked_until.is_some() {
             return Some(RequestDenial::Cooldown);
         }
-        let full = self.in_flight >= self.limit()
-            || self.policy.paced_until().is_some_and(|until| until > now);
-        full.then_some(RequestDenial::NoCapacity)
+        let ramping = (self.ramp.as_ref()).is_some_and(|ramp| self.in_flight >= ramp.limit);
+        let early = match self.policy.turn(self.in_flight) {
+            Turn::Now => false,
+            Turn::At(at) => at > now,
+            Turn::AfterReply => true,
+        };
+        (ramping || early).then_some(RequestDenial::NoCapacity)
     }
 
-    /// Applies what time alone changes. The limit probes upward only under `demand`.
-    pub(crate) fn advance(&mut self, now: Instant, demand: bool) {
+    /// Applies what time alone changes.
+    pub(crate) fn advance(&mut self, now: Instant) {
         self.blocked_until.take_if(|until| *until <= now);
         if let Some(Ramp {
             limit,
@@ -110,14 +113,7 @@ impl AdaptiveRequestLimitState {
             *next_step += *step_time * steps;
         }
         self.ramp.take_if(|ramp| ramp.limit == self.maximum);
-        if demand && self.probe_at().is_some_and(|at| at <= now) {
-            self.policy.probe(now);
-        }
-    }
-
-    fn probe_at(&self) -> Option<Instant> {
-        let binds = self.in_flight == self.policy.limit() && self.blocked_until.is_none();
-        self.policy.probe_at().filter(|_| binds)
+        self.policy.advance(now);
     }
 
     /// When time alone next changes something.
@@ -126,11 +122,11 @@ impl AdaptiveRequestLimitState {
             return self.blocked_until;
         }
         let ramp_step = self.ramp.as_ref().and_then(|ramp| ramp.next_step);
-        let paced_until = self.policy.paced_until().filter(|until| *until > now);
-        [ramp_step, paced_until, self.probe_at()]
-            .into_iter()
-            .flatten()
-            .min()
+        let turn = match self.policy.turn(self.in_flight) {
+            Turn::At(at) if at > now => Some(at),
+            _ => None,
+        };
+        ramp_step.into_iter().chain(turn).min()
     }
 
     pub(crate) fn grant(&mut self, now: Instant) -> Ticket {
@@ -154,7 +150,7 @@ impl AdaptiveRequestLimitState {
         &mut self,
         ticket: &Ticket,
         outcome: RequestOutcome,
-        explained: Option<Explained>,
+        announced: bool,
         demand: bool,
         now: Instant,
     ) {
@@ -187,11 +183,12 @@ impl AdaptiveRequestLimitState {
         let delay = retry_after
             .filter(|delay| !delay.is_zero())
             .map(|delay| delay.min(LONGEST_WAIT));
-        let pause = match explained {
-            Some(explained) => delay.or(explained.pause),
-            None => self
-                .policy
-                .refused(ticket, &load, Refusal { delay, overload }),
+        let pause = if announced {
+            self.policy.refused_as_announced();
+            delay
+        } else {
+            self.policy
+                .refused(ticket, &load, Refusal { delay, overload })
         };
         let until = pause.map(|pause| now + pause.min(LONGEST_WAIT));
         self.blocked_until = self.blocked_until.max(until);

@@ -26,6 +26,8 @@ pub(crate) struct Rates {
     reported: u64,
     /// Bursts that were refused since the last success, though the mirrors had room.
     surprises: u32,
+    /// The share of the announced rates that is used. Surprises lower it, and successes restore it.
+    trust: f64,
 }
 
 /// What one request took from the rates.
@@ -40,16 +42,14 @@ pub(crate) struct Charge {
     volley: (Instant, ByMeter<f64>),
 }
 
-/// A refusal that the headers account for.
-pub(crate) struct Explained {
-    pub pause: Option<Duration>,
-}
-
 /// Our copy of one of the provider's buckets.
 #[derive(Clone, Copy)]
 struct Mirror {
     bucket: Bucket,
     fullest: f64,
+    longest_reset: f64,
+    /// A reset has shown that the limit is for less than a minute.
+    is_brief: bool,
 }
 
 impl Rates {
@@ -74,6 +74,7 @@ impl Rates {
             charges: 0,
             reported: 0,
             surprises: 0,
+            trust: 1.0,
         }
     }
 
@@ -163,15 +164,15 @@ impl Rates {
         (most.min(projected - overtaken), most)
     }
 
-    /// Sets the mirrors by a reply's headers.
+    /// Sets the mirrors by a reply's headers. Returns whether they account for its refusal.
     pub(crate) fn follow(
         &mut self,
         charge: &Charge,
         report: &RateReport,
         refused: bool,
         now: Instant,
-    ) -> Option<Explained> {
-        const MOST_SURPRISES: u32 = 2;
+    ) -> bool {
+        const MOST_SURPRISES: u32 = 3;
         const ESTIMATE_MARGIN: f64 = 1.5;
         let news = charge.number > self.reported;
         let allowances = [
@@ -180,19 +181,15 @@ impl Rates {
             report.input_tokens,
             report.output_tokens,
         ];
-        let mut exhausted = None;
+        let mut exhausted = false;
         for (meter, allowance) in allowances.into_iter().enumerate() {
             let Some(allowance) = allowance.filter(|allowance| allowance.limit > 0) else {
                 continue;
             };
             let cost = charge.costs[meter];
             let known = self.announced[meter];
-            let mut mirror = Mirror::new(
-                allowance,
-                known.map_or(0.0, |known| known.fullest),
-                cost,
-                now,
-            );
+            let mut mirror = Mirror::new(allowance, known, cost, refused, now);
+            mirror.bucket.per_second *= self.trust;
             let (least, most) = self.level_now(meter, &mirror.bucket, charge, now);
             mirror.bucket.level = match known.map(|known| known.bucket.level_at(now)) {
                 // What was sent after a refused request is being refused too, and takes nothing.
@@ -202,28 +199,40 @@ impl Rates {
                 None => least,
             };
             self.announced[meter] = Some(mirror);
-            if (allowance.remaining as f64) < (cost * ESTIMATE_MARGIN).max(1.0) {
-                exhausted = Some(allowance);
-            }
+            exhausted |= (allowance.remaining as f64) < (cost * ESTIMATE_MARGIN).max(1.0);
         }
         if !refused {
             self.reported = self.reported.max(charge.number);
-            self.surprises = 0;
-            return None;
+            self.trust = (self.trust + 0.003).min(1.0);
+            if news {
+                self.surprises = 0;
+            }
+            return false;
         }
         self.reported = self.charges;
-        self.surprises = self.surprises.saturating_add(news.into());
-        // An allowance that does not trickle back is a window, which opens at its reset.
-        exhausted.map(|allowance| Explained {
-            pause: allowance.reset.filter(|_| self.surprises > MOST_SURPRISES),
-        })
+        if news && exhausted {
+            self.surprises = self.surprises.saturating_add(1);
+            self.trust = (self.trust * 0.95).max(0.85);
+        }
+        // An allowance that does not trickle back is a window, which the policy waits out.
+        exhausted && self.surprises <= MOST_SURPRISES
     }
 }
 
 impl Mirror {
-    fn new(allowance: Allowance, fullest: f64, cost: f64, as_of: Instant) -> Self {
+    fn new(
+        allowance: Allowance,
+        known: Option<Self>,
+        cost: f64,
+        refused: bool,
+        as_of: Instant,
+    ) -> Self {
         let (limit, remaining) = (allowance.limit as f64, allowance.remaining as f64);
-        let fullest = fullest.max(remaining + cost).min(limit);
+        let fullest = (known.map_or(0.0, |known| known.fullest))
+            .max(remaining + cost)
+            .min(limit);
+        let mut longest_reset = known.map_or(0.0, |known| known.longest_reset);
+        let mut is_brief = known.is_some_and(|known| known.is_brief);
         let mut per_second = limit / MINUTE;
         let mut capacity = limit;
         if let Some(reset) = allowance.reset.map(|reset| reset.as_secs_f64()) {
@@ -231,7 +240,18 @@ impl Mirror {
             if reset > MINUTE {
                 per_second = per_second.min((limit - remaining).max(1.0) / reset);
             } else if reset > 0.0 {
-                per_second = per_second.max((fullest - remaining - cost.max(1.0)) / reset);
+                // `remaining` is rounded down, but a request that was accepted is missing whole.
+                let least = f64::from(!refused || allowance.limit == 1);
+                let missing = (fullest - remaining - cost.max(1.0)).max(least);
+                is_brief |= missing / reset > per_second * 1.2;
+                longest_reset = longest_reset.max(reset);
+                // A window frees all it holds at once, so its rate shows only over its whole length.
+                let refill = if is_brief {
+                    fullest / longest_reset
+                } else {
+                    missing / reset
+                };
+                per_second = per_second.max(refill);
             }
             capacity = limit.min(fullest.max(remaining + per_second * reset));
         }
@@ -246,6 +266,8 @@ impl Mirror {
                 as_of,
             },
             fullest,
+            longest_reset,
+            is_brief,
         }
     }
 

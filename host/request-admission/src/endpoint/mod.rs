@@ -217,7 +217,7 @@ impl<W> EndpointState<W> {
         } else {
             &RateReport::default()
         };
-        let explained = self
+        let announced = self
             .rates
             .follow(&grant.charge, report, outcome.is_refusal(), now);
         let demand = self.queue.waiting(lane) > 0;
@@ -227,7 +227,7 @@ impl<W> EndpointState<W> {
             RequestOutcome::Silent => RequestOutcome::ProviderTimeout,
             outcome => outcome,
         };
-        self.domains[lane].release(&grant.ticket, pressure, explained, demand, now);
+        self.domains[lane].release(&grant.ticket, pressure, announced, demand, now);
         (self.health).settle(grant.sent, outcome, !self.leases.is_empty(), now);
         if matches!(outcome, RequestOutcome::RateLimited { .. }) {
             self.note(
@@ -266,8 +266,7 @@ impl<W> EndpointState<W> {
         self.health.advance(now);
         for lane in 0..self.domains.len() {
             let before = self.domains[lane].limit();
-            let demand = self.queue.waiting(lane) > 0;
-            self.domains[lane].advance(now, demand);
+            self.domains[lane].advance(now);
             if self.domains[lane].limit() != before {
                 self.note_limit(lane, now);
             }

@@ -1,48 +1,50 @@
-//! Works out what kind of limit a provider has from the refusals alone.
-//!
-//! It holds one theory at a time, and drops it when refusals go on that the theory cannot explain:
-//! no limit, then slots, then a rate, then chance, which is no limit again with more forgiveness.
+//! Finds a provider's limit from its refusals alone. `docs/internals/request-admission.md` draws the states.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::noise::Noise;
+use super::chance::{Cause, Chance};
+use super::hold::Hold;
 use super::pace::Pace;
 use super::silent_queue::SilentQueue;
-use super::slots::Slots;
-use super::tally::{Mark, Tally};
-use super::{Load, Refusal, RequestAdmissionPolicy, Ticket};
+use super::throughput::Throughput;
+use super::{Load, Refusal, RequestAdmissionPolicy, Ticket, Turn};
 use crate::config::RequestAdmissionConfig;
 
-/// A wrong belief in more would keep overrunning the limit.
-const MOST_CHANCE_BESIDE_A_LIMIT: f64 = 0.15;
+#[derive(Clone, Copy)]
+enum State {
+    /// No limit is known.
+    Open,
+    /// The provider is full. Each reply is replaced, and a probe asks for one more.
+    Full { slots: u32, hold: Hold },
+    /// It refuses replacements too, so only probes go.
+    Closed { hold: Hold },
+    /// Requests go at a rising pace, and at once while fewer than `slots` are in flight.
+    Paced { slots: u32, pace: Pace },
+}
+
+impl State {
+    fn holding(slots: u32, hold: Hold) -> Self {
+        match slots {
+            0 => Self::Closed { hold },
+            _ => Self::Full { slots, hold },
+        }
+    }
+}
 
 pub(super) struct Learned {
     config: RequestAdmissionConfig,
     maximum: u32,
-    theory: Theory,
-    /// Requests up to this number went out before the last cut.
+    state: State,
+    /// Requests up to this number went out before the last hold began.
     last_cut: u64,
-    tally: Tally,
-    noise: Noise,
+    /// How long a refusal usually takes to come back.
+    refusal_time: Option<Duration>,
+    last_reply_time: Option<Duration>,
+    chance: Chance,
+    throughput: Throughput,
     silent_queue: SilentQueue,
-}
-
-enum Theory {
-    NoLimit,
-    Slots(Slots),
-    Rate(Pace),
-}
-
-impl Theory {
-    /// The share of refusals that it puts down to chance.
-    fn tolerance(&self) -> f64 {
-        match self {
-            Self::NoLimit => 0.25,
-            Self::Slots(_) | Self::Rate(_) => 0.05,
-        }
-    }
 }
 
 impl Learned {
@@ -50,170 +52,168 @@ impl Learned {
         Self {
             config,
             maximum,
-            theory: Theory::NoLimit,
+            state: State::Open,
             last_cut: 0,
-            tally: Tally::default(),
-            noise: Noise::new(maximum),
+            refusal_time: None,
+            last_reply_time: None,
+            chance: Chance::new(maximum),
+            throughput: Throughput::default(),
             silent_queue: SilentQueue::new(maximum),
         }
     }
 
-    fn is_chance(&mut self, ticket: &Ticket, load: &Load, refusal: Refusal) -> bool {
-        const FULL: f64 = 1.0;
-        // Where a limit cannot have eased since the request left, its replacement is a fair test: a
-        // limit refuses that too. And a request inside a known limit is seldom refused for it.
-        const CHEAP: f64 = 0.25;
-        // Being wrong would cost another pause.
-        const DEAR: f64 = 5.0;
-        let run = self.tally.run;
-        let price = match &self.theory {
-            Theory::Slots(slots) if !slots.had_room_for(ticket) => None,
-            Theory::NoLimit | Theory::Slots(_) if refusal.delay.is_some() => {
-                (ticket.level < load.limit).then_some(DEAR)
-            }
-            Theory::Slots(_) if load.successes == ticket.successes_before => Some(CHEAP),
-            Theory::NoLimit if load.successes > 0 && load.successes == ticket.successes_before => {
-                Some(FULL / 2.0)
-            }
-            Theory::NoLimit | Theory::Slots(_) => Some(FULL),
-            Theory::Rate(_) if refusal.delay.is_some() => None,
-            Theory::Rate(pace) if pace.is_early() => Some(CHEAP),
-            Theory::Rate(pace) if !pace.saw_chance || run > 1 => None,
-            Theory::Rate(pace) => Some(if pace.is_brief(load.now - ticket.sent_at) {
-                CHEAP
-            } else {
-                FULL
-            }),
-        };
-        price.is_some_and(|price| self.noise.forgive(self.theory.tolerance(), run, price))
+    /// A request that is not refused within this time has been accepted, however slow its reply.
+    fn verdict_time(&self) -> Duration {
+        (self.refusal_time.unwrap_or_default() * 3)
+            .clamp(Duration::from_millis(5), Duration::from_secs(5))
     }
 
-    /// The theory to go on with, if this refusal ends the present one.
-    fn revise(
-        &mut self,
-        ticket: &Ticket,
-        load: &Load,
-        mark: Mark,
-        new_burst: bool,
-        pause: Duration,
-    ) -> Option<Theory> {
-        // Below this, asking now and then does as well as pacing, and recovers sooner.
-        const SLOWEST_PACE: f64 = 0.3;
+    fn cut(&mut self, pace: Option<f64>, load: &Load) -> State {
+        self.last_cut = load.granted;
+        State::holding(load.in_flight, Hold::new(pace, load.now))
+    }
 
-        match &mut self.theory {
-            Theory::NoLimit => Some(Theory::Slots(Slots::new(load.limit, mark, load))),
-            Theory::Slots(slots) => {
-                if slots.explains(ticket, mark, load, new_burst) {
-                    return None;
-                }
-                if slots.reopened && mark.rate_since(slots.since) < SLOWEST_PACE {
-                    slots.start_over(mark);
-                    return None;
-                }
-                Some(Theory::Rate(Pace::new(slots.since, mark, load.now, pause)))
+    fn after_refusal(&mut self, ticket: &Ticket, load: &Load, refusal: Refusal) -> State {
+        let before_cut = ticket.number <= self.last_cut;
+        let may_be_chance = refusal.delay.is_none();
+        let streak = self.chance.streak(ticket);
+        match self.state {
+            State::Open | State::Paced { .. } if before_cut => self.state,
+            State::Open if may_be_chance && self.chance.forgive(load.now) => State::Open,
+            // Another request takes its place at once, which a real limit refuses too.
+            State::Paced { slots, mut pace } if may_be_chance && self.chance.forgive(load.now) => {
+                pace.due = load.now;
+                State::Paced { slots, pace }
             }
-            Theory::Rate(_) if !new_burst => None,
-            Theory::Rate(pace) => {
-                pace.cut(mark, load.now, pause);
-                pace.is_futile().then(|| {
-                    self.noise.expect(mark.refused_share_since(pace.since));
-                    Theory::NoLimit
-                })
+            State::Open => self.cut(None, load),
+            State::Paced { pace, .. } => self.cut(Some(pace.rate_at(load.now)), load),
+            State::Closed { .. } if before_cut => self.state,
+            State::Closed { hold } => State::holding(0, hold.probe_refused()),
+            // It was counted among those in flight, but had no slot.
+            State::Full { slots, hold } if before_cut => State::holding(slots - 1, hold),
+            // The probe may have overtaken a replacement, so whichever is refused was one too many.
+            State::Full { slots, hold } if hold.probe.is_some() => {
+                State::holding(slots, hold.probe_refused())
+            }
+            State::Full { slots, hold } if ticket.level > slots => {
+                State::holding(slots.min(load.in_flight), hold)
+            }
+            // A replacement was refused. One means a slot too many, and a streak that slots are not the limit.
+            State::Full { slots, hold } => {
+                let is_refuted = streak >= 3 + slots / 20;
+                let slots = if is_refuted { 0 } else { slots - 1 };
+                State::holding(slots, hold.restarted(load.now))
             }
         }
+    }
+
+    fn after_accepted_probe(&mut self, slots: u32, hold: &Hold, probe: &Ticket) -> State {
+        // A rate lets a replacement or two through as well.
+        let slots = if hold.replacements >= 3 { slots } else { 0 };
+        let mut cycle = self.throughput.end_cycle(probe, hold, slots > 0);
+        match self.chance.review(&cycle, hold) {
+            Cause::Limit => {}
+            Cause::Chance => cycle.measured = None,
+            Cause::Overload => return State::Open,
+        }
+        let pace = Pace::after(&cycle, hold, self.maximum, self.verdict_time());
+        State::Paced { slots, pace }
     }
 }
 
 impl RequestAdmissionPolicy for Learned {
     fn limit(&self) -> u32 {
-        match &self.theory {
-            Theory::Slots(slots) => slots.limit.min(self.silent_queue.limit),
-            Theory::NoLimit | Theory::Rate(_) => self.silent_queue.limit,
+        let learned = match self.state {
+            State::Full { slots, hold } => slots + u32::from(hold.probe.is_some()),
+            _ => self.maximum,
+        };
+        learned.min(self.silent_queue.limit())
+    }
+
+    fn is_paced(&self) -> bool {
+        matches!(self.state, State::Paced { .. })
+    }
+
+    fn turn(&self, in_flight: u32) -> Turn {
+        match self.state {
+            _ if in_flight >= self.silent_queue.limit() => Turn::AfterReply,
+            State::Open => Turn::Now,
+            State::Full { slots, .. } | State::Paced { slots, .. } if in_flight < slots => {
+                Turn::Now
+            }
+            State::Full { slots, hold } if in_flight > slots && hold.probe.is_none() => {
+                Turn::AfterReply
+            }
+            State::Full { hold, .. } | State::Closed { hold } => Turn::At(hold.due),
+            State::Paced { pace, .. } => Turn::At(pace.due),
+        }
+    }
+
+    fn advance(&mut self, now: Instant) {
+        let (slots, hold) = match self.state {
+            State::Full { slots, hold } => (slots, hold),
+            State::Closed { hold } => (0, hold),
+            State::Paced { pace, .. } if pace.is_outrun(now) => {
+                self.state = State::Open;
+                return;
+            }
+            State::Open | State::Paced { .. } => return,
+        };
+        if let Some(probe) = hold.probe.filter(|_| hold.due <= now) {
+            self.state = self.after_accepted_probe(slots, &hold, &probe);
         }
     }
 
     fn granted(&mut self, ticket: &Ticket) {
-        if !matches!(self.theory, Theory::NoLimit) {
-            self.noise.doubt(MOST_CHANCE_BESIDE_A_LIMIT);
-        }
-        self.noise.earn(self.theory.tolerance());
-        if let Theory::Rate(pace) = &mut self.theory {
-            pace.granted(ticket);
-            if pace.is_outrun() {
-                self.theory = Theory::NoLimit;
+        self.throughput.granted(ticket);
+        let is_blind = match self.state {
+            State::Open => true,
+            State::Paced { pace, .. } => pace.is_blind,
+            State::Full { .. } | State::Closed { .. } => false,
+        };
+        self.chance.earn(ticket, is_blind);
+        let verdict_time = self.verdict_time();
+        match &mut self.state {
+            State::Open => {}
+            State::Full { slots, hold } if ticket.level <= *slots => {
+                hold.replacements = hold.replacements.saturating_add(1);
             }
+            State::Full { hold, .. } | State::Closed { hold } => {
+                (hold.probe, hold.due) = (Some(*ticket), ticket.sent_at + verdict_time);
+            }
+            State::Paced { pace, .. } => pace.take(ticket.sent_at),
         }
     }
 
     fn succeeded(&mut self, ticket: &Ticket, load: &Load) {
-        self.silent_queue
-            .succeeded(&self.config, self.maximum, ticket, load);
-        if let Theory::Slots(slots) = &mut self.theory {
-            slots.succeeded(&self.config, ticket, load.now);
-            if ticket.level == self.maximum
-                && slots.limit == self.maximum
-                && self.maximum > 1
-                && ticket.number > self.last_cut
-            {
-                self.theory = Theory::NoLimit;
-            }
-        }
+        self.chance.succeeded();
+        self.last_reply_time = Some(load.now - ticket.sent_at);
+        self.silent_queue.succeeded(&self.config, ticket, load);
     }
 
     fn timed_out(&mut self, ticket: &Ticket, load: &Load) {
         self.silent_queue.timed_out(&self.config, ticket, load);
     }
 
+    fn refused_as_announced(&mut self) {
+        self.throughput.refused();
+    }
+
     fn refused(&mut self, ticket: &Ticket, load: &Load, refusal: Refusal) -> Option<Duration> {
-        let mark = self.tally.refusal(ticket);
-        let new_burst = ticket.number > self.last_cut;
-        if let Theory::Rate(pace) = &mut self.theory
-            && new_burst
-            && pace.looks_like_slots(ticket)
-        {
-            self.theory = Theory::Slots(Slots::new(load.in_flight, mark, load));
-        } else if new_burst && self.is_chance(ticket, load, refusal) {
-            if let Theory::Rate(pace) = &mut self.theory {
-                pace.refund(load.now);
+        let time = load.now - ticket.sent_at;
+        self.refusal_time = Some((self.refusal_time.unwrap_or(time) * 4 + time) / 5);
+        self.throughput.refused();
+        self.state = self.after_refusal(ticket, load, refusal);
+        match &mut self.state {
+            State::Full { hold, .. } if hold.probe.is_none() => {
+                hold.wait_while_full(&self.throughput, self.last_reply_time, refusal, load.now);
+                refusal.delay
             }
-            return refusal.delay;
-        } else if let Some(theory) = self.revise(
-            ticket,
-            load,
-            mark,
-            new_burst,
-            refusal.delay.unwrap_or_default(),
-        ) {
-            self.theory = theory;
-            self.last_cut = load.granted;
-        }
-        if new_burst {
-            self.last_cut = load.granted;
-        }
-        let pause = match &mut self.theory {
-            Theory::Slots(slots) => slots.cut(&self.config, ticket, load, refusal, new_burst),
-            Theory::NoLimit | Theory::Rate(_) => None,
-        };
-        refusal.delay.or(pause)
-    }
-
-    fn paced_until(&self) -> Option<Instant> {
-        match &self.theory {
-            Theory::Rate(pace) => Some(pace.ready_at()),
-            Theory::NoLimit | Theory::Slots(_) => None,
-        }
-    }
-
-    fn probe_at(&self) -> Option<Instant> {
-        match &self.theory {
-            Theory::Slots(slots) if slots.limit < self.silent_queue.limit => slots.raise_at(),
-            _ => None,
-        }
-    }
-
-    fn probe(&mut self, now: Instant) {
-        if let Theory::Slots(slots) = &mut self.theory {
-            slots.raise(&self.config, self.maximum, now);
+            State::Closed { hold } if hold.probe.is_none() => {
+                hold.wait_while_closed(&self.throughput, &self.config, refusal, load.now);
+                Some(hold.due - load.now)
+            }
+            _ => refusal.delay,
         }
     }
 }

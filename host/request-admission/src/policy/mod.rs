@@ -1,12 +1,12 @@
 //! The rules by which one domain's limit adapts.
 
 mod aimd;
+mod chance;
+mod hold;
 mod learned;
-mod noise;
 mod pace;
 mod silent_queue;
-mod slots;
-mod tally;
+mod throughput;
 
 use std::time::Duration;
 
@@ -45,6 +45,14 @@ pub(crate) struct Refusal {
     pub overload: bool,
 }
 
+/// When the next request may go.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Turn {
+    Now,
+    At(Instant),
+    AfterReply,
+}
+
 pub(crate) trait RequestAdmissionPolicy: Send {
     fn limit(&self) -> u32;
 
@@ -53,21 +61,28 @@ pub(crate) trait RequestAdmissionPolicy: Send {
     /// Returns how long the domain pauses.
     fn refused(&mut self, ticket: &Ticket, load: &Load, refusal: Refusal) -> Option<Duration>;
 
+    /// The request was refused for a rate that headers announce, which is not the policy's to learn.
+    fn refused_as_announced(&mut self) {}
+
     fn timed_out(&mut self, _: &Ticket, _: &Load) {}
+
+    /// Applies what time alone changes.
+    fn advance(&mut self, _now: Instant) {}
 
     fn granted(&mut self, _: &Ticket) {}
 
-    /// When the next request may go, if they are being spaced out.
-    fn paced_until(&self) -> Option<Instant> {
-        None
+    /// Whether requests are being spaced out.
+    fn is_paced(&self) -> bool {
+        false
     }
 
-    /// When to call [`Self::probe`], should the limit then hold requests back.
-    fn probe_at(&self) -> Option<Instant> {
-        None
+    fn turn(&self, in_flight: u32) -> Turn {
+        if in_flight < self.limit() {
+            Turn::Now
+        } else {
+            Turn::AfterReply
+        }
     }
-
-    fn probe(&mut self, _now: Instant) {}
 }
 
 pub(crate) fn policy(

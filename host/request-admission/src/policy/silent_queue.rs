@@ -2,13 +2,35 @@
 
 use std::time::Duration;
 
-use super::{Load, Ticket};
-use crate::config::RequestAdmissionConfig;
+use tokio::time::Instant;
 
-/// A limit that keeps the server's own queue well inside the timeout.
+use super::{Load, Ticket};
+use crate::config::{LONGEST_WAIT, RequestAdmissionConfig};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Queue {
+    /// No timeout has shown a queue.
+    Unseen,
+    Seen,
+    /// The server may be busy with requests that were given up, so one goes at a time until it answers.
+    Clogged,
+}
+
+/// A limit that keeps the server's own queue well inside the timeout. Only a timeout lowers it, so
+/// slow replies never do.
 pub(super) struct SilentQueue {
-    pub limit: u32,
+    queue: Queue,
+    limit: u32,
+    maximum: u32,
     timeout: Duration,
+    /// The time that the slowest recent reply took.
+    slowest: Duration,
+    /// The times of the quickest recent reply, and of the quickest of all.
+    quickest: (Duration, Duration),
+    last_reply: Option<Instant>,
+    /// The most in flight at which a request has been answered.
+    answered_level: u32,
+    /// Requests up to this number went out before the last cut.
     last_cut: u64,
     successes: u32,
 }
@@ -16,15 +38,28 @@ pub(super) struct SilentQueue {
 impl SilentQueue {
     pub(super) fn new(maximum: u32) -> Self {
         Self {
+            queue: Queue::Unseen,
             limit: maximum,
+            maximum,
             timeout: Duration::ZERO,
+            slowest: Duration::ZERO,
+            quickest: (LONGEST_WAIT, LONGEST_WAIT),
+            last_reply: None,
+            answered_level: 0,
             last_cut: 0,
             successes: 0,
         }
     }
 
+    pub(super) fn limit(&self) -> u32 {
+        match self.queue {
+            Queue::Unseen | Queue::Seen => self.limit,
+            Queue::Clogged => 1,
+        }
+    }
+
     /// What was served while the request waited is what the server clears within one timeout, so
-    /// half of that clears in half. If those ahead of it were all served, it simply hung.
+    /// half of that clears in half. If those ahead of it were all served, it may simply have hung.
     pub(super) fn timed_out(
         &mut self,
         config: &RequestAdmissionConfig,
@@ -32,37 +67,67 @@ impl SilentQueue {
         load: &Load,
     ) {
         let served = u32::try_from(load.successes - ticket.successes_before).unwrap_or(u32::MAX);
-        if ticket.number <= self.last_cut || served >= ticket.level - 1 {
+        let was_passed = served >= ticket.level - 1;
+        self.timeout = load.now - ticket.sent_at;
+        // A slow model gives some quick replies at any load, which a long queue does not.
+        let all_have_slowed = self.quickest.0 > (self.quickest.1 * 8).max(self.timeout / 3);
+        if was_passed && self.queue == Queue::Unseen && !all_have_slowed {
             return;
         }
-        let level = self.limit.min(ticket.level);
-        self.limit = if served == 0 {
-            config.decreased(level)
-        } else {
-            served.div_ceil(2).min(level)
+        // A queue gives late replies right up to the timeout. A server that hangs gives none.
+        let is_answering = (self.last_reply).is_some_and(|at| load.now - at < self.slowest / 2);
+        // Where few replies fit into a timeout, the sign is that no whole round was ever answered.
+        let is_far_behind = load.successes < ticket.level.into() && self.slowest > self.timeout / 4;
+        let is_queueing = is_far_behind || (is_answering && self.slowest > self.timeout / 2);
+        if is_queueing || self.queue == Queue::Seen {
+            self.queue = if was_passed {
+                Queue::Seen
+            } else {
+                Queue::Clogged
+            };
+        }
+        let decreased = config.decreased(self.limit.min(ticket.level));
+        self.limit = match served {
+            _ if ticket.number <= self.last_cut => return,
+            // Some servers share their time among all requests, so that none ends.
+            0 if self.queue == Queue::Unseen && ticket.level > self.answered_level => decreased,
+            1.. if is_queueing => served.div_ceil(2).min(decreased),
+            _ => return,
         };
-        self.timeout = load.now - ticket.sent_at;
         (self.last_cut, self.successes) = (load.granted, 0);
     }
 
     pub(super) fn succeeded(
         &mut self,
         config: &RequestAdmissionConfig,
-        maximum: u32,
         ticket: &Ticket,
         load: &Load,
     ) {
-        const QUICK: f64 = 0.25;
+        const QUICK: f64 = 0.3;
         const SAFE: f64 = 0.7;
-        let binds = load.demand && load.limit == self.limit && self.limit < maximum;
+        let (time, (recent, ever)) = (load.now - ticket.sent_at, self.quickest);
+        self.slowest = time.max(self.slowest.mul_f64(0.9));
+        self.quickest = (time.min(recent.mul_f64(1.03)), time.min(ever));
+        self.last_reply = Some(load.now);
+        self.answered_level = self.answered_level.max(ticket.level);
+        if self.queue == Queue::Clogged {
+            self.queue = Queue::Seen;
+        }
+        let binds = load.demand && load.limit == self.limit && self.limit < self.maximum;
         if !binds || ticket.number <= self.last_cut {
             return;
         }
-        let share_of_timeout = (load.now - ticket.sent_at).div_duration_f64(self.timeout);
+        let share_of_timeout = self.slowest.div_duration_f64(self.timeout);
         self.successes += u32::from(share_of_timeout < SAFE);
-        if share_of_timeout < QUICK || self.successes >= config.successes_until_increase {
+        if self.queue == Queue::Unseen
+            || share_of_timeout < QUICK
+            || self.successes >= config.successes_until_increase
+        {
             self.successes = 0;
-            self.limit = self.limit.saturating_add(config.increase_step).min(maximum);
+            self.limit = (self.limit.saturating_add(config.increase_step)).min(self.maximum);
+        }
+        if self.limit == self.maximum {
+            self.queue = Queue::Unseen;
         }
     }
 }

@@ -3,6 +3,7 @@ mod learning;
 mod properties;
 mod rules;
 mod simulation;
+mod survey;
 
 use std::panic::{RefUnwindSafe, catch_unwind};
 

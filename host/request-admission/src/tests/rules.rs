@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use rand::RngExt;
+use rand_distr::LogNormal;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use warpline_core::RequestDomain::{self, Chat, Embedding};
@@ -154,6 +156,73 @@ fn a_burst_of_refusals_is_one_cut_to_the_number_in_flight_with_no_pause() {
 }
 
 #[test]
+fn no_refusals_leave_it_slow_for_more_than_eight_minutes() {
+    super::for_seeds(100, |random| {
+        let mut rig = Rig::learned(&cap(32));
+        let share_refused = random.random_range(0.2..1.0);
+        let mut held = Vec::new();
+        for _ in 0..random.random_range(1..400) {
+            held.extend(rig.fill());
+            rig.pass(10.0_f64.powf(random.random_range(-3.0..2.0)));
+            for grant in held.drain(random.random_range(0..=held.len())..) {
+                let refused = random.random_bool(share_refused);
+                rig.end(&grant, if refused { REFUSED } else { SUCCESS });
+            }
+        }
+        for _ in 0..8 * 60 {
+            held.iter().for_each(|grant| rig.end(grant, SUCCESS));
+            rig.pass(1.0);
+            held = rig.fill();
+            if held.len() == 32 {
+                return;
+            }
+        }
+        panic!("only {} requests go at once", held.len());
+    });
+}
+
+#[test]
+fn replies_that_are_slow_at_any_load_and_sometimes_time_out_cut_nothing() {
+    super::for_seeds(20, |random| {
+        let mut rig = Rig::learned(&cap(32));
+        let spread = random.random_range(0.2..0.9);
+        let reply_time = LogNormal::new(300.0_f64.ln() - spread * spread / 2.0, spread).unwrap();
+        let mut held = Vec::new();
+        for _ in 0..600 {
+            for grant in rig.fill() {
+                let seconds: f64 = random.sample(reply_time);
+                let end = rig.now + Duration::from_secs_f64(seconds.min(600.0));
+                held.push((end, seconds < 600.0, grant));
+            }
+            assert_eq!(held.len(), 32);
+            held.sort_by_key(|(end, ..)| *end);
+            let (end, answered, grant) = held.remove(0);
+            rig.now = end;
+            rig.end(
+                &grant,
+                if answered {
+                    SUCCESS
+                } else {
+                    RequestOutcome::ProviderTimeout
+                },
+            );
+        }
+    });
+}
+
+#[test]
+fn a_slow_model_that_hangs_has_its_whole_cap_when_it_is_back() {
+    let mut rig = Rig::learned(&cap(32));
+    let answered = rig.fill();
+    rig.pass(400.0);
+    answered.iter().for_each(|grant| rig.end(grant, SUCCESS));
+    let hung = rig.fill();
+    rig.pass(600.0);
+    (hung.iter()).for_each(|grant| rig.end(grant, RequestOutcome::ProviderTimeout));
+    assert_eq!(rig.fill().len(), 32);
+}
+
+#[test]
 fn local_endings_and_ordinary_failures_are_no_pressure() {
     use RequestOutcome::*;
     for outcome in [
@@ -164,7 +233,7 @@ fn local_endings_and_ordinary_failures_are_no_pressure() {
     ] {
         let mut rig = Rig::learned(&cap(50));
         rig.fill().iter().for_each(|grant| rig.end(grant, outcome));
-        assert_eq!(rig.fill().len(), 50, "{outcome:?}");
+        assert_eq!(rig.limit(), 50, "{outcome:?}");
     }
 }
 
