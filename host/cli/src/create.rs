@@ -134,6 +134,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         summary, outcome, ..
     } = &created;
 
+    summary.notices.iter().for_each(note);
     report(&created, started, seed);
     let is_finished = outcome.stop.is_none() && summary.outcome.rows_written > 0;
     if let Some(format) = args.output.output_format.filter(|_| is_finished) {

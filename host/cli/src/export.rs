@@ -41,6 +41,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 /// Exports the dataset and its processors' datasets, and says what was written.
 pub(crate) fn write(dataset: &Path, format: ExportFormat) -> Result<Exported> {
     let exported = warpline_store::export(dataset, format)?;
+    exported.notices.iter().for_each(terminal::note);
     for path in [&exported.path].into_iter().chain(&exported.processors) {
         say(format_args!("Export:  {}", path.display()));
     }

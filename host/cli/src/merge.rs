@@ -62,7 +62,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let Merged {
         summary, notices, ..
     } = warpline_store::merge(&spec)?;
-    notices.iter().for_each(note);
+    notices.iter().chain(&summary.notices).for_each(note);
 
     let outcome = &summary.outcome;
     summary::losses(outcome);

@@ -74,9 +74,9 @@ pub struct Created {
 
 impl Pipeline {
     /// Makes or reopens the dataset's folder.
-    pub fn create(&self, options: CreateOptions) -> Result<Run<'_>, Error> {
+    pub fn create(&self, mut options: CreateOptions) -> Result<Run<'_>, Error> {
         let plan = &self.plan;
-        let dataset = Dataset::open(DatasetSpec {
+        let mut dataset = Dataset::open(DatasetSpec {
             artifact_path: options.artifact_path.clone(),
             name: options.name.clone(),
             resume: options.resume,
@@ -100,6 +100,8 @@ impl Pipeline {
             },
             builder_config: plan.builder_config.clone(),
         })?;
+        options.trace |= plan.run_config.write_scheduler_events || plan.run_config.async_trace;
+        dataset.make_way_for_run_records(options.trace)?;
         Ok(Run {
             pipeline: self,
             dataset: dataset.into(),
@@ -129,7 +131,7 @@ impl Run<'_> {
             dataset,
             options,
         } = self;
-        let (numbers, config) = (dataset.row_numbers(), &pipeline.plan.run_config);
+        let numbers = dataset.row_numbers();
         let groups = (0..dataset.group_count())
             .filter(|&index| !dataset.is_kept(index))
             .map(|index| (index, dataset.group_rows(index)));
@@ -145,13 +147,13 @@ impl Run<'_> {
                 count,
                 end: numbers.end,
             },
-            replace_dropped: options.exact || dataset.upgrades_exact_rows(),
+            replace_dropped: options.exact || dataset.has_replacements(),
             journal: Some(dataset.journal()),
             sink: dataset.clone(),
             budget: options.budget,
             endpoint_share: options.endpoint_share,
             telemetry_folder: is_recorded.then(|| dataset.folder().to_owned()),
-            trace: options.trace || config.write_scheduler_events || config.async_trace,
+            trace: options.trace,
         };
         let write_plan = |plan: &AsyncCapacityPlan| {
             if is_recorded {

@@ -100,9 +100,10 @@ impl Claim {
                 }
                 return Ok((claim, Found::Nothing));
             }
-            (Some(claim), Resume::Never) if is_false_start(&claim.folder)? => {
+            (Some(mut claim), Resume::Never) if is_false_start(&claim.folder)? => {
                 // Its subfolders and uncommitted files may be another job's.
-                owned::remove_rows(&claim.folder, Metadata::find(&claim.folder)?.as_ref())?;
+                let metadata = Metadata::find(&claim.folder)?;
+                owned::remove_rows(&claim.folder, metadata.as_ref(), &mut claim.notices)?;
                 return Ok((claim, Found::Nothing));
             }
             (Some(_), Resume::Never) => "already exists",

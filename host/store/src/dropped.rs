@@ -171,21 +171,38 @@ impl Iterator for Reader {
     }
 }
 
-/// Writes the file for `groups`, each from its part or else from the file of an earlier run.
+/// A folder's lines, for groups in rising order: each from its part, or else from an earlier run's file.
+pub(crate) struct Parts<'a> {
+    folder: &'a Path,
+    joined: Reader,
+}
+
+impl<'a> Parts<'a> {
+    pub(crate) fn open(folder: &'a Path) -> Result<Self> {
+        let joined = Reader::open(folder.join(layout::DROPPED_ROWS))?;
+        Ok(Self { folder, joined })
+    }
+
+    pub(crate) fn of_group(&mut self, grid: &Grid, group: u64) -> Result<Vec<Line>> {
+        let lines = Reader::open(self.folder.join(part_of(group)))?.take_group(grid, group)?;
+        if lines.is_empty() {
+            return self.joined.take_group(grid, group);
+        }
+        Ok(lines)
+    }
+}
+
+/// Writes the file for `groups`.
 pub(crate) fn join(
     folder: &Path,
     grid: &Grid,
     groups: impl Iterator<Item = u64>,
     outcome: &mut Outcome,
 ) -> Result<()> {
-    let mut earlier = Reader::open(folder.join(layout::DROPPED_ROWS))?;
+    let mut parts = Parts::open(folder)?;
     let mut file = PartialFile::create(folder, layout::DROPPED_ROWS)?;
     for group in groups {
-        let mut lines = Reader::open(folder.join(part_of(group)))?.take_group(grid, group)?;
-        if lines.is_empty() {
-            lines = earlier.take_group(grid, group)?;
-        }
-        for line in lines {
+        for line in parts.of_group(grid, group)? {
             line.write(&mut file)?;
             *outcome.drop_reasons.entry(line.loss.reason).or_default() += 1;
             if outcome.losses.len() < MOST_LOSSES_IN_METADATA {

@@ -31,6 +31,10 @@ impl Grid {
         edge(group)..edge(group.saturating_add(1))
     }
 
+    pub(crate) fn group_of(&self, number: u64) -> u64 {
+        (number - self.numbers.start) / self.size
+    }
+
     /// All of a dataset's numbers are equally wide, so that sorting the names sorts the rows.
     pub(crate) fn file_name(&self, group: u64) -> String {
         const LEAST_WIDTH: usize = 5;

@@ -17,7 +17,7 @@ use crate::grid::{Grid, batch_number};
 use crate::metadata::{FilePaths, Recipe};
 use crate::statistics::Statistics;
 use crate::table::{Gaps, StoredBatch, Table};
-use crate::{Outcome, files, layout};
+use crate::{Outcome, earlier_rows, files, layout};
 
 #[derive(Debug)]
 pub(crate) struct Groups {
@@ -46,9 +46,9 @@ enum Origin {
     Written,
 }
 
-pub(crate) fn on_disk(folder: &Path, grid: &Grid) -> Result<BTreeSet<u64>> {
+pub(crate) fn on_disk(folder: &Path, grid: &Grid, table: &Table) -> Result<BTreeSet<u64>> {
     let mut groups = BTreeSet::new();
-    for entry in files::list(&folder.join(layout::BATCHES))? {
+    for entry in files::list(&folder.join(&table.folder))? {
         groups.extend(
             entry?
                 .file_name()
@@ -99,10 +99,10 @@ impl Groups {
     }
 
     /// Copies the groups that `from`, a shorter run of the same job, has in common with this one.
-    /// One with a dropped draw is made again, since a replacement's seed record depends on `-n`.
+    /// One with a dropped draw is made again.
     pub(crate) fn inherit(&self, from: &Path, its_grid: &Grid) -> Result<()> {
         let mut common = Vec::new();
-        for group in on_disk(from, its_grid)? {
+        for group in on_disk(from, its_grid, &self.tables[0])? {
             if its_grid.rows(group) == self.grid.rows(group)
                 && let Some(batch) = self.tables[0].find(from, &its_grid.file_name(group))?
                 && batch.gaps == Gaps::default()
@@ -123,20 +123,20 @@ impl Groups {
         Ok(())
     }
 
-    /// Takes stock of what earlier runs wrote. Removes and returns the files that are damaged.
+    /// Takes stock of what earlier runs wrote. Returns the files that are missing or not as they were written.
     pub(crate) fn survey(&mut self) -> Result<Vec<String>> {
         let mut damaged = Vec::new();
-        for group in on_disk(&self.folder, &self.grid)? {
-            let damaged_before = damaged.len();
+        let mut begun = BTreeSet::new();
+        for table in &self.tables {
+            begun.extend(on_disk(&self.folder, &self.grid, table)?);
+        }
+        for group in begun {
             let mut batches = Vec::new();
             for table in &self.tables {
                 match table.find(&self.folder, &self.grid.file_name(group))? {
                     Some(batch) => batches.push(batch),
                     None => damaged.push(self.path_in(table, group)),
                 }
-            }
-            for path in &damaged[damaged_before..] {
-                files::remove_file(&self.folder.join(path))?;
             }
             if batches.len() < self.tables.len() {
                 continue;
@@ -185,7 +185,7 @@ impl Groups {
     }
 
     /// `batches` has one for each table. A group never gives way to a lesser one, which an early
-    /// stop, or a lost journal and a failing provider, could otherwise bring about.
+    /// stop could otherwise bring about, nor to one that lacks any of its rows.
     pub(crate) fn commit(
         &self,
         group: u64,
@@ -207,6 +207,16 @@ impl Groups {
             None | Some((Origin::Provisional, false)) => {}
             Some((Origin::Kept, _) | (Origin::Provisional, true)) => return Ok(()),
             Some(_) => return Err(StoreError::bug(format!("group {group} was written twice"))),
+        }
+        let table = &self.tables[0];
+        if let Some(earlier) = table.find(&self.folder, &self.grid.file_name(group))?
+            && !earlier_rows::are_all_in(table, &earlier.rows, &batches[..1])
+        {
+            if unfinished_rows > 0 {
+                return Ok(());
+            }
+            let path = self.folder.join(self.path_in(table, group));
+            return Err(earlier_rows::came_out_differently(&[path]));
         }
         if !drops.is_empty() {
             dropped::write_part(&self.folder, group, drops)?;

@@ -16,9 +16,18 @@ pub(crate) const DROPPED_ROWS: &str = "dropped_rows.jsonl";
 pub(crate) const JOURNAL: &str = "journal.sqlite";
 pub(crate) const JOURNAL_WAL: &str = "journal.sqlite-wal";
 pub(crate) const JOURNAL_ROLLBACK: &str = "journal.sqlite-journal";
+/// Within [`PARTIAL`], where a journal is written anew.
+pub(crate) const JOURNAL_WORKSHOP: &str = "journal";
 pub(crate) const DAMAGED_JOURNAL: &str = "journal.damaged.sqlite";
-/// What the engine adds about how a run went.
-pub(crate) const RUN_RECORDS: [&str; 3] = ["capacity_plan.json", "telemetry.json", "events.jsonl"];
+/// Batch files that are not as warpline wrote them.
+pub(crate) const SET_ASIDE: &str = "set-aside";
+pub(crate) const TRACE: &str = "events.jsonl";
+/// What the engine adds about how a run went, each with a key that its first JSON object has.
+pub(crate) const RUN_RECORDS: [(&str, &str); 3] = [
+    ("capacity_plan.json", "observed_maxima"),
+    ("telemetry.json", "traced"),
+    (TRACE, "captured_correlation"),
+];
 
 /// Leaves room for a suffix in the usual 255 bytes.
 pub(crate) const MOST_NAME_BYTES: usize = 200;

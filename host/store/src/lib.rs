@@ -3,6 +3,7 @@
 mod claim;
 mod dataset;
 mod dropped;
+mod earlier_rows;
 mod encode;
 mod error;
 mod export;

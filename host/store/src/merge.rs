@@ -78,7 +78,7 @@ pub fn merge(spec: &MergeSpec) -> Result<Merged> {
         shard: None,
         ..first.metadata.recipe.clone()
     };
-    let (claim, found) = Claim::take(&spec.artifact_path, &spec.name, resume)?;
+    let (mut claim, found) = Claim::take(&spec.artifact_path, &spec.name, resume)?;
     let replaced = found.into_metadata(&claim.name, &recipe);
     if let Some(replaced) = &replaced {
         if replaced.recipe.shard.is_some() || replaced.recipe.seed != recipe.seed {
@@ -90,7 +90,20 @@ pub fn merge(spec: &MergeSpec) -> Result<Merged> {
                 "choose another name with `-d`",
             ));
         }
-        replacement::pending(&claim.folder, replaced)?;
+        let least_rows = resume::least_rows(&claim.folder, replaced, resume)?;
+        if recipe.rows < least_rows {
+            return Err(StoreError::new(
+                format!(
+                    "cannot replace {}: it is for {least_rows} rows or more, and the shards have only {}",
+                    claim.folder.display(),
+                    recipe.rows
+                ),
+                format!(
+                    "resume the shards with `-n {least_rows}`, or choose another name with `-d`"
+                ),
+            ));
+        }
+        replacement::pending(&claim.folder, replaced, &mut claim.notices)?;
     }
     let replaced_folder = replaced.as_ref().map(|_| claim.folder.clone());
     let shares = sources.iter().map(|source| source.metadata.max_lost_share);

@@ -1,14 +1,17 @@
 //! Telling the files that warpline wrote in a dataset's folder from those of the user.
 
-use std::fs;
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use warpline_core::{Destination, StoredColumn};
 
 use crate::error::{IoContext, Result, if_present};
 use crate::metadata::{Metadata, read_versioned};
-use crate::{export, files, grid, layout};
+use crate::{export, files, grid, layout, table};
 
 const RECEIPT_VERSION: u32 = 1;
 
@@ -34,35 +37,141 @@ pub(crate) fn note_export(path: &Path) -> Result<()> {
         .cannot("write", &receipt_for(path))
 }
 
-/// Removes the exports of rows that have changed. A file that is not as it was exported holds the
-/// user's work, so it only gives up its name.
-pub(crate) fn retire_exports(folder: &Path, dataset_name: &str) -> Result<()> {
+/// Removes the exports of rows that have changed.
+pub(crate) fn retire_exports(
+    folder: &Path,
+    dataset_name: &str,
+    notices: &mut Vec<String>,
+) -> Result<()> {
     for path in export::existing(folder, dataset_name) {
-        let receipt = read_versioned::<Receipt>(&receipt_for(&path), RECEIPT_VERSION);
-        match receipt.ok().flatten() {
-            Some(receipt) if receipt.xxh3 == files::checksum(&path)? => files::remove_file(&path)?,
-            _ => fs::rename(&path, free_name(&path)).cannot("keep", &path)?,
-        }
+        keep_unless_exported(&path, notices)?;
+        files::remove_file(&path)?;
         files::remove_file(&receipt_for(&path))?;
     }
     Ok(())
 }
 
+/// A file that is not as it was exported holds the user's work, so it only gives up its name.
+pub(crate) fn keep_unless_exported(path: &Path, notices: &mut Vec<String>) -> Result<()> {
+    let receipt = read_versioned::<Receipt>(&receipt_for(path), RECEIPT_VERSION);
+    match (kind_of(path)?, receipt.ok().flatten()) {
+        (None, _) => Ok(()),
+        (Some(kind), Some(receipt)) if kind.is_file() && receipt.xxh3 == files::checksum(path)? => {
+            Ok(())
+        }
+        _ => keep_as(path, &free_name(path), notices),
+    }
+}
+
+/// Whether `path` is a record of a run, whose first JSON object has `key`.
+fn is_run_record(path: &Path, key: &str) -> bool {
+    File::open(path).is_ok_and(|file| {
+        let objects = serde_json::Deserializer::from_reader(BufReader::new(file));
+        let first = objects.into_iter::<HashMap<String, IgnoredAny>>().next();
+        first.is_some_and(|first| first.is_ok_and(|first| first.contains_key(key)))
+    })
+}
+
+/// Renames the user's files that have the name of a record which the run will write.
+pub(crate) fn make_way_for_run_records(
+    folder: &Path,
+    trace: bool,
+    notices: &mut Vec<String>,
+) -> Result<()> {
+    for (name, key) in layout::RUN_RECORDS {
+        let path = folder.join(name);
+        if (trace || name != layout::TRACE) && path.is_file() && !is_run_record(&path, key) {
+            keep_as(&path, &free_name(&path), notices)?;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn remove_run_records(folder: &Path) -> Result<()> {
+    for (name, key) in layout::RUN_RECORDS {
+        if is_run_record(&folder.join(name), key) {
+            files::remove_file(&folder.join(name))?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes the files that were under construction, and their folder if that leaves it empty.
+pub(crate) fn remove_partial_files(folder: &Path) -> Result<()> {
+    let partial = folder.join(layout::PARTIAL);
+    files::remove_folder(&partial.join(layout::JOURNAL_WORKSHOP))?;
+    remove_files(&partial, |name| {
+        let pattern = name.replace(|c: char| c.is_ascii_digit(), "");
+        ["-.partial", "dropped_.jsonl"].contains(&pattern.as_str())
+    })
+}
+
+/// Moves a batch file to where no reader of the dataset's folders, or of `*.parquet`, takes it for rows.
+pub(crate) fn set_aside(folder: &Path, batch: &Path, notices: &mut Vec<String>) -> Result<()> {
+    let mut place = Path::new(layout::SET_ASIDE)
+        .join(batch)
+        .with_added_extension("old");
+    let mut target = folder.join(&place);
+    if kind_of(&target)?.is_some() {
+        target = free_name(&target);
+        place.set_file_name(target.file_name().unwrap_or_default());
+    }
+    files::create_folder(&target.with_file_name(""))?;
+    fs::rename(folder.join(batch), &target).cannot("keep", &target)?;
+    notices.push(kept_notice(batch, &place));
+    Ok(())
+}
+
+fn keep_as(path: &Path, target: &Path, notices: &mut Vec<String>) -> Result<()> {
+    fs::rename(path, target).cannot("keep", target)?;
+    let [name, new_name] =
+        [path, target].map(|path| Path::new(path.file_name().unwrap_or_default()));
+    if name != new_name {
+        notices.push(kept_notice(name, new_name));
+    }
+    Ok(())
+}
+
+fn kept_notice(file: &Path, kept_as: &Path) -> String {
+    format!(
+        "{} is not known to be as warpline wrote it, so it is kept as {}",
+        file.display(),
+        kept_as.display()
+    )
+}
+
 /// Removes the batch files and generated images, and the folders that this leaves empty. Without
 /// `metadata`, no image is known to be generated.
-pub(crate) fn remove_rows(folder: &Path, metadata: Option<&Metadata>) -> Result<()> {
+pub(crate) fn remove_rows(
+    folder: &Path,
+    metadata: Option<&Metadata>,
+    notices: &mut Vec<String>,
+) -> Result<()> {
     let has_column = |is_wanted: &dyn Fn(&StoredColumn) -> bool| {
         metadata.map(|metadata| metadata.recipe.job.columns.iter().any(is_wanted))
     };
-    let is_batch = |name: &str| grid::batch_number(name).is_some();
-    remove_files(&folder.join(layout::BATCHES), is_batch)?;
-    remove_files(&folder.join(layout::DROPPED_COLUMNS), is_batch)?;
+    let mut remove_batches = |subfolder: &Path| {
+        for name in names_in(&folder.join(subfolder))? {
+            let (batch, path) = (subfolder.join(&name), folder.join(subfolder).join(&name));
+            if grid::batch_number(&name).is_some() && path.is_file() {
+                if table::is_sealed(&path)? {
+                    files::remove_file(&path)?;
+                } else {
+                    set_aside(folder, &batch, notices)?;
+                }
+            }
+        }
+        files::remove_if_empty(&folder.join(subfolder));
+        Result::<()>::Ok(())
+    };
+    remove_batches(layout::BATCHES.as_ref())?;
+    remove_batches(layout::DROPPED_COLUMNS.as_ref())?;
 
     let processors = folder.join(layout::PROCESSORS);
     for name in names_in(&processors)? {
         let destination = Destination::Processor(name.clone());
         if has_column(&|column| column.destination == destination) != Some(false) {
-            remove_files(&processors.join(name), is_batch)?;
+            remove_batches(&Path::new(layout::PROCESSORS).join(name))?;
         }
     }
     files::remove_if_empty(&processors);
@@ -81,7 +190,7 @@ pub(crate) fn remove_rows(folder: &Path, metadata: Option<&Metadata>) -> Result<
 
 /// Moves what is in `from` to the same place in `to`. A file whose place is taken by a different
 /// one gets another name.
-pub(crate) fn move_all(from: &Path, to: &Path) -> Result<()> {
+pub(crate) fn move_all(from: &Path, to: &Path, notices: &mut Vec<String>) -> Result<()> {
     for entry in files::list(from)? {
         let entry = entry?;
         let (source, mut target) = (entry.path(), to.join(entry.file_name()));
@@ -89,7 +198,7 @@ pub(crate) fn move_all(from: &Path, to: &Path) -> Result<()> {
         match kind_of(&target)? {
             None => {}
             Some(taken) if taken.is_dir() && kind.is_dir() => {
-                move_all(&source, &target)?;
+                move_all(&source, &target, notices)?;
                 continue;
             }
             Some(taken)
@@ -102,7 +211,7 @@ pub(crate) fn move_all(from: &Path, to: &Path) -> Result<()> {
             Some(_) => target = free_name(&target),
         }
         files::create_folder(to)?;
-        fs::rename(&source, &target).cannot("keep", &target)?;
+        keep_as(&source, &target, notices)?;
     }
     Ok(())
 }

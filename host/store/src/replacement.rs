@@ -22,22 +22,26 @@ fn set_aside(dataset: &Path) -> PathBuf {
 }
 
 /// The replacement that an earlier run left unfinished. Clears away what a killed swap left.
-pub(crate) fn pending(dataset: &Path, current: &Metadata) -> Result<Option<Metadata>> {
-    retire(&set_aside(dataset), dataset)?;
+pub(crate) fn pending(
+    dataset: &Path,
+    current: &Metadata,
+    notices: &mut Vec<String>,
+) -> Result<Option<Metadata>> {
+    retire(&set_aside(dataset), dataset, notices)?;
     let next = folder_for(dataset);
     let pending = readable(&next).filter(|found| found.revision > current.revision);
     if pending.is_none() {
-        retire(&next, dataset)?;
+        retire(&next, dataset, notices)?;
     }
     Ok(pending)
 }
 
-pub(crate) fn abandon(dataset: &Path) -> Result<()> {
+pub(crate) fn abandon(dataset: &Path, notices: &mut Vec<String>) -> Result<()> {
     let next = folder_for(dataset);
     let metadata = readable(&next);
     // Without its metadata, a half-removed folder is never taken up again.
     files::remove_file(&next.join(layout::METADATA))?;
-    clear(&next, metadata, dataset)
+    clear(&next, metadata, dataset, notices)
 }
 
 /// Whether the finished dataset `new` may take the place of `old`, which is in `dataset`. It may not
@@ -55,17 +59,17 @@ pub(crate) fn is_good_enough(dataset: &Path, old: &Metadata, new: &Metadata) -> 
     Ok(has > 0 && (expected - has as f64) / asked as f64 <= new.max_lost_share)
 }
 
-pub(crate) fn publish(dataset: &Path) -> Result<()> {
+pub(crate) fn publish(dataset: &Path, notices: &mut Vec<String>) -> Result<()> {
     let next = folder_for(dataset);
     match renameat_with(CWD, &next, CWD, dataset, RenameFlags::EXCHANGE) {
-        Ok(()) => retire(&next, dataset),
+        Ok(()) => retire(&next, dataset, notices),
         // Network file systems cannot exchange two names.
         Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {
             let old = set_aside(dataset);
             fs::rename(dataset, &old)
                 .and_then(|()| fs::rename(&next, dataset))
                 .cannot("replace", dataset)?;
-            retire(&old, dataset)
+            retire(&old, dataset, notices)
         }
         Err(errno) => Err(errno.into()).cannot("replace", dataset),
     }
@@ -95,32 +99,39 @@ fn readable(folder: &Path) -> Option<Metadata> {
     Metadata::find(folder).ok().flatten()
 }
 
-fn retire(old: &Path, dataset: &Path) -> Result<()> {
+fn retire(old: &Path, dataset: &Path, notices: &mut Vec<String>) -> Result<()> {
     let journal = dataset.join(layout::JOURNAL);
     if !journal.exists() {
         if_present(fs::rename(old.join(layout::JOURNAL), &journal)).cannot("keep", &journal)?;
     }
-    clear(old, readable(old), dataset)
+    clear(old, readable(old), dataset, notices)
 }
 
 /// Removes `folder`, and moves whatever warpline did not write there into `dataset`.
-fn clear(folder: &Path, metadata: Option<Metadata>, dataset: &Path) -> Result<()> {
+fn clear(
+    folder: &Path,
+    metadata: Option<Metadata>,
+    dataset: &Path,
+    notices: &mut Vec<String>,
+) -> Result<()> {
     let name = dataset.file_name().unwrap_or_default().to_string_lossy();
     owned::retire_exports(
         folder,
         metadata.as_ref().map_or(&name, |old| &old.dataset_name),
+        notices,
     )?;
-    owned::remove_rows(folder, metadata.as_ref())?;
+    owned::remove_rows(folder, metadata.as_ref(), notices)?;
     remove_journal(folder)?;
-    files::remove_folder(&folder.join(layout::PARTIAL))?;
+    owned::remove_partial_files(folder)?;
+    owned::remove_run_records(folder)?;
     let records = [
         layout::DROPPED_ROWS,
         layout::BUILDER_CONFIG,
         layout::METADATA,
     ];
-    for name in layout::RUN_RECORDS.iter().chain(&records) {
+    for name in records {
         files::remove_file(&folder.join(name))?;
     }
-    owned::move_all(folder, dataset)?;
+    owned::move_all(folder, dataset, notices)?;
     files::remove_folder(folder)
 }

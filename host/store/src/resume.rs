@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::path::Path;
 
+use serde_json::Value;
+
 use crate::error::{Result, StoreError};
 use crate::metadata::{Metadata, Recipe, Status};
 use crate::table::Table;
@@ -106,27 +108,16 @@ pub(crate) fn choose(
     {
         return Ok(Course::Leave);
     }
-    if current.is_stand_in {
-        let rows = groups::rows_on_disk(folder)?;
-        if wanted.grid().row_count() < rows {
-            return refuse(
-                format!(
-                    "it holds {rows} rows, and `-n {}` would lose some",
-                    wanted.rows
-                ),
-                "give the `-n` that made it",
-            );
-        }
+    let least_rows = least_rows(folder, current, spec.resume)?;
+    if current.is_stand_in && wanted.grid().row_count() < least_rows {
+        return refuse(
+            format!(
+                "it holds {least_rows} rows, and `-n {}` would lose some",
+                wanted.rows
+            ),
+            "give the `-n` that made it",
+        );
     }
-    // A run that was asked for far too many rows can be cut down to those that it reached.
-    let least_rows = match (spec.resume, had.shard) {
-        (Resume::IfPossible, None)
-            if wanted.rows < had.rows && current.status != Status::Complete =>
-        {
-            groups::rows_on_disk(folder)?
-        }
-        _ => had.rows,
-    };
     if wanted.rows < least_rows {
         return refuse(
             format!(
@@ -137,6 +128,36 @@ pub(crate) fn choose(
         );
     }
     Ok(Course::Replace)
+}
+
+/// The smallest `-n` whose dataset may take the place of `current`.
+pub(crate) fn least_rows(folder: &Path, current: &Metadata, resume: Resume) -> Result<u64> {
+    let had = &current.recipe;
+    // A run that was asked for far too many rows can be cut down to those that it reached.
+    let may_be_cut =
+        resume == Resume::IfPossible && had.shard.is_none() && current.status != Status::Complete;
+    if current.is_stand_in {
+        groups::rows_on_disk(folder)
+    } else if may_be_cut {
+        Ok(groups::rows_on_disk(folder)?.min(had.rows))
+    } else {
+        Ok(had.rows)
+    }
+}
+
+/// The recipe of the rows in `folder`, if `job` is the one that made them.
+pub(crate) fn unedited<'a>(
+    folder: &Path,
+    current: &'a Metadata,
+    wanted: &'a Recipe,
+    job: &Value,
+) -> Option<&'a Recipe> {
+    let had = &current.recipe;
+    if had.rules_version == wanted.rules_version && !current.is_stand_in {
+        return same_values(had, wanted).then_some(had);
+    }
+    (had.date == wanted.date && stored_job::is_unedited(folder, job))
+        .then_some(if current.is_stand_in { wanted } else { had })
 }
 
 /// Whether the dataset has all its rows, intact, and making them again would pay for every answer.

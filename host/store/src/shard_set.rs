@@ -11,7 +11,7 @@ use crate::claim::{self, Found};
 use crate::error::{IoContext, Result, StoreError};
 use crate::journal::Provenance;
 use crate::metadata::{is_lost, read_versioned};
-use crate::{files, layout, spec};
+use crate::{files, layout, owned, spec};
 
 const RECORD: &str = "shards.json";
 const FORMAT_VERSION: u32 = 1;
@@ -104,7 +104,7 @@ impl ShardSet {
         let folder = folder_of(&name);
         files::create_folder(&folder.join(layout::PARTIAL))?;
         files::write_json(&folder, RECORD, &record)?;
-        files::remove_folder(&folder.join(layout::PARTIAL))?;
+        owned::remove_partial_files(&folder)?;
         Ok(Self {
             name,
             folder,

@@ -41,6 +41,12 @@ pub(crate) fn edits(folder: &Path, new: &Value) -> Vec<String> {
     edits.min_by_key(Vec::len).unwrap_or_default()
 }
 
+/// Whether `new` is the job that made the dataset itself, as far as that is known.
+pub(crate) fn is_unedited(folder: &Path, new: &Value) -> bool {
+    let jobs = read_all(folder);
+    jobs.first().is_none_or(|old| compare(old, new).is_empty())
+}
+
 fn compare(old: &Value, new: &Value) -> Vec<String> {
     let mut edits = Vec::new();
     for (list, key) in [

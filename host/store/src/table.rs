@@ -13,7 +13,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderB
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{KeyValue, ParquetMetaData};
+use parquet::file::metadata::{KeyValue, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::{SchemaDescriptor, Type};
 use serde::{Deserialize, Serialize};
@@ -60,7 +60,7 @@ pub(crate) struct Table {
     pub(crate) folder: String,
     pub(crate) fields: Vec<Field>,
     /// Each field's index in the row table.
-    positions: Vec<usize>,
+    pub(crate) positions: Vec<usize>,
     pub(crate) schema: SchemaRef,
     parquet_schema: SchemaDescriptor,
 }
@@ -211,18 +211,7 @@ impl Table {
         let options = ArrowReaderOptions::new().with_schema(self.schema.clone());
         let reader =
             ParquetRecordBatchReaderBuilder::try_new_with_options(bytes.clone(), options).ok()?;
-        let pairs = reader.metadata().file_metadata().key_value_metadata()?;
-        let seal = pairs
-            .iter()
-            .find(|pair| pair.key == SEAL_KEY)?
-            .value
-            .as_ref()?;
-        let seal: Seal = serde_json::from_str(seal).ok()?;
-        if xxh3_64(bytes.get(..seal.data_bytes)?) != seal.xxh3
-            || end_of_chunks(reader.metadata())? != seal.data_bytes
-        {
-            return None;
-        }
+        let seal = intact_seal(&bytes, reader.metadata())?;
         let rows = match seal.rows {
             0 => RecordBatch::new_empty(self.schema.clone()),
             rows => reader.with_batch_size(rows).build().ok()?.next()?.ok()?,
@@ -232,6 +221,22 @@ impl Table {
             gaps: seal.gaps,
         })
     }
+}
+
+/// Whether a file is a batch as warpline wrote it, whatever its columns.
+pub(crate) fn is_sealed(path: &Path) -> Result<bool> {
+    let bytes = Bytes::from(fs::read(path).cannot("read", path)?);
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&bytes);
+    Ok(footer.is_ok_and(|footer| intact_seal(&bytes, &footer).is_some()))
+}
+
+fn intact_seal(bytes: &[u8], footer: &ParquetMetaData) -> Option<Seal> {
+    let pairs = footer.file_metadata().key_value_metadata()?;
+    let seal = pairs.iter().find(|pair| pair.key == SEAL_KEY)?;
+    let seal: Seal = serde_json::from_str(seal.value.as_ref()?).ok()?;
+    (xxh3_64(bytes.get(..seal.data_bytes)?) == seal.xxh3
+        && end_of_chunks(footer)? == seal.data_bytes)
+        .then_some(seal)
 }
 
 /// The seal cannot cover the footer that holds it, and the reader panics on a chunk that starts in the

@@ -165,6 +165,20 @@ fn a_whole_version_1_dataset_keeps_its_rows_without_exact_or_without_its_journal
 }
 
 #[test]
+fn a_stored_dataset_that_lacks_a_row_and_its_journal_is_not_paid_for_again() {
+    for version in VERSIONS {
+        let server = answering_anew();
+        let scratch = with_sample(version, &server);
+        fs::remove_file(scratch.path("sample/journal.sqlite")).unwrap();
+        scratch
+            .run("create job.yaml -n 6 -o . -d sample -r if_possible")
+            .exits(1)
+            .says("lacks their answers");
+        assert!(server.requests().is_empty());
+    }
+}
+
+#[test]
 fn version_1_shards_grow_one_by_one_and_merge_only_once_all_are_rebuilt() {
     let server = answering_anew();
     let scratch = with_sample("v1", &server);

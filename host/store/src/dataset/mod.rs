@@ -11,8 +11,10 @@ use crate::claim::Claim;
 use crate::error::{Result, StoreError};
 use crate::groups::Groups;
 use crate::journal::Writer;
-use crate::metadata::{Metadata, RULES_VERSION, Status};
-use crate::{DroppedRow, Journal, Outcome, dropped, files, layout, owned, replacement};
+use crate::metadata::{Metadata, Status};
+use crate::{
+    DroppedRow, Journal, Outcome, dropped, earlier_rows, files, layout, owned, replacement,
+};
 
 /// A dataset that this process alone may write, until it is dropped. Every method may block.
 #[derive(Debug)]
@@ -23,6 +25,9 @@ pub struct Dataset {
     metadata: Metadata,
     /// The dataset whose place this one is to take.
     replaced: Option<Metadata>,
+    /// Whether the same job, under the same rules, made the rows that are there.
+    is_unedited: bool,
+    has_replacements: bool,
     claim: Claim,
 }
 
@@ -47,6 +52,8 @@ pub struct Summary {
     pub is_short: bool,
     pub max_lost_share: f64,
     pub outcome: Outcome,
+    /// Which of the user's files had to give up their names.
+    pub notices: Vec<String>,
 }
 
 impl Dataset {
@@ -97,13 +104,15 @@ impl Dataset {
         self.groups.kept().1
     }
 
-    /// Whether this run only brings an `--exact` dataset of an earlier release up to date. It
-    /// must then replace dropped rows too, or the dataset would shrink on a resume.
-    pub fn upgrades_exact_rows(&self) -> bool {
-        self.replaced.as_ref().is_some_and(|old| {
-            old.recipe.rules_version != RULES_VERSION
-                && old.outcome.losses.iter().any(|loss| loss.replaced)
-        })
+    /// Whether this run makes rows again that `--exact` drew as replacements. It must then replace
+    /// dropped rows too, or those rows would change.
+    pub fn has_replacements(&self) -> bool {
+        self.has_replacements
+    }
+
+    /// Renames the user's files whose names the records of this run need, the trace's too if `trace`.
+    pub fn make_way_for_run_records(&mut self, trace: bool) -> Result<()> {
+        owned::make_way_for_run_records(&self.groups.folder, trace, &mut self.claim.notices)
     }
 
     pub fn journal(&self) -> Journal {
@@ -164,6 +173,8 @@ impl Dataset {
             )));
         }
 
+        // Rows on disk must be able to come back from the journal, after a kill too.
+        self.writer.flush()?;
         let batches = self.groups.tables.iter().map(|table| table.encode(&rows));
         let unfinished = places.end - places.start - settled;
         self.groups.commit(
@@ -199,11 +210,12 @@ impl Dataset {
                 (Ending::Complete, _) => (Status::Complete, None),
             };
         }
+        let mut notices = Vec::new();
         if self.groups.wrote_any() {
-            owned::retire_exports(folder, &metadata.dataset_name)?;
+            owned::retire_exports(folder, &metadata.dataset_name, &mut notices)?;
         }
         metadata.write(folder)?;
-        files::remove_folder(&folder.join(layout::PARTIAL))?;
+        owned::remove_partial_files(folder)?;
         journal_closed?;
 
         let unreplaced = match &self.replaced {
@@ -211,7 +223,10 @@ impl Dataset {
                 if metadata.status == Status::Complete
                     && replacement::is_good_enough(&self.claim.folder, old, &metadata)? =>
             {
-                replacement::publish(&self.claim.folder)?;
+                if self.is_unedited {
+                    earlier_rows::check_replacement(&self.claim.folder, &old.recipe, &self.groups)?;
+                }
+                replacement::publish(&self.claim.folder, &mut notices)?;
                 None
             }
             old => old.as_ref().map(|_| self.claim.folder.clone()),
@@ -228,6 +243,7 @@ impl Dataset {
             is_short: lost_share > metadata.max_lost_share,
             max_lost_share: metadata.max_lost_share,
             outcome: metadata.outcome,
+            notices,
         })
     }
 }

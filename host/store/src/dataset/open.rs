@@ -8,7 +8,9 @@ use crate::journal::{Intake, Mode, Writer};
 use crate::metadata::{Metadata, RULES_VERSION, Recipe, Status};
 use crate::resume::{self, Course};
 use crate::spec::{check_rows, draw_seed, today};
-use crate::{DatasetSpec, Shard, export, files, layout, neighbours, replacement};
+use crate::{
+    DatasetSpec, Shard, earlier_rows, export, files, layout, neighbours, owned, replacement,
+};
 
 impl Dataset {
     /// Finds the dataset's folder, locks it, and takes up what is there as `spec.resume` allows.
@@ -62,13 +64,13 @@ impl Dataset {
 
     /// A dataset that takes nothing over from the one that it replaces, if there is one.
     pub(crate) fn empty(
-        claim: Claim,
+        mut claim: Claim,
         recipe: Recipe,
         replaced: Option<Metadata>,
         builder_config: &Value,
         max_lost_share: f64,
     ) -> Result<Self> {
-        replacement::abandon(&claim.folder)?;
+        replacement::abandon(&claim.folder, &mut claim.notices)?;
         let folder = match replaced {
             None => claim.folder.clone(),
             Some(_) => replacement::folder_for(&claim.folder),
@@ -83,6 +85,8 @@ impl Dataset {
             groups,
             metadata,
             replaced,
+            is_unedited: false,
+            has_replacements: false,
             claim,
         })
     }
@@ -94,7 +98,7 @@ impl Dataset {
         spec: &DatasetSpec,
     ) -> Result<Self> {
         let (home, next) = (claim.folder.clone(), replacement::folder_for(&claim.folder));
-        let pending = replacement::pending(&home, &current)?;
+        let pending = replacement::pending(&home, &current, &mut claim.notices)?;
         let course = resume::choose(spec, &recipe, &home, &current, pending)?;
         claim.notices.push(course.notice(&home, &current, &recipe));
 
@@ -107,23 +111,35 @@ impl Dataset {
         neighbours::take_over_answers(&home, &current.recipe, &recipe, &mut journal)?;
 
         if !matches!(course, Course::Pending(_)) {
-            replacement::abandon(&home)?;
+            replacement::abandon(&home, &mut claim.notices)?;
         }
-        let inherits =
-            matches!(course, Course::Replace) && resume::same_values(&current.recipe, &recipe);
+        let is_unedited = resume::same_values(&current.recipe, &recipe);
+        let is_begun_now = matches!(course, Course::Replace);
         let (folder, mut metadata) = match course {
             Course::InPlace | Course::Leave => (home.clone(), current.clone()),
             Course::Pending(pending) => (next, *pending),
-            Course::Replace => (next, Metadata::new(&claim.name, recipe, Some(&current))),
+            Course::Replace => (
+                next,
+                Metadata::new(&claim.name, recipe.clone(), Some(&current)),
+            ),
         };
         metadata.max_lost_share = spec.max_lost_share;
         let in_place = folder == home;
         let mut groups = Groups::new(folder, &metadata.recipe)?;
         lay_out(&groups, &metadata, &spec.builder_config)?;
-        if inherits {
+        if is_begun_now && is_unedited {
             groups.inherit(&home, &current.recipe.grid())?;
         }
         let damaged = groups.survey()?;
+        let job = &spec.builder_config;
+        let checked = resume::unedited(&home, &current, &recipe, job).map_or(Ok(false), |had| {
+            earlier_rows::check_before_run(&home, [had, &recipe], job, &groups, &journal)
+        });
+        if checked.is_err() && is_begun_now {
+            replacement::abandon(&home, &mut claim.notices)?;
+        }
+        let has_replacements =
+            checked.inspect_err(|_| files::remove_if_empty(&home.join(layout::PARTIAL)))?;
 
         let notices = &mut claim.notices;
         let ((kept_groups, kept_rows), all_groups) = (groups.kept(), groups.grid.group_count());
@@ -138,11 +154,14 @@ impl Dataset {
             &metadata.recipe.job,
         ));
         notices.extend(journal.damage.take());
-        notices.extend(
-            damaged
-                .iter()
-                .map(|path| format!("{path} is missing or damaged, and will be written again")),
-        );
+        for path in damaged {
+            notices.push(format!(
+                "{path} is missing or damaged, and will be written again"
+            ));
+            if groups.folder.join(&path).exists() {
+                owned::set_aside(&groups.folder, path.as_ref(), notices)?;
+            }
+        }
         if kept_groups < all_groups || !in_place {
             let exports = export::existing(&home, &current.dataset_name);
             notices.extend(exports.map(|path| {
@@ -162,6 +181,8 @@ impl Dataset {
             groups,
             metadata,
             replaced: (!in_place).then_some(current),
+            is_unedited,
+            has_replacements,
             claim,
         })
     }

@@ -46,17 +46,20 @@ pub struct Exported {
     pub is_finished: bool,
     /// How many cells, over all the files, got an apostrophe.
     pub guarded_cells: u64,
+    /// Which of the user's files had to give up their names.
+    pub notices: Vec<String>,
 }
 
 /// Writes `NAME.FORMAT` in a dataset's folder, and `NAME.PROCESSOR.FORMAT` for each processor's
-/// dataset, each with its receipt. It changes no other file.
+/// dataset, each with its receipt. A file of that name that the user changed or wrote is renamed.
 pub fn export(folder: &Path, format: ExportFormat) -> Result<Exported> {
     let metadata = Metadata::read(folder)?;
     layout::check_name("dataset", &metadata.dataset_name)?;
     let grid = metadata.recipe.grid();
+    let tables = Table::all(&metadata.recipe.job.columns)?;
     let groups = match metadata.status {
         Status::Complete => (0..grid.group_count()).collect(),
-        Status::Running | Status::Stopped => groups::on_disk(folder, &grid)?,
+        Status::Running | Status::Stopped => groups::on_disk(folder, &grid, &tables[0])?,
     };
     let mut exported = Exported {
         rows_asked: grid.row_count(),
@@ -66,7 +69,7 @@ pub fn export(folder: &Path, format: ExportFormat) -> Result<Exported> {
 
     let partial_files = folder.join(layout::PARTIAL);
     files::create_folder(&partial_files)?;
-    for table in Table::all(&metadata.recipe.job.columns)? {
+    for table in tables {
         let processor = match &table.destination {
             Destination::Dataset => None,
             Destination::Processor(name) => Some(name.as_str()),
@@ -89,6 +92,7 @@ pub fn export(folder: &Path, format: ExportFormat) -> Result<Exported> {
             }
         }
         let path = file.target.clone();
+        owned::keep_unless_exported(&path, &mut exported.notices)?;
         file.commit()?;
         owned::note_export(&path)?;
         match processor {
@@ -108,10 +112,14 @@ fn file_name(dataset: &str, processor: Option<&str>, format: ExportFormat) -> St
         ExportFormat::RawCsv => ExportFormat::Csv,
         other => other,
     };
-    match processor {
+    let name = match processor {
         Some(processor) => format!("{dataset}.{processor}.{extension}"),
         None => format!("{dataset}.{extension}"),
+    };
+    if name.eq_ignore_ascii_case(layout::TRACE) {
+        return format!("{dataset}-rows.{extension}");
     }
+    name
 }
 
 /// The exports in the `folder` of the dataset of this `name`.

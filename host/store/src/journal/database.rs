@@ -363,6 +363,21 @@ impl Database {
         Ok(())
     }
 
+    pub(super) fn rows_answered(
+        &self,
+        column: &str,
+        numbers: &Range<u64>,
+    ) -> rusqlite::Result<u64> {
+        let mut count = self.0.prepare_cached(
+            "SELECT count(DISTINCT number) FROM entries WHERE number >= ? AND number < ?
+             AND column_name = ? AND request_hash NOT NULL AND NOT replaced",
+        )?;
+        let [start, end] = [numbers.start, numbers.end].map(u64::cast_signed);
+        count.query_row(params![start, end, column], |row| {
+            row.get(0).map(i64::cast_unsigned)
+        })
+    }
+
     pub(super) fn load(&self, id: i64) -> rusqlite::Result<Vec<u8>> {
         self.0
             .prepare_cached("SELECT answer FROM entries WHERE id = ?")?

@@ -100,6 +100,15 @@ impl<'a> Intake<'a> {
         Ok(whole)
     }
 
+    /// For how many of these row numbers it holds an answer of this column.
+    pub(crate) fn rows_answered(&self, column: &str, numbers: &Range<u64>) -> Result<u64> {
+        let count = |database: &Database| database.rows_answered(column, numbers);
+        self.database
+            .as_ref()
+            .map_or(Ok(0), count)
+            .journal("read", &self.path)
+    }
+
     pub(crate) fn close(&mut self) -> Result<()> {
         let closed = self.database.take().map_or(Ok(()), Database::close);
         closed.journal("write", &self.path)
@@ -138,7 +147,7 @@ impl<'a> Intake<'a> {
     /// Copies what is readable into a new file, which takes the old one's place in one step.
     fn rewrite(&mut self, is_outdated: bool) -> Result<()> {
         let (path, folder) = (self.path.clone(), self.path.with_file_name(""));
-        let workshop = folder.join(layout::PARTIAL).join("journal");
+        let workshop = folder.join(layout::PARTIAL).join(layout::JOURNAL_WORKSHOP);
         files::remove_folder(&workshop)?;
         files::create_folder(&workshop)?;
         let mut copy = Intake {

@@ -31,21 +31,28 @@ pub struct Journal(Arc<Shared>);
 struct Shared {
     path: PathBuf,
     has_earlier_runs: bool,
-    /// `None` tells the writer to stop.
-    queue: mpsc::Sender<Option<Entry>>,
+    queue: mpsc::Sender<Order>,
     database: Mutex<Option<Database>>,
     first_error: SetOnce<StoreError>,
+}
+
+/// What the writer is told.
+enum Order {
+    Write(Entry),
+    /// Say how it went, once all that came before is committed.
+    Confirm(mpsc::Sender<Result<()>>),
+    Close,
 }
 
 impl Journal {
     /// Never blocks. Its commit begins within 20 ms, or as soon as the one before it ends.
     pub fn record(&self, key: CallKey, answer: Vec<u8>) {
-        self.send(Some(Entry::Answer(key, answer)));
+        self.send(Order::Write(Entry::Answer(key, answer)));
     }
 
     /// Closes this cell's attempts before `next_attempt`: later runs may replay them, but ask anew.
     pub fn record_failure(&self, row: RowId, column: Arc<str>, next_attempt: u32) {
-        self.send(Some(Entry::Failure {
+        self.send(Order::Write(Entry::Failure {
             row,
             column,
             next_attempt,
@@ -55,7 +62,7 @@ impl Journal {
     /// Notes that the call `key` got no answer, and that its draw was replaced after `failure`.
     pub fn record_replaced(&self, key: CallKey, failure: &Failure) {
         let failure = encode_failure(failure.reason, &failure.message);
-        self.send(Some(Entry::Replaced(key, failure)));
+        self.send(Order::Write(Entry::Replaced(key, failure)));
     }
 
     /// What earlier runs recorded for these row numbers. It blocks, except on a dataset's first run.
@@ -77,9 +84,9 @@ impl Journal {
         self.0.first_error.wait().await.clone()
     }
 
-    fn send(&self, entry: Option<Entry>) {
+    fn send(&self, order: Order) {
         // The writer is gone only once the dataset is finished.
-        let _ = self.0.queue.send(entry);
+        let _ = self.0.queue.send(order);
     }
 
     fn report(&self, error: StoreError) {

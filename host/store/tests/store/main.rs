@@ -1,3 +1,4 @@
+mod earlier_rows;
 mod exports;
 mod files;
 mod journal;

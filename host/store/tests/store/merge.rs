@@ -160,6 +160,19 @@ fn a_merge_that_fails_half_way_leaves_the_dataset_that_it_would_replace() {
 }
 
 #[test]
+fn a_merge_does_not_replace_a_dataset_by_a_smaller_one() {
+    let root = tempdir().unwrap();
+    let folder = run(seeded(&root, 40)).folder;
+    let [first, second] = [0, 1].map(|index| run(shard(&root, 30, index, 2)).folder);
+    let spec = MergeSpec {
+        replace: true,
+        ..merging(&root, &[&first, &second])
+    };
+    assert_says(&merge(&spec).unwrap_err().to_string(), "40 rows or more");
+    assert_eq!(ids(&folder).len(), 40);
+}
+
+#[test]
 fn a_shard_needs_a_seed_and_a_row() {
     let root = tempdir().unwrap();
     assert_says(

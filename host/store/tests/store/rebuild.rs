@@ -75,8 +75,10 @@ fn a_rebuild_removes_what_warpline_wrote_and_nothing_else() {
         ..first.job.columns[1].clone()
     };
     let folder = run(first).folder;
-    let outdated = [format!("images/draft/{IMAGE}.png"), "events.jsonl".into()];
+    let outdated = [format!("images/draft/{IMAGE}.png"), "telemetry.json".into()];
     let own = [
+        "events.jsonl".into(),
+        "tmp-partial-parquet-files/x.txt".into(),
         "images/labels.txt".into(),
         format!("images/draft/{IMAGE}.txt"),
         format!("images/mine/{IMAGE}.png"),
@@ -89,6 +91,7 @@ fn a_rebuild_removes_what_warpline_wrote_and_nothing_else() {
     for name in own.iter().chain(&outdated) {
         put(&folder, name, name);
     }
+    put(&folder, "telemetry.json", r#"{"traced": false}"#);
     put(&folder, "audio/a.wav", "earlier");
     symlink("nowhere", folder.join("parquet-files/link")).unwrap();
 
@@ -129,6 +132,76 @@ fn an_export_that_the_user_changed_gives_up_only_its_name() {
         [read("dataset.old.csv"), read("dataset.old2.csv")],
         ["older", "with my labels"]
     );
+}
+
+#[test]
+fn an_export_renames_a_file_that_is_not_its_own_and_says_so() {
+    let root = tempdir().unwrap();
+    let folder = run(spec(&root, 4)).folder;
+    let notices = |format| export(&folder, format).unwrap().notices.join("\n");
+    assert_eq!([ExportFormat::Jsonl; 2].map(notices), ["", ""]);
+    for (format, name, kept) in [
+        (ExportFormat::Jsonl, "dataset.jsonl", "dataset.old.jsonl"),
+        (
+            ExportFormat::Jsonl,
+            "dataset.chat.jsonl",
+            "dataset.chat.old.jsonl",
+        ),
+        (ExportFormat::Csv, "dataset.csv", "dataset.old.csv"),
+    ] {
+        put(&folder, name, "mine");
+        assert_says(&notices(format), kept);
+        assert_eq!(fs::read(folder.join(kept)).unwrap(), b"mine");
+    }
+}
+
+#[test]
+fn a_batch_file_that_is_not_as_it_was_written_is_set_aside() {
+    for (batch, is_edit) in [
+        ("parquet-files/batch_00001.parquet", false),
+        ("processors-files/chat/batch_00000.parquet", false),
+        ("parquet-files/batch_00001.parquet", true),
+        ("parquet-files/batch_00099.parquet", true),
+    ] {
+        let root = tempdir().unwrap();
+        let folder = run(spec(&root, 8)).folder;
+        put(&folder, batch, "mine");
+        put(&folder, "tmp-partial-parquet-files/x.txt", "mine");
+        let again = spec(&root, 8);
+        let dataset = Dataset::open(if is_edit { edited(again) } else { again }).unwrap();
+        let mut notices = dataset.notices().to_vec();
+        notices.extend(complete(dataset, &Faults::default()).notices);
+        let kept = format!("set-aside/{batch}.old");
+        assert_says(&notices.join("\n"), &kept);
+        for name in [&kept, "tmp-partial-parquet-files/x.txt"] {
+            assert_eq!(fs::read(folder.join(name)).unwrap(), b"mine");
+        }
+        assert_eq!(ids(&folder), Vec::from_iter(0..8));
+    }
+}
+
+#[test]
+fn a_trace_takes_neither_an_export_nor_a_file_of_the_user() {
+    let root = tempdir().unwrap();
+    let events = || DatasetSpec {
+        name: "events".into(),
+        ..spec(&root, 4)
+    };
+    let folder = run(events()).folder;
+    let path = export(&folder, ExportFormat::Jsonl).unwrap().path;
+    assert_eq!(path, folder.join("events-rows.jsonl"));
+    for (text, trace, is_renamed) in [
+        (r#"{"captured_correlation": {}}"#, true, false),
+        ("mine", false, false),
+        ("mine", true, true),
+    ] {
+        put(&folder, "events.jsonl", text);
+        Dataset::open(events())
+            .unwrap()
+            .make_way_for_run_records(trace)
+            .unwrap();
+        assert_eq!(folder.join("events.old.jsonl").exists(), is_renamed);
+    }
 }
 
 #[test]

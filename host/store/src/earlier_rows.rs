@@ -1,0 +1,149 @@
+//! An unedited job never changes a row that its dataset has.
+//!
+//! A batch that gains rows is made again as a whole, and its earlier rows come back from the journal.
+//! Where they plainly would not, the run is refused before it pays. What only making them can show
+//! is caught by comparing the rows, before the earlier ones give way.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use arrow_array::RecordBatch;
+use serde_json::Value;
+use warpline_core::StoredColumn;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::error::{Result, StoreError};
+use crate::groups::{self, Groups};
+use crate::journal::Intake;
+use crate::metadata::Recipe;
+use crate::table::Table;
+use crate::view::View;
+use crate::{dropped, layout, stored_job};
+
+/// Checks the batches in `home`, made by `had`, that the run of `wanted` does not keep in `groups`.
+/// Returns whether `--exact` drew any of their rows as a replacement.
+pub(crate) fn check_before_run(
+    home: &Path,
+    [had, wanted]: [&Recipe; 2],
+    job: &Value,
+    groups: &Groups,
+    journal: &Intake<'_>,
+) -> Result<bool> {
+    let (grid, columns) = (had.grid(), &had.job.columns);
+    let tables = Table::all(columns)?;
+    let mut drops = dropped::Parts::open(home)?;
+    let (mut unanswered, mut redrawn) = (Vec::new(), Vec::new());
+    for group in groups::on_disk(home, &grid, &tables[0])? {
+        let (places, name) = (grid.rows(group), grid.file_name(group));
+        if groups.is_kept(group) && groups.grid.rows(group) == places {
+            continue;
+        }
+        let path = home.join(layout::BATCHES).join(&name);
+        let mut lacks_answers = false;
+        for table in &tables {
+            let batch = table.find(home, &name)?;
+            for (index, &position) in table.positions.iter().enumerate() {
+                let column = &columns[position];
+                // A file that the user has changed is taken to hold a row at least.
+                let filled = batch.as_ref().map_or(1, |batch| {
+                    batch.rows.num_rows() - batch.rows.column(index).null_count()
+                });
+                lacks_answers |= pays_for_each_value(column, had, job)
+                    && journal.rows_answered(&column.field.name, &places)?
+                        < (filled as u64).min(places.end - places.start);
+            }
+        }
+        unanswered.extend(lacks_answers.then(|| path.clone()));
+        let lines = drops.of_group(&grid, group)?;
+        redrawn.extend(lines.iter().any(|line| line.loss.replaced).then_some(path));
+    }
+
+    if !unanswered.is_empty() {
+        return Err(refusal(
+            &unanswered,
+            &format!("{} is missing or lacks their answers", layout::JOURNAL),
+            "put the journal back, or get the rows as they are with `warpline export`",
+        ));
+    }
+    if !redrawn.is_empty() && had.rows != wanted.rows && had.job.seed_fingerprint.is_some() {
+        return Err(refusal(
+            &redrawn,
+            "`--exact` drew replacements there, and the seed record of a replacement depends on `-n`",
+            &format!(
+                "keep `-n {}`, or start a larger dataset under another name with `-d`",
+                had.rows
+            ),
+        ));
+    }
+    Ok(!redrawn.is_empty())
+}
+
+/// Whether each cell of the column that is not null came from a model.
+fn pays_for_each_value(column: &StoredColumn, recipe: &Recipe, job: &Value) -> bool {
+    let (name, kind) = (&column.field.name, column.column_type.as_str());
+    let fills_skipped_cells = |config: &Value| {
+        config["name"].as_str() == Some(name) && !config["skip"]["value"].is_null()
+    };
+    (kind.starts_with("llm-") || ["embedding", "image"].contains(&kind))
+        && recipe.job.column_fingerprints.contains_key(name)
+        && !stored_job::section(job, "columns")
+            .iter()
+            .any(fills_skipped_cells)
+}
+
+/// Checks that `groups` hold every row of the dataset in `home`, less those that went to another shard.
+pub(crate) fn check_replacement(home: &Path, had: &Recipe, groups: &Groups) -> Result<()> {
+    let (grid, table) = (had.grid(), &groups.tables[0]);
+    let mut changed = Vec::new();
+    for group in groups::on_disk(home, &grid, table)? {
+        let (Range { start, end }, name) = (grid.rows(group), grid.file_name(group));
+        if start >= groups.grid.numbers.start
+            && let Some(earlier) = table.find(home, &name)?
+        {
+            let last = end.min(groups.grid.numbers.end) - 1;
+            let later = (groups.grid.group_of(start)..=groups.grid.group_of(last))
+                .map(|group| table.read(&groups.folder, &groups.grid.file_name(group)));
+            if !are_all_in(table, &earlier.rows, &later.collect::<Result<Vec<_>>>()?) {
+                changed.push(home.join(layout::BATCHES).join(name));
+            }
+        }
+    }
+    if changed.is_empty() {
+        return Ok(());
+    }
+    Err(came_out_differently(&changed))
+}
+
+pub(crate) fn are_all_in(table: &Table, earlier: &RecordBatch, later: &[RecordBatch]) -> bool {
+    let hashes = |batch: &RecordBatch| {
+        let rows = View::of_rows(&table.fields, batch);
+        let hash = |row| xxh3_64(&serde_json::to_vec(&rows.cell(row)).unwrap_or_default());
+        Vec::from_iter((0..batch.num_rows()).map(hash))
+    };
+    later.contains(earlier) || {
+        let later: HashSet<u64> = later.iter().flat_map(hashes).collect();
+        hashes(earlier).iter().all(|row| later.contains(row))
+    }
+}
+
+pub(crate) fn came_out_differently(batches: &[PathBuf]) -> StoreError {
+    refusal(
+        batches,
+        "they came out differently, as when the journal lacks their answers",
+        "get the rows as they are with `warpline export`",
+    )
+}
+
+fn refusal(batches: &[PathBuf], cause: &str, fix: &str) -> StoreError {
+    const MOST_NAMED: usize = 10;
+    let named = batches.iter().take(MOST_NAMED);
+    let mut files = Vec::from_iter(named.map(|path| path.display().to_string())).join(", ");
+    if batches.len() > MOST_NAMED {
+        files += &format!(" and {} more", batches.len() - MOST_NAMED);
+    }
+    StoreError::new(
+        format!("resuming would change rows of {files}: {cause}"),
+        format!("{fix}. To let them change, move each such batch file out of the dataset"),
+    )
+}
