@@ -190,6 +190,18 @@ fn the_stored_token_goes_to_the_users_hub_and_never_to_the_jobs() {
 }
 
 #[test]
+fn a_token_in_the_job_is_sent_and_not_stored() {
+    let (hub, scratch) = (Hub::plain(), Scratch::new());
+    let source = json!({"path": "datasets/me/set/a.csv", "token": TOKEN});
+
+    create(&scratch, &hub, source, &[]).exits(0);
+
+    assert!(hub.asked()[1].contains(&format!("Bearer {TOKEN}")));
+    let stored = scratch.read("artifacts/dataset/builder_config.json");
+    assert!(!stored.contains(TOKEN), "{stored}");
+}
+
+#[test]
 fn a_refusal_is_explained_at_once_and_without_the_token() {
     let hub = Hub::start(|_| response("401 Unauthorized", &format!("bad token {TOKEN}")));
     let scratch = Scratch::new();

@@ -4,8 +4,6 @@ use chrono::{NaiveDate, NaiveDateTime};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::truth_of;
-
 /// A float holds every integer up to this size.
 pub(crate) const EXACT_INTEGERS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
@@ -19,7 +17,7 @@ pub enum DataType {
     Float,
     Text,
     /// Text whose every value is a word for true or false, such as `yes` or `F`. It is stored and
-    /// printed as typed, and [`truth_of`] says how it tests.
+    /// printed as typed, and [`truth_of`](crate::truth_of) says how it tests.
     YesNo,
     /// Held as `2024-03-01`.
     Date,
@@ -84,8 +82,7 @@ impl DataType {
             (Self::Json, value)
             | (_, value @ Value::Null)
             | (Self::Bool, value @ Value::Bool(_))
-            | (Self::Text, value @ Value::String(_)) => Ok(value),
-            (Self::YesNo, Value::String(word)) if truth_of(&word).is_some() => Ok(word.into()),
+            | (Self::Text | Self::YesNo, value @ Value::String(_)) => Ok(value),
             (Self::Int, value) if value.is_i64() => Ok(value),
             (Self::Int, value) => match value.as_f64() {
                 Some(float) if float.fract() == 0.0 && float.abs() <= EXACT_INTEGERS => {

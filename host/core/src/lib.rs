@@ -36,4 +36,4 @@ pub use resource::{ProviderModelKey, RequestDomain, RequestResourceKey};
 pub use row::{Random, RowId, RowRef, RowTable, RunInfo};
 pub use schema::{Destination, StoredColumn};
 pub use text::{continued, excerpt, one_line, printable, root_cause};
-pub use text_typing::{TextTyping, float_keeps_digits, parse_text, truth_of, type_texts};
+pub use text_typing::{TextTyping, float_keeps_digits, is_gap, parse_text, truth_of, type_texts};

@@ -5,15 +5,48 @@ use serde_json::Value;
 use crate::DataType;
 use crate::data_type::EXACT_INTEGERS;
 
-const TRUE_WORDS: [&str; 5] = ["true", "yes", "on", "t", "y"];
-const FALSE_WORDS: [&str; 5] = ["false", "no", "off", "f", "n"];
+/// Each word for false, with its word for true.
+const OPPOSITES: [[&str; 2]; 5] = [
+    ["false", "true"],
+    ["no", "yes"],
+    ["off", "on"],
+    ["f", "t"],
+    ["n", "y"],
+];
+
+const GAPS: [&str; 14] = [
+    "",
+    "-",
+    "--",
+    "?",
+    "n/a",
+    "#n/a",
+    "na",
+    "n.a.",
+    "nan",
+    "none",
+    "null",
+    "missing",
+    "unknown",
+    "not applicable",
+];
 
 /// What a word for true or false means, in any letter case. `None` for any other text.
 pub fn truth_of(word: &str) -> Option<bool> {
-    let word = word.trim();
-    let is_among = |words: [&str; 5]| words.iter().any(|known| word.eq_ignore_ascii_case(known));
-    let truth = is_among(TRUE_WORDS);
-    (truth || is_among(FALSE_WORDS)).then_some(truth)
+    find_word(word.trim()).map(|(_, truth)| truth)
+}
+
+/// A word's place in [`OPPOSITES`], and its truth.
+fn find_word(word: &str) -> Option<(usize, bool)> {
+    let index =
+        (OPPOSITES.as_flattened().iter()).position(|known| word.eq_ignore_ascii_case(known))?;
+    Some((index / 2, index % 2 == 1))
+}
+
+/// Whether `text` is a usual marker of a missing answer, such as `n/a`.
+pub fn is_gap(text: &str) -> bool {
+    let text = text.trim();
+    GAPS.iter().any(|gap| text.eq_ignore_ascii_case(gap))
 }
 
 /// The type of a column of `texts` by the rule of [`TextTyping`], and their values in that type.
@@ -34,13 +67,12 @@ pub fn type_texts(texts: &[impl AsRef<str>]) -> (DataType, Vec<Value>) {
 pub fn parse_text(text: &str, data_type: &DataType) -> Option<Value> {
     match data_type {
         DataType::Bool => truth_of(text).map(Value::from),
-        DataType::YesNo => truth_of(text).map(|_| text.into()),
         DataType::Int => text.trim().parse::<i64>().ok().map(Value::from),
         DataType::Float => {
             let number: f64 = text.trim().parse().ok()?;
             number.is_finite().then(|| number.into())
         }
-        DataType::Text => Some(text.into()),
+        DataType::Text | DataType::YesNo => Some(text.into()),
         _ => None,
     }
 }
@@ -63,7 +95,8 @@ pub fn float_keeps_digits(number: &str) -> bool {
 
 /// The narrowest of bool, yes_no, int, float and string that holds all the texts that it has seen.
 ///
-/// - Only `true` and `false` are bools. The other words of [`truth_of`] stay as typed, as yes_no.
+/// - Only `true` and `false` are bools. A column that is plainly of the words of [`truth_of`] stays
+///   as typed, as yes_no.
 /// - Codes such as `007`, `+4416329` and `12e3`, and more digits than the type holds, are strings.
 /// - Decimals are floats if none has a needless final zero (`.0` aside), or if all have the same
 ///   count of places. So `19.90, 5.25` are prices, and `3.9, 3.10` are versions.
@@ -74,12 +107,41 @@ pub struct TextTyping {
     places: Option<usize>,
     places_differ: bool,
     has_needless_zero: bool,
+    words: Words,
+}
+
+/// The evidence that a column is of yes and no.
+#[derive(Clone, Debug, Default)]
+struct Words {
+    /// Which of [`OPPOSITES`] it has.
+    seen: [[bool; 2]; 5],
+    /// Whether one is unlike a code, as `no` is and `F` and `NO` are not.
+    has_plain_word: bool,
+    count: u64,
+    /// The count of texts that are neither such a word nor a gap.
+    others: u64,
+}
+
+impl Words {
+    fn observe(&mut self, text: &str) {
+        let Some((pair, truth)) = find_word(text) else {
+            self.others += u64::from(!is_gap(text));
+            return;
+        };
+        self.seen[pair][usize::from(truth)] = true;
+        self.has_plain_word |= text.len() > 2 || text.ends_with(['o', 'n']) && text.len() == 2;
+        self.count += 1;
+    }
+
+    fn are_yes_and_no(&self) -> bool {
+        self.seen.contains(&[true; 2]) && self.count > self.others
+            || self.has_plain_word && self.others == 0
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     Bool,
-    YesNo,
     Int,
     /// An integer that a float would round.
     WideInt,
@@ -90,10 +152,11 @@ enum Kind {
 impl TextTyping {
     pub fn observe(&mut self, text: &str) {
         use Kind::*;
+        let text = text.trim();
+        self.words.observe(text);
         if self.kind == Some(Text) {
             return;
         }
-        let text = text.trim();
         let kind = if let Some((kind, fraction)) = plain_number(text) {
             self.places_differ |= *self.places.get_or_insert(fraction.len()) != fraction.len();
             self.has_needless_zero |= fraction.len() > 1 && fraction.ends_with('0');
@@ -101,22 +164,26 @@ impl TextTyping {
         } else if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") {
             Bool
         } else {
-            truth_of(text).map_or(Text, |_| YesNo)
+            Text
         };
         self.kind = Some(match (self.kind.unwrap_or(kind), kind) {
             _ if self.has_needless_zero && self.places_differ => Text,
             (known, new) if known == new => known,
-            (Bool | YesNo, Bool | YesNo) => YesNo,
             (Int | WideInt, Int | WideInt) => WideInt,
             (Int | Float, Int | Float) => Float,
             _ => Text,
         });
     }
 
+    /// Whether a number so far ends in a zero that a float would not print.
+    pub fn has_needless_zero(&self) -> bool {
+        self.has_needless_zero
+    }
+
     pub fn data_type(&self) -> DataType {
         match self.kind {
             Some(Kind::Bool) => DataType::Bool,
-            Some(Kind::YesNo) => DataType::YesNo,
+            Some(Kind::Text) if self.words.are_yes_and_no() => DataType::YesNo,
             Some(Kind::Int | Kind::WideInt) => DataType::Int,
             Some(Kind::Float) => DataType::Float,
             Some(Kind::Text) | None => DataType::Text,

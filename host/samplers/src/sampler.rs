@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use serde_json::{Map, Value};
-use warpline_core::{Cell, DataType, Description, Failure, Input, Problem, Step, truth_of};
+use warpline_core::{Cell, DataType, Description, Failure, Input, Problem, Step, type_texts};
 use warpline_template::Condition;
 
 use crate::config::{Peers, SamplerConfig};
@@ -97,17 +97,17 @@ impl Sampler {
     pub(crate) fn data_type(&self) -> DataType {
         match self.format {
             Format::Text | Format::Time(_) => DataType::Text,
-            Format::AsDrawn if self.lists_only_yes_and_no() => DataType::YesNo,
+            Format::AsDrawn if self.lists_yes_and_no() => DataType::YesNo,
             Format::AsDrawn | Format::Float => self.drawn_type.clone(),
         }
     }
 
-    fn lists_only_yes_and_no(&self) -> bool {
-        let is_word = |value: &Value| value.as_str().and_then(truth_of).is_some();
-        (self.draws()).all(|draw| {
-            draw.listed()
-                .is_some_and(|all| all.into_iter().all(is_word))
-        })
+    fn lists_yes_and_no(&self) -> bool {
+        let lists: Option<Vec<_>> = self.draws().map(|draw| draw.listed()).collect();
+        let texts: Option<Vec<_>> = (lists.into_iter().flatten().flatten())
+            .map(Value::as_str)
+            .collect();
+        texts.is_some_and(|texts| matches!(type_texts(&texts).0, DataType::Bool | DataType::YesNo))
     }
 
     pub(crate) fn draws(&self) -> impl Iterator<Item = &dyn Draw> {

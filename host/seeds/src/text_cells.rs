@@ -3,7 +3,7 @@
 use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use warpline_core::{DataType, TextTyping, excerpt, parse_text, truth_of};
+use warpline_core::{DataType, TextTyping, excerpt, is_gap, parse_text, truth_of};
 
 use crate::json_cells::{self, Shape};
 
@@ -163,6 +163,10 @@ pub(crate) struct TextEvidence {
     /// Cells that a person would take for numbers.
     numbers: u64,
     first_non_number: Option<Sighting>,
+    first_needless_zero: Option<Sighting>,
+    first_false_word: Option<Sighting>,
+    /// Whether every cell is a word for true or false, or marks a gap.
+    has_only_words: bool,
 }
 
 struct Sighting {
@@ -187,6 +191,9 @@ impl TextEvidence {
             cells: 0,
             numbers: 0,
             first_non_number: None,
+            first_needless_zero: None,
+            first_false_word: None,
+            has_only_words: true,
         }
     }
 
@@ -213,6 +220,13 @@ impl TextEvidence {
             self.with_points
                 .observe(&ungrouped(text, '.', ',').unwrap_or_default());
         }
+        if self.plain.has_needless_zero() || self.with_points.has_needless_zero() {
+            self.first_needless_zero.get_or_insert_with(sighting);
+        }
+        self.has_only_words = self.has_only_words && (truth_of(text).is_some() || is_gap(text));
+        if self.has_only_words && truth_of(text) == Some(false) {
+            self.first_false_word.get_or_insert_with(sighting);
+        }
         let unsigned = text.trim_start_matches(['+', '-']);
         let is_digits = unsigned.bytes().all(|byte| byte.is_ascii_digit());
         if !is_digits {
@@ -235,8 +249,9 @@ impl TextEvidence {
 
     fn plain_type(&mut self) -> DataType {
         match self.plain.data_type() {
-            DataType::Bool | DataType::YesNo if self.has_nan => DataType::Text,
-            DataType::Bool | DataType::YesNo if self.is_marked_text => DataType::YesNo,
+            DataType::Bool | DataType::YesNo if self.has_nan || self.is_marked_text => {
+                DataType::YesNo
+            }
             _ if self.is_marked_text => DataType::Text,
             DataType::Int if self.has_nan => {
                 // `NaN` is a float, so the integers beside it must fit in one.
@@ -247,8 +262,23 @@ impl TextEvidence {
         }
     }
 
-    /// Where two readings fit, or one nearly does, the cells stay as typed and the user is told.
     pub(crate) fn conclude(mut self, column: &str, warnings: &mut Vec<String>) -> Reading {
+        let needless_zero = self.first_needless_zero.take();
+        let reading = self.choose(column, warnings);
+        if let Some(Sighting { place, text }) = needless_zero
+            && reading.data_type() == DataType::Float
+            && !names_money(column)
+        {
+            let column = excerpt(column, 60);
+            warnings.push(format!(
+                "{place}: the column `{column}` is read as numbers, so `{text}` loses its final zero; if it is a version or a code, add `types: {{{column}: string}}` beside `path`"
+            ));
+        }
+        reading
+    }
+
+    /// Where two readings fit, or one nearly does, the cells stay as typed and the user is told.
+    fn choose(mut self, column: &str, warnings: &mut Vec<String>) -> Reading {
         use Reading::*;
         const TEXT: Reading = Plain(DataType::Text);
         if self.with_points.data_type() == DataType::Text {
@@ -276,6 +306,10 @@ impl TextEvidence {
             (DataType::Text, [reading, ..]) if *reading != ThousandsComma => {
                 return reading.clone();
             }
+            (DataType::Text, _) if self.has_only_words => (
+                self.first_false_word,
+                "could be a code; if it should test as false, give the column the type `yes_no` in `types`",
+            ),
             (DataType::Text, _) if self.numbers * 2 >= self.cells => (
                 self.first_non_number,
                 "is not a plain number; write it as 1234.5, leave the cell empty, or give the column a type in `types`",
@@ -290,4 +324,19 @@ impl TextEvidence {
         }));
         TEXT
     }
+}
+
+/// Whether a column's name says that it holds money, whose final zeros mean nothing.
+fn names_money(column: &str) -> bool {
+    const ENDINGS: &str = "amount balance budget charge cost discount eur fare fee gbp income paid \
+        payment price profit revenue salary tax total usd wage";
+    let is_money = |word: &str| {
+        let word = word.trim_end_matches('s');
+        ENDINGS.split(' ').any(|ending| word.ends_with(ending))
+    };
+    column.contains(['$', '€', '£'])
+        || column
+            .to_lowercase()
+            .split(|c: char| !c.is_alphabetic())
+            .any(is_money)
 }

@@ -6,6 +6,7 @@ use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, Value, filters as builtin, functions};
 use minijinja_contrib::filters as contrib;
 use smallvec::SmallVec;
+use warpline_core::excerpt;
 
 use crate::environment::invalid;
 use crate::spelt::{self, Spelt};
@@ -243,23 +244,46 @@ fn default(value: Value, options: Kwargs) -> Result<Value, Error> {
     let fallback = given_or(&options, "default_value", "".into())?;
     let when_falsy = given_or(&options, "boolean", false.into())?.is_true();
     options.assert_all_used()?;
-    let missing = guard::is_absent(&value) || when_falsy && !value.is_true();
+    let is_kept = match spelt::text(&fallback).kind() {
+        ValueKind::String => guard::outlasts_text(&value),
+        _ => value.is_true(),
+    };
+    let missing = guard::is_absent(&value) || when_falsy && !is_kept;
     Ok(if missing { fallback } else { value })
 }
 
 fn float(state: &State, value: &Value, options: Kwargs) -> Result<Value, Error> {
-    let fallback = given_or(&options, "default", 0.0.into())?;
-    options.assert_all_used()?;
-    let value = numeric(value)?;
-    builtin::float(state, &value, Some(fallback), keywords(&[], &[])?)
+    let number = builtin::float(state, &numeric(value)?, None, keywords(&[], &[])?);
+    number_or_default(state, value, number.ok(), &options)
 }
 
 fn int(state: &State, value: &Value, options: Kwargs) -> Result<Value, Error> {
-    let fallback = given_or(&options, "default", 0.into())?;
-    let base = options.get("base")?;
+    let base: Option<u32> = options.get("base")?;
+    let plain = numeric(base.map_or(value, |_| spelt::text(value)))?;
+    // minijinja would make `nan` zero, and cut what is too large down to size.
+    let float = builtin::float(state, &plain, None, keywords(&[], &[])?).and_then(f64::try_from);
+    let fits = base.is_some() || float.is_ok_and(|float| float.abs() <= i128::MAX as f64);
+    let number = builtin::int(state, &plain, None, base, keywords(&[], &[])?);
+    number_or_default(state, value, number.ok().filter(|_| fits), &options)
+}
+
+/// Jinja gives 0 for what is no number, which would pass for a real one.
+fn number_or_default(
+    state: &State,
+    value: &Value,
+    number: Option<Value>,
+    options: &Kwargs,
+) -> Result<Value, Error> {
+    let fallback = given_or(options, "default", Value::UNDEFINED)?;
     options.assert_all_used()?;
-    let value = numeric(value)?;
-    builtin::int(state, &value, Some(fallback), base, keywords(&[], &[])?)
+    match number.filter(|_| !spelt::meaning(value).is_none()) {
+        Some(number) => Ok(number),
+        None if options.has("default") => Ok(fallback),
+        None => Err(invalid(format!(
+            "`{}` is no number; take out signs such as `$` and `,` with `replace`, or give a default, as in `| float(0)`",
+            excerpt(&print::to_text(state, value)?, 40)
+        ))),
+    }
 }
 
 /// What Python's `int` and `float` would read. An undefined value fails with its name.

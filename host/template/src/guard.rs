@@ -8,6 +8,10 @@ use std::sync::{Arc, LazyLock};
 
 use minijinja::value::{Object, ObjectRepr};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
+use warpline_core::excerpt;
+
+use crate::environment::invalid;
+use crate::spelt::{self, Spelt};
 
 /// What an `if` without an `else` gives, which is the only way to get one.
 static SILENT: LazyLock<Value> = LazyLock::new(|| {
@@ -28,6 +32,23 @@ pub(crate) enum Check {
     Filled(String),
     /// As `Filled`, for this field of a list's items.
     FilledItems(String),
+    /// Every value passes, as a skipped cell's null does.
+    Waived,
+    /// A cell that is neither yes nor no, in a column of those, fails.
+    Truth,
+    /// Text that tests as false, such as `no`, is wrapped so that `or` does not pass over it.
+    Wrap,
+    Unwrap,
+}
+
+/// Always true.
+#[derive(Debug)]
+struct Wrapped(Value);
+
+impl Object for Wrapped {
+    fn is_true(self: &Arc<Self>) -> bool {
+        true
+    }
 }
 
 impl Object for Check {
@@ -43,9 +64,26 @@ impl Object for Check {
             Self::FilledItems(name) => (value.try_iter().ok()?)
                 .find_map(|item| filled_attribute(name, item).err())
                 .map_or_else(|| value.clone(), Value::from),
+            Self::Truth
+                if Spelt::of(value).is_some_and(|spelt| spelt.meaning.as_str().is_some()) =>
+            {
+                let shown = excerpt(&value.to_string(), 40);
+                invalid(format!("`{shown}` is neither yes nor no, as most of its column is; compare the column with a word, as in `== 'yes'`")).into()
+            }
+            Self::Wrap if Spelt::of(value).is_some() && outlasts_text(value) => {
+                Value::from_object(Wrapped(value.clone()))
+            }
+            Self::Unwrap => (value.downcast_object_ref())
+                .map_or(value, |Wrapped(inner)| inner)
+                .clone(),
             _ => value.clone(),
         })
     }
+}
+
+/// Whether a value is kept where text is its fallback. `no` and `0` are answers, and not gaps.
+pub(crate) fn outlasts_text(value: &Value) -> bool {
+    spelt::items(value).is_true()
 }
 
 pub(crate) fn is_absent(value: &Value) -> bool {
@@ -62,7 +100,9 @@ pub(crate) fn filled_attribute(name: &str, value: Value) -> Result<Value, Error>
 
 fn absent(subject: &str, value: &Value) -> Error {
     let state = if value.is_none() { "null" } else { "missing" };
-    let detail = format!("{subject} is {state}, and no `default` or `if` guards it");
+    let detail = format!(
+        "{subject} is {state}, and no `default` or `if` guards it; add one, such as `| default('')`"
+    );
     Error::new(ErrorKind::UndefinedError, detail)
 }
 

@@ -5,6 +5,7 @@ use std::slice::from_ref;
 
 use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, State, Value};
+use warpline_core::excerpt;
 
 use crate::environment::invalid;
 use crate::spelt::{self, Spelt};
@@ -12,6 +13,10 @@ use crate::{guard, limits, print};
 
 pub(crate) const ITEM: &str = "[]";
 pub(crate) const SLICE: &str = "[:]";
+/// `+` beside an operand that the template shows to be text.
+pub(crate) const JOIN: &str = "<join>";
+/// `*` after text that is written in the template.
+pub(crate) const REPEAT: &str = "<repeat>";
 /// An operand of minijinja's own arithmetic.
 pub(crate) const NUMBER: &str = "<number>";
 /// A key in an object that the template writes.
@@ -29,6 +34,8 @@ pub(crate) fn register(environment: &mut Environment<'_>) {
     environment.add_filter("~", concatenate);
     environment.add_filter("+", add);
     environment.add_filter("*", multiply);
+    environment.add_filter(JOIN, join);
+    environment.add_filter(REPEAT, repeat);
     environment.add_filter("%", remainder);
     environment.add_filter(ITEM, item);
     environment.add_filter(SLICE, slice);
@@ -50,14 +57,26 @@ fn concatenate(state: &State, a: &Value, b: &Value) -> Result<String, Error> {
     Ok([print::to_text(state, a)?, print::to_text(state, b)?].concat())
 }
 
-/// Two texts are joined, unless both are cells' texts that spell numbers, or lists.
+fn texts<'v>(a: &'v Value, b: &'v Value) -> Option<(&'v str, &'v str)> {
+    spelt::text(a).as_str().zip(spelt::text(b).as_str())
+}
+
+fn join(state: &State, a: &Value, b: &Value) -> Result<Value, Error> {
+    match texts(a, b) {
+        Some((a, b)) => Ok([a, b].concat().into()),
+        None => add(state, a, b),
+    }
+}
+
+/// Two cells' texts that spell numbers, or lists, are added, and two texts that spell no number are
+/// joined. Any other pair of texts could mean either, and a guess would differ from row to row.
 pub(crate) fn add(state: &State, a: &Value, b: &Value) -> Result<Value, Error> {
     if a.is_number() && b.is_number() {
         return calculate(a.clone(), b.clone(), i128::checked_add, |a, b| a + b);
     }
     guard::require_all([a, b])?;
-    let are_texts = [a, b].map(|value| spelt::text(value).kind()) == [ValueKind::String; 2];
-    if !are_texts || Spelt::of(a).is_some() && Spelt::of(b).is_some() {
+    let texts = texts(a, b);
+    if texts.is_none() || Spelt::of(a).is_some() && Spelt::of(b).is_some() {
         if let Some((a, b)) = spelt::number(a).zip(spelt::number(b)) {
             return calculate(a, b, i128::checked_add, |a, b| a + b);
         }
@@ -67,37 +86,50 @@ pub(crate) fn add(state: &State, a: &Value, b: &Value) -> Result<Value, Error> {
             return Ok(spelt::sequence_like(a, items.collect()));
         }
     }
-    match are_texts {
-        true => concatenate(state, a, b).map(Value::from),
-        false => Err(unsupported("+", a, b)),
+    let (x, y) = texts.ok_or_else(|| unsupported("+", a, b))?;
+    if spelt::parse_number(x).is_none() && spelt::parse_number(y).is_none() {
+        return concatenate(state, a, b).map(Value::from);
+    }
+    let [x, y] = [x, y].map(|text| excerpt(text, 40));
+    Err(invalid(format!(
+        "`+` could add or join `{x}` and `{y}`; write `~` to join them, or give each `| float` or `| int` to add them"
+    )))
+}
+
+fn count_in(value: &Value) -> Option<usize> {
+    let count = spelt::number(value).filter(|count| count.is_integer() || !count.is_number())?;
+    let count = i128::try_from(count).ok()?;
+    Some(usize::try_from(count.max(0)).unwrap_or(usize::MAX))
+}
+
+/// Digits are repeated, as in `'0' * 3`, but a decimal such as `'19.90'` is a number.
+fn repeat(state: &State, written: &Value, count: &Value) -> Result<Value, Error> {
+    let is_decimal = |text: &str| text.contains('.') && spelt::parse_number(text).is_some();
+    match (written.as_str(), count_in(count)) {
+        (Some(text), Some(count)) if !is_decimal(text) => {
+            limits::check_affordable(state, text.len().saturating_mul(count))?;
+            Ok(text.repeat(count).into())
+        }
+        _ => multiply(state, written, count),
     }
 }
 
-/// A template's own digits are repeated, as in `'0' * 3`. Other text that spells a number is one.
+/// A list is repeated. Text must spell a number, or one row's `n/a` would be repeated.
 fn multiply(state: &State, a: &Value, b: &Value) -> Result<Value, Error> {
-    if a.is_number() && b.is_number() {
-        return calculate(a.clone(), b.clone(), i128::checked_mul, |a, b| a * b);
+    if let Some((a, b)) = spelt::number(a).zip(spelt::number(b)) {
+        return calculate(a, b, i128::checked_mul, |a, b| a * b);
     }
     guard::require_all([a, b])?;
-    let count_in = |value: &Value| match spelt::meaning(value) {
-        count if count.is_integer() || count.kind() == ValueKind::Bool => {
-            let count = i128::try_from(count.clone()).ok()?;
-            Some(usize::try_from(count.max(0)).unwrap_or(usize::MAX))
-        }
-        _ => None,
-    };
     for (repeated, count) in [(a, b), (b, a)] {
-        let is_number = || match repeated.as_str() {
-            Some(text) => text.contains('.') && spelt::parse_number(text).is_some(),
-            None => spelt::number(repeated).is_some(),
-        };
-        let Some(count) = count_in(count).filter(|_| !is_number()) else {
+        let Some(count) = count_in(count) else {
             continue;
         };
         let repeated = spelt::items(repeated);
         if let Some(text) = repeated.as_str() {
-            limits::check_affordable(state, text.len().saturating_mul(count))?;
-            return Ok(text.repeat(count).into());
+            return Err(invalid(format!(
+                "cannot multiply `{}`, which is no number; to repeat text, write `([text] * 3) | join`",
+                excerpt(text, 40)
+            )));
         }
         if is_sequence(repeated) {
             limits::reserve_whole(state, repeated, count as u64)?;
@@ -106,8 +138,7 @@ fn multiply(state: &State, a: &Value, b: &Value) -> Result<Value, Error> {
             return Ok(spelt::sequence_like(repeated, all.cloned().collect()));
         }
     }
-    let (x, y) = (spelt::number(a).zip(spelt::number(b))).ok_or_else(|| unsupported("*", a, b))?;
-    calculate(x, y, i128::checked_mul, |x, y| x * y)
+    Err(unsupported("*", a, b))
 }
 
 fn calculate(

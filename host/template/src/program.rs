@@ -3,6 +3,7 @@ use std::error::Error as _;
 use std::fmt;
 use std::sync::Arc;
 
+use minijinja::machinery::ast::Stmt;
 use minijinja::machinery::{self, CodeGenerator, Instructions};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
 use rand::RngExt;
@@ -41,14 +42,18 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    pub(crate) fn compile(source: &str) -> Result<Self, Problem> {
+    /// `rewrite` is given the source's syntax tree, and gives the one to compile.
+    pub(crate) fn compile(
+        source: &str,
+        rewrite: impl for<'a> FnOnce(&mut Rewriter<'_>, &Stmt<'a>) -> Result<Stmt<'a>, Problem>,
+    ) -> Result<Self, Problem> {
         let source = source.replace("\r\n", "\n");
         limits::check_source(&source)?;
         let mut survey = Survey::default();
         let compiled = Compiled::try_new(source, |source| {
             let tree = machinery::parse(source, NAME, Default::default())
                 .map_err(|error| syntax_problem(&error, source))?;
-            let tree = Rewriter(&mut survey).statement(&tree)?;
+            let tree = rewrite(&mut Rewriter(&mut survey), &tree)?;
             let mut generator = CodeGenerator::new(NAME, source);
             generator.compile_stmt(&tree);
             let size_hint = generator.buffer_size_hint();
@@ -96,9 +101,11 @@ impl Program {
                 row::read(value, data_type, reads)
             })
         });
+        let skipped = self.variables.iter().filter(|name| cell.was_skipped(name));
         let row = Row {
             names: self.variables.clone(),
             values: values.collect(),
+            skipped: skipped.map(String::as_str).collect(),
             seed: cell.random().random::<u128>() ^ self.salt,
         };
         let code = self.compiled.borrow_dependent();

@@ -8,18 +8,21 @@ use minijinja::value::Object;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 use smallvec::SmallVec;
-use warpline_core::{DataType, truth_of};
+use warpline_core::{DataType, is_gap, truth_of};
 
 use crate::spelt::{self, Spelt};
 use crate::survey::Reads;
 
 /// Not an identifier, so no column can hide it.
 pub(crate) const SEED: &str = "<seed>";
+/// The names of the columns whose cells were skipped.
+pub(crate) const SKIPPED: &str = "<skipped>";
 
 #[derive(Debug)]
 pub(crate) struct Row {
     pub(crate) names: Arc<[String]>,
     pub(crate) values: SmallVec<[Value; 4]>,
+    pub(crate) skipped: Value,
     pub(crate) seed: u128,
 }
 
@@ -31,6 +34,7 @@ impl Object for Row {
     fn get_value_by_str(self: &Arc<Self>, key: &str) -> Option<Value> {
         match self.names.iter().position(|name| name == key) {
             Some(index) => Some(self.values[index].clone()).filter(|value| !value.is_undefined()),
+            None if key == SKIPPED => Some(self.skipped.clone()),
             None => (key == SEED).then(|| self.seed.into()),
         }
     }
@@ -43,7 +47,10 @@ pub(crate) fn read(cell: &Json, data_type: Option<&DataType>, reads: &Reads) -> 
             (fields.iter()).filter_map(|name| Some((name.as_str(), convert(object.get(name)?)))),
         ),
         (Json::String(word), _) if data_type == Some(&DataType::YesNo) => {
-            Spelt::value(word, truth_of(word).into())
+            let meaning = (truth_of(word).map(Value::from))
+                .or_else(|| is_gap(word).then(|| ().into()))
+                .or_else(|| meaning_of(word));
+            Spelt::value(word, meaning.unwrap_or_else(|| word.as_str().into()))
         }
         _ => convert(cell),
     }

@@ -1,7 +1,7 @@
 //! A cell's text that also spells a number, a boolean, null, a list or an object.
 //!
 //! It stays text wherever text has a meaning, and serves as what it spells elsewhere. Text that a
-//! template writes or makes is a plain string, so that `day[:4] + day[5:7]` joins its parts.
+//! template writes or makes is a plain string.
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use crate::print::Float;
 #[derive(Debug)]
 pub(crate) struct Spelt {
     pub(crate) text: Value,
+    /// The text itself for a cell such as `maybe` in a column of yes and no, which has no truth.
     pub(crate) meaning: Value,
 }
 

@@ -2,11 +2,12 @@
 //!
 //! minijinja's own list of variables misses those that are sliced or given to a filter block.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexSet;
-use minijinja::machinery::ast::{CallArg, Expr, Filter};
-use warpline_core::{FieldPath, FieldStep, Problem};
+use minijinja::machinery::ast::{BinOpKind, CallArg, Expr, Filter};
+use serde_json::Value as Json;
+use warpline_core::{Cell, FieldPath, FieldStep, Problem};
 
 use crate::environment::{FILTERS, TESTS};
 use crate::jsonpath;
@@ -26,7 +27,7 @@ pub(crate) enum Reads {
 }
 
 /// A column, and the way from it to a part of its value.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Path {
     column: String,
     steps: Vec<FieldStep>,
@@ -37,6 +38,24 @@ impl Path {
         self.steps.push(step);
         self
     }
+
+    /// Its value in a row, if only objects' fields lead there.
+    pub(crate) fn value_in<'a>(&self, cell: Cell<'a>) -> Option<&'a Json> {
+        (self.steps.iter()).try_fold(cell.get(&self.column)?, |owner, step| match step {
+            FieldStep::Field(name) => owner.get(&**name),
+            FieldStep::Item => None,
+        })
+    }
+}
+
+/// How plainly a template shows that a value is text, which fixes what `+` and `*` do in every row.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Origin {
+    Unknown,
+    /// Cut out or joined by the template.
+    Made,
+    /// Written in the template.
+    Written,
 }
 
 #[derive(Default)]
@@ -47,6 +66,8 @@ pub(crate) struct Survey {
     pub(crate) locals: Vec<(String, Option<Path>)>,
     /// The names that `set` has assigned on some branch, so that they may not be the column.
     reassigned: HashSet<String>,
+    /// For each assigned name, the least plain of its values.
+    origins: HashMap<String, Origin>,
     paths: IndexSet<Path>,
     guarded: HashSet<Path>,
 }
@@ -54,6 +75,44 @@ pub(crate) struct Survey {
 impl Survey {
     pub(crate) fn is_local(&self, name: &str) -> bool {
         self.locals.iter().any(|(local, _)| local == name)
+    }
+
+    pub(crate) fn bind(&mut self, name: &str, path: Option<Path>, origin: Origin) {
+        let known = self.origins.entry(name.into()).or_insert(origin);
+        *known = origin.min(*known);
+        self.locals.push((name.into(), path));
+    }
+
+    pub(crate) fn origin(&self, expression: &Expr<'_>) -> Origin {
+        match expression {
+            Expr::Const(constant) if constant.value.as_str().is_some() => Origin::Written,
+            Expr::Var(variable) if self.is_local(variable.id) => {
+                *self.origins.get(variable.id).unwrap_or(&Origin::Unknown)
+            }
+            Expr::IfExpr(choice) => (choice.false_expr.iter())
+                .map(|other| self.origin(other))
+                .fold(self.origin(&choice.true_expr), Origin::min),
+            Expr::Slice(_) => Origin::Made,
+            Expr::Filter(filter) if matches!(filter.name, "format" | "join" | "string") => {
+                Origin::Made
+            }
+            Expr::BinOp(operation) => {
+                let (left, right) = (self.origin(&operation.left), self.origin(&operation.right));
+                match (operation.op, left.max(right)) {
+                    (BinOpKind::Add | BinOpKind::Concat, _)
+                        if left.min(right) == Origin::Written =>
+                    {
+                        Origin::Written
+                    }
+                    (BinOpKind::Mul, Origin::Written) => Origin::Written,
+                    (BinOpKind::Concat, _)
+                    | (BinOpKind::Rem, Origin::Written)
+                    | (BinOpKind::Add, Origin::Made | Origin::Written) => Origin::Made,
+                    _ => Origin::Unknown,
+                }
+            }
+            _ => Origin::Unknown,
+        }
     }
 
     /// Notes a `set`. It may be on a branch, so what the name stood for before is in doubt.
@@ -144,6 +203,16 @@ impl Survey {
             _ => return None,
         };
         Some(self.path(owner)?.then(step))
+    }
+
+    /// The whole column that a variable may stand for.
+    pub(crate) fn column(&self, expression: &Expr<'_>) -> Option<String> {
+        match expression {
+            Expr::Var(variable) if !self.is_local(variable.id) => Some(variable.id.into()),
+            Expr::Var(_) => (self.path(expression))
+                .and_then(|path| path.steps.is_empty().then_some(path.column)),
+            _ => None,
+        }
     }
 
     pub(crate) fn stands_for_field(&self, expression: &Expr<'_>) -> bool {

@@ -91,7 +91,7 @@ impl Shape {
     fn render(&self, cell: Cell<'_>) -> Result<Value, Failure> {
         match self {
             Self::Literal(value) => Ok(value.clone()),
-            Self::Text(template) => template.render_json_leaf(cell).map(Value::String),
+            Self::Text(template) => template.render_json_leaf(cell),
             Self::List(items) => items.iter().map(|item| item.render(cell)).collect(),
             Self::Object(entries) => entries
                 .iter()

@@ -65,6 +65,35 @@ fn a_skip_spreads_to_readers_unless_they_opt_out() {
 }
 
 #[test]
+fn a_skipped_null_may_be_read_by_those_that_ask_for_it() {
+    let job = json!({
+        "columns": [
+            pick("n", json!([1])),
+            with(expression("a", "made"), json!({"skip": {"when": "{{ n }}"}})),
+            with(expression("b", "{{ a }} {{ a or 'gone' }}"), json!({"propagate_skip": false})),
+        ],
+        "processors": [{"name": "t", "processor_type": "schema_transform", "template": {"m": ["{{ a }}", "is {{ a }}"]}}],
+    });
+    assert_eq!(
+        generate(&plan(job).unwrap())[0],
+        json!({"n": 1, "a": null, "b": "None gone", "m": [null, "is null"]})
+    );
+}
+
+#[test]
+fn an_answer_that_is_neither_yes_nor_no_has_no_truth() {
+    let columns = [
+        pick("x", json!(["yes", "no", "maybe"])),
+        expression("e", "{{ 1 if x else 0 }}"),
+    ];
+    let failure = try_generate(&plan(json!({"columns": columns})).unwrap()).unwrap_err();
+    assert!(
+        failure.message.starts_with("`maybe` is neither"),
+        "{failure}"
+    );
+}
+
+#[test]
 fn a_skipped_model_column_makes_no_call_and_has_null_side_columns() {
     let skipped =
         json!({"with_trace": "all_messages", "skip": {"when": "{{ n == 1 }}", "value": "none"}});

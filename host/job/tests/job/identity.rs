@@ -1,7 +1,4 @@
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::sync::Arc;
-use std::thread;
 
 use serde_json::{Value, json};
 use warpline_core::{ColumnSpec, ColumnType, Generator, JobContext, Problem};
@@ -149,32 +146,17 @@ fn secrets_are_forgotten_at_any_depth_and_their_look_alikes_are_kept() {
 }
 
 #[test]
-fn the_stored_job_holds_neither_a_providers_secrets_nor_a_hub_token() {
-    let hub = TcpListener::bind("127.0.0.1:0").unwrap();
-    let source = json!({
-        "seed_type": "hf", "path": "datasets/me/set/a.csv", "token": "hunter2",
-        "endpoint": format!("http://{}", hub.local_addr().unwrap()),
-    });
-    let hub = thread::spawn(move || {
-        let (mut stream, _) = hub.accept().unwrap();
-        let lines = BufReader::new(&stream).lines().map(Result::unwrap);
-        let head: String = lines.take_while(|line| !line.is_empty()).collect();
-        let reply = b"HTTP/1.1 200 OK\r\ncontent-length: 11\r\n\r\ntopic\ncats\n";
-        stream.write_all(reply).unwrap();
-        head
-    });
+fn the_stored_job_holds_none_of_a_providers_secrets() {
     let providers = json!([{
         "name": "gateway", "endpoint": "http://127.0.0.1:1/v1?key=hunter2", "api_key": "hunter2",
         "extra_headers": {"x-gateway": "hunter2"}, "extra_body": {"user": "hunter2"},
     }]);
     let job = json!({
         "model_configs": [with(writer(json!({})), json!({"provider": "gateway"}))],
-        "seed_config": {"source": source},
-        "columns": [ask("a", "{{ topic }}")],
+        "columns": [ask("a", "Hi")],
     });
     let job = Job::from_values(job, providers, Value::Null).unwrap();
     let stored = job.plan(&[], &no_plugin).unwrap().builder_config;
-    assert!(hub.join().unwrap().contains("Bearer hunter2"));
     assert!(!stored.to_string().contains("hunter2"), "{stored}");
 }
 

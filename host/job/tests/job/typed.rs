@@ -104,6 +104,26 @@ fn yes_and_no_test_as_booleans_only_in_a_column_of_them() {
 }
 
 #[test]
+fn an_odd_answer_does_not_make_no_true() {
+    let job = |values, expr| {
+        let column = category("x", values, "");
+        format!("columns:{column}\n- {{name: e, column_type: expression, expr: \"{expr}\"}}")
+    };
+    assert_eq!(
+        rows_of(&job(
+            "no, yes, n/a",
+            "{{ 1 if x else 0 }} {{ x or 'unknown' }}"
+        )),
+        r#""n/a","0 n/a" "no","0 no" "yes","1 yes""#
+    );
+    assert_eq!(
+        rows_of(&job("no, yes, maybe", "{{ x if x == 'maybe' else not x }}")),
+        r#""maybe","maybe" "no","True" "yes","False""#
+    );
+    assert_eq!(rows_of(&job("F", "{{ 1 if x else 0 }}")), r#""F","1""#);
+}
+
+#[test]
 fn other_places_keep_their_text() {
     let job = "
 columns:

@@ -63,10 +63,23 @@ fn below_titles(rows: &[Row], has_separators: bool) -> usize {
         .iter()
         .all(|row| is_comment(row) || is_title(row))
     {
-        header
+        let is_lone =
+            header == last_gap.max(comments) + 1 && rows[header - 1].filled().count() == 1;
+        header - usize::from(is_lone && !starts_with_title(&rows[header - 1..]))
     } else {
         comments
     }
+}
+
+/// Whether a lone value directly above a table is its title, and not a header that names one column.
+fn starts_with_title(rows: &[Row]) -> bool {
+    let [lone, header, body @ ..] = rows else {
+        return false;
+    };
+    let is_name = |(_, cell): (usize, &str)| !is_datum(cell) && !cell.ends_with(['.', '?', '!']);
+    !lone.spans.is_empty()
+        || names_data(header, body)
+        || lone.first_value().contains(' ') && header.filled().all(is_name)
 }
 
 /// Whether some column holds only numbers, dates or truths, below a name that is none.

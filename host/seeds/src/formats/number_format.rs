@@ -1,5 +1,5 @@
-//! A worksheet's number formats that show a number as a code: `00000` for a postcode, or
-//! `(###) ###-####` for a phone number. Any other format dresses a quantity, which stays a number.
+//! A worksheet's number formats that show a number as a code: `00000` for a postcode, `"A"0` for a
+//! part, or `(###) ###-####` for a phone number. Any other format dresses a quantity, which stays a number.
 
 /// A sheet shows at most 15 digits.
 const LARGEST: f64 = 1e15;
@@ -14,6 +14,8 @@ struct Section {
     /// The comparison and the number in a condition such as `[<=99999]`.
     condition: Option<(String, f64)>,
     parts: Vec<Part>,
+    /// The place of the decimal point among the parts.
+    point: Option<usize>,
     is_quantity: bool,
 }
 
@@ -35,7 +37,11 @@ impl CodeFormat {
             match next {
                 ';' => sections.push(Section::default()),
                 '0' => section.parts.push(Part::Padded),
-                '#' => section.parts.push(Part::Optional),
+                '.' if section.point.is_none() => {
+                    section.point = Some(section.parts.len());
+                    section.parts.push(Part::Literal('.'));
+                }
+                '#' if section.point.is_none() => section.parts.push(Part::Optional),
                 '\\' => section.parts.extend(chars.next().map(Part::Literal)),
                 '"' => {
                     let quoted = chars.by_ref().take_while(|c| *c != '"');
@@ -58,6 +64,11 @@ impl CodeFormat {
                 _ => section.is_quantity = true,
             }
         }
+        // In `+0;-0` the plus is a sign, and not the start of a phone number.
+        if let [positive, _, ..] = &mut sections[..] {
+            positive.is_quantity |=
+                positive.condition.is_none() && positive.parts.first() == Some(&Part::Literal('+'));
+        }
         sections
             .iter()
             .any(Section::is_code)
@@ -70,8 +81,15 @@ impl CodeFormat {
             .sections
             .iter()
             .find(|section| section.applies_to(number))?;
-        let is_whole = number.fract() == 0.0 && (0.0..LARGEST).contains(&number);
-        (is_whole && section.is_code()).then(|| section.show(number as u64))
+        let fraction = &section.parts[section.point.unwrap_or(section.parts.len())..];
+        let places = fraction
+            .iter()
+            .filter(|part| **part == Part::Padded)
+            .count();
+        let scale = 10_f64.powi(places as i32);
+        let digits = (number * scale).round();
+        let is_exact = digits / scale == number && (0.0..LARGEST).contains(&digits);
+        (is_exact && section.is_code()).then(|| section.show(digits as u64))
     }
 }
 
@@ -84,21 +102,25 @@ impl Section {
         })
     }
 
-    /// Whether it pads with zeros, or puts more than a space between digits.
+    /// Whether it pads with zeros, puts more than a space between digits, or puts a letter or a plus
+    /// before a whole number.
     fn is_code(&self) -> bool {
+        let whole = &self.parts[..self.point.unwrap_or(self.parts.len())];
         let is_digit = |part: &Part| !matches!(part, Part::Literal(_));
         let (Some(first), Some(last)) = (
-            self.parts.iter().position(is_digit),
-            self.parts.iter().rposition(is_digit),
+            whole.iter().position(is_digit),
+            whole.iter().rposition(is_digit),
         ) else {
             return false;
         };
-        let digits = &self.parts[first..=last];
+        let digits = &whole[first..=last];
         let pads = digits.iter().filter(|part| **part == Part::Padded).count() > 1;
         let splits = digits
             .iter()
             .any(|part| matches!(part, Part::Literal(c) if !c.is_whitespace()));
-        !self.is_quantity && (pads || splits)
+        let has_prefix = (whole[..first].iter())
+            .any(|part| matches!(part, Part::Literal(c) if c.is_ascii_alphabetic() || *c == '+'));
+        !self.is_quantity && (pads || splits || has_prefix && self.point.is_none())
     }
 
     /// Fills the places from the right. The first takes the digits that are left over.

@@ -66,6 +66,7 @@ fn read_workbook(file: File, sheet: Option<&str>, table: &mut TableBuilder) -> R
     let codes = Codes::of(&mut workbook, &sheet).map_err(damaged)?;
     let mut cells = workbook.worksheet_cells_reader(&sheet).map_err(damaged)?;
     let next = cells.next_cell_with_formula().map_err(damaged)?;
+    let mut first_error = None;
     grid::read(
         SheetRows {
             cells,
@@ -74,11 +75,18 @@ fn read_workbook(file: File, sheet: Option<&str>, table: &mut TableBuilder) -> R
             codes,
             merges: merges.iter().map(|merge| (merge.start, *merge)).collect(),
             open_merges: BTreeMap::new(),
+            first_error: &mut first_error,
         },
         false,
         table,
     )
-    .map_err(|problem| within(&format!("sheet `{}`", excerpt(&sheet, 40)), problem))
+    .map_err(|problem| within(&format!("sheet `{}`", excerpt(&sheet, 40)), problem))?;
+    if let Some(error) = first_error {
+        table.warn(&format!(
+            "{error}, so it is read as an empty cell, as is every other error"
+        ));
+    }
+    Ok(())
 }
 
 fn damaged(error: impl Display) -> Problem {
@@ -163,11 +171,11 @@ impl Codes {
 #[derive(Clone)]
 struct Shown {
     text: String,
-    /// Whether the sheet stores it as text.
+    /// Whether the sheet stores it as text, or shows it as a code.
     is_text: bool,
 }
 
-struct SheetRows<'a> {
+struct SheetRows<'a, 'e> {
     cells: XlsxCellReader<'a, BufReader<File>>,
     next: Option<XlsxCellFormula<'a>>,
     last_line: u64,
@@ -176,18 +184,28 @@ struct SheetRows<'a> {
     merges: HashMap<Position, Dimensions>,
     /// The merged ranges that reach the current row, by their first column.
     open_merges: BTreeMap<u32, (Dimensions, Shown)>,
+    /// Says where the first value such as `#N/A` is.
+    first_error: &'e mut Option<String>,
 }
 
-impl SheetRows<'_> {
+impl SheetRows<'_, '_> {
     /// The values of the row `index`, by column.
     fn take_cells(&mut self, index: u32) -> Result<BTreeMap<u32, Shown>, Problem> {
         let (mut cells, mut bytes) = (BTreeMap::new(), 0);
         while let Some(cell) = self.next.take_if(|cell| cell.pos.0 == index) {
             let column = cell.pos.1;
-            let at_cell = |problem| {
-                let (line, column) = (u64::from(index) + 1, u64::from(column) + 1);
-                within(&format!("line {line}, column {column}"), problem)
+            let place = || {
+                format!(
+                    "line {}, column {}",
+                    u64::from(index) + 1,
+                    u64::from(column) + 1
+                )
             };
+            let at_cell = |problem| within(&place(), problem);
+            if let DataRef::Error(error) = &cell.value {
+                self.first_error
+                    .get_or_insert_with(|| format!("{} holds the error `{error}`", place()));
+            }
             if column >= MOST_COLUMNS || cells.contains_key(&column) {
                 return Err(at_cell(
                     Problem::new("the cell is out of place")
@@ -211,7 +229,7 @@ impl SheetRows<'_> {
     }
 }
 
-impl Rows for SheetRows<'_> {
+impl Rows for SheetRows<'_, '_> {
     const HAS_SEPARATORS: bool = false;
 
     fn next_into(&mut self, row: &mut Row) -> Result<bool, Problem> {
@@ -249,7 +267,8 @@ impl Rows for SheetRows<'_> {
 }
 
 fn shown(cell: &XlsxCellFormula<'_>, codes: &Codes) -> Result<Shown, Problem> {
-    let number = |number: f64| codes.show(cell.pos, number);
+    let mut is_text = matches!(cell.value, DataRef::String(_) | DataRef::SharedString(_));
+    let mut number = |number: f64| codes.show(cell.pos, number).inspect(|_| is_text = true);
     let text = match (&cell.value, &cell.formula) {
         (DataRef::Empty, Some(formula)) => {
             return Err(Problem::new(format!(
@@ -258,7 +277,7 @@ fn shown(cell: &XlsxCellFormula<'_>, codes: &Codes) -> Result<Shown, Problem> {
             ))
             .fix("open the file in a spreadsheet program and save it"));
         }
-        (DataRef::Empty, None) => String::new(),
+        (DataRef::Empty, None) | (DataRef::Error(_), _) => String::new(),
         (DataRef::SharedString(text), _) => (*text).to_owned(),
         (DataRef::Int(whole), _) => number(*whole as f64).unwrap_or_else(|| whole.to_string()),
         (DataRef::Float(float), formula) => {
@@ -270,9 +289,7 @@ fn shown(cell: &XlsxCellFormula<'_>, codes: &Codes) -> Result<Shown, Problem> {
         (DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text), _) => {
             text.clone()
         }
-        (DataRef::Error(error), _) => error.to_string(),
     };
-    let is_text = matches!(cell.value, DataRef::String(_) | DataRef::SharedString(_));
     Ok(Shown { text, is_text })
 }
 

@@ -157,3 +157,16 @@ fn a_worksheet_gives_the_codes_and_merged_cells_that_it_shows() {
     );
     assert_mentions(types(&seed), &["open: yes_no"]);
 }
+
+#[test]
+fn a_worksheet_keeps_prefixes_and_padded_decimals_and_takes_an_error_for_a_gap() {
+    let seed = fixture("codes.xlsx", None).unwrap();
+    assert_eq!(
+        rows(&seed),
+        json!([
+            {"part": "A7", "phone": "+7", "icd": "001.10", "change": 7, "francs": 1.1, "note": null},
+            {"part": "A12", "phone": "+12", "icd": "250.00", "change": -2, "francs": 250.0, "note": "x"},
+        ])
+    );
+    assert_mentions(seed.warnings().join("\n"), &["line 2, column 6", "`#N/A`"]);
+}

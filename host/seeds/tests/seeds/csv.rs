@@ -161,11 +161,23 @@ fn doubtful_readings_get_a_warning() {
         ),
         ("Report\n\nk,x\na,b\n", ["line 3", "`Report`", "left out"]),
         ("k,x\na,1\nTotal,1\n", ["line 3", "totals", "delete it"]),
+        (
+            "py\n3.11\n3.10\n",
+            ["line 3", "`3.10`", "types: {py: string}"],
+        ),
+        ("k;py\na;3,10\n", ["line 2", "`3,10`", "final zero"]),
+        ("x\nN\nN\n", ["line 2", "`N`", "`yes_no`"]),
         (",x\n0,a\n", ["column 1", "no name", "`column0`"]),
     ] {
         assert_mentions(open("a.csv", text).unwrap().warnings().join("\n"), &parts);
     }
-    for text in ["zip\n00501\n10001\n", "x\n1.234\n", "k;x\na;1.5\n"] {
+    for text in [
+        "zip\n00501\n10001\n",
+        "x\n1.234\n",
+        "k;x\na;1.5\n",
+        "unit_price\n19.90\n",
+        "x\n3.0\n",
+    ] {
         assert!(
             open("a.csv", text).unwrap().warnings().is_empty(),
             "{text:?}"
@@ -274,5 +286,22 @@ fn a_last_row_is_left_out_only_if_it_is_labelled_as_totals_and_adds_up() {
         ("k,x\na,1\nb,2\nTotal,3\nc,4\n", 4),
     ] {
         assert_eq!(open("a.csv", text).unwrap().rows(), count, "{text}");
+    }
+}
+
+#[test]
+fn a_header_that_names_one_column_is_no_title() {
+    for name in ["question", "question text"] {
+        let seed = open("a.csv", format!("{name},\nWhat?,a\nWhy?,b\n")).unwrap();
+        assert_eq!(
+            rows(&seed),
+            json!([{name: "What?", "column1": "a"}, {name: "Why?", "column1": "b"}])
+        );
+    }
+    for (text, expected) in [
+        ("Quiz of May,\nq,a\nWhy?,b\n", "q: string, a: string"),
+        ("Quiz,\nq,a\nWhy?,1\n", "q: string, a: int"),
+    ] {
+        assert_eq!(types(&open("a.csv", text).unwrap()), expected);
     }
 }

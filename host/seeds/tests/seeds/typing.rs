@@ -8,7 +8,8 @@ fn texts_are_typed_when_nothing_is_lost() {
     for (texts, data_type, values) in [
         (["TRUE", "false"], DataType::Bool, json!([true, false])),
         (["yes", "False"], DataType::YesNo, json!(["yes", "False"])),
-        (["F", "NO"], DataType::YesNo, json!(["F", "NO"])),
+        (["Y", "N"], DataType::YesNo, json!(["Y", "N"])),
+        (["no", "n/a"], DataType::YesNo, json!(["no", "n/a"])),
         (["0", "-12"], DataType::Int, json!([0, -12])),
         (["19.90", "5.25"], DataType::Float, json!([19.9, 5.25])),
         (["3.0", "0.125"], DataType::Float, json!([3.0, 0.125])),
@@ -48,6 +49,11 @@ fn texts_that_a_type_would_alter_stay_as_typed() {
         ["9007199254740993", "0.5"],
         ["99999999999999999999", "1"],
         ["NO", "SE"],
+        ["NO", "NO"],
+        ["NO", "NA"],
+        ["no", "en"],
+        ["F", "F"],
+        ["F", "Y"],
         ["1", "true"],
         ["inf", "1"],
     ] {

@@ -11,13 +11,14 @@ use crate::compare::{CHAIN, IN, NOT_IN};
 use crate::environment::{FUNCTIONS, TESTS};
 use crate::guard::Check;
 use crate::methods::METHODS;
-use crate::operators::{ENTRIES, ITEM, KEY, NUMBER, PRESENT, SLICE, STORED, WEIGHED};
-use crate::survey::{self, PICKING_FILTERS, REORDERING_FILTERS, SELECTING_FILTERS, known};
+use crate::operators::{ENTRIES, ITEM, JOIN, KEY, NUMBER, PRESENT, REPEAT, SLICE, STORED, WEIGHED};
+use crate::row::SKIPPED;
+use crate::survey::{self, Origin, PICKING_FILTERS, REORDERING_FILTERS, SELECTING_FILTERS, known};
 
 /// Where an expression's value goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Use {
-    /// Into text or arithmetic, where a field may be neither missing nor null.
+    /// Into text or arithmetic, where a column or a field may be neither missing nor null.
     Filled,
     /// Into a variable, a comparison or JSON. Null is a value there, and a missing one fails once used.
     Passed,
@@ -42,16 +43,55 @@ impl Rewriter<'_> {
     pub(super) fn expression<'a>(&mut self, old: &Expr<'a>, usage: Use) -> Rewritten<Expr<'a>> {
         let new = self.unchecked(old, usage)?;
         self.0.note(old, usage == Use::Guarded);
-        let check = match old {
-            Expr::Var(name) if usage == Use::Filled && self.0.stands_for_field(old) => {
-                Some(Check::Filled(name.id.into()))
+        Ok(self.check(old, usage, new))
+    }
+
+    /// `new`, which was rewritten from `old`, under the check that its use calls for.
+    fn check<'a>(&self, old: &Expr<'a>, usage: Use, new: Expr<'a>) -> Expr<'a> {
+        match (old, usage) {
+            (Expr::Var(_), Use::Filled) => match self.0.column(old) {
+                Some(column) => filled_unless_skipped(column, new),
+                None if self.0.stands_for_field(old) => checked(Check::Filled(label(old)), new),
+                None => new,
+            },
+            (Expr::Filter(filter), Use::Filled)
+                if matches!(filter.name, "d" | "default") && !filters_a_block(filter) =>
+            {
+                match filter.args.first() {
+                    Some(CallArg::Pos(fallback)) => self.check(fallback, usage, new),
+                    _ => new,
+                }
             }
-            _ => check_for(old, usage),
-        };
-        Ok(match check {
-            Some(check) => checked(check, new),
-            None => new,
+            _ => match check_for(old, usage) {
+                Some(check) => checked(check, new),
+                None => new,
+            },
+        }
+    }
+
+    /// An expression whose truth is asked.
+    pub(super) fn tested<'a>(&mut self, old: &Expr<'a>, usage: Use) -> Rewritten<Expr<'a>> {
+        let new = self.expression(old, usage)?;
+        Ok(match old {
+            Expr::GetAttr(_) | Expr::GetItem(_) => new,
+            _ => checked(Check::Truth, new),
         })
+    }
+
+    /// What comes before `or 'text'`.
+    fn preferred<'a>(&mut self, old: &Expr<'a>) -> Rewritten<Expr<'a>> {
+        match old {
+            Expr::BinOp(either) if matches!(either.op, BinOpKind::ScOr) => {
+                let (left, right) = (
+                    self.preferred(&either.left)?,
+                    self.preferred(&either.right)?,
+                );
+                Ok(node!(BinOp { op: either.op, left, right } at either.span()))
+            }
+            // `x and 'a' or 'b'` asks for the truth of `x`.
+            Expr::BinOp(_) => self.expression(old, Use::Guarded),
+            _ => Ok(checked(Check::Wrap, self.expression(old, Use::Guarded)?)),
+        }
     }
 
     /// Chains of operators recurse through here, so each larger case has a stack frame of its own.
@@ -146,7 +186,7 @@ impl Rewriter<'_> {
         let (op, expr) = match old.op {
             UnaryOpKind::Neg => (UnaryOpKind::Neg, self.number(&old.expr, usage)?),
             UnaryOpKind::Not => {
-                let operand = self.expression(&old.expr, usage.inner(Use::Passed))?;
+                let operand = self.tested(&old.expr, usage.inner(Use::Passed))?;
                 (UnaryOpKind::Not, operand)
             }
         };
@@ -159,7 +199,25 @@ impl Rewriter<'_> {
         };
         let left = self.expression(&old.left, usage.inner(operands))?;
         let right = self.expression(&old.right, usage.inner(operands))?;
-        Ok(apply(filter, left, [right], old.span()))
+        Ok(self.operation(old, filter, left, right))
+    }
+
+    /// Beside what is plainly text, `+` and `*` are text's own.
+    fn operation<'a>(
+        &self,
+        old: &Spanned<ast::BinOp<'a>>,
+        filter: &'static str,
+        left: Expr<'a>,
+        right: Expr<'a>,
+    ) -> Expr<'a> {
+        let (filter, subject, other) =
+            match (old.op, self.0.origin(&old.left), self.0.origin(&old.right)) {
+                (BinOpKind::Add, a, b) if a.max(b) > Origin::Unknown => (JOIN, left, right),
+                (BinOpKind::Mul, Origin::Written, _) => (REPEAT, left, right),
+                (BinOpKind::Mul, _, Origin::Written) => (REPEAT, right, left),
+                _ => (filter, left, right),
+            };
+        apply(filter, subject, [other], old.span())
     }
 
     fn native_binary<'a>(
@@ -167,15 +225,24 @@ impl Rewriter<'_> {
         old: &Spanned<ast::BinOp<'a>>,
         usage: Use,
     ) -> Rewritten<Expr<'a>> {
-        let left = match is_logical(old.op) {
-            true => self.expression(&old.left, Use::Guarded),
-            false => self.number(&old.left, usage),
+        let falls_to_text =
+            matches!(old.op, BinOpKind::ScOr) && self.0.origin(&old.right) > Origin::Unknown;
+        let left = match old.op {
+            BinOpKind::ScOr if falls_to_text => self.preferred(&old.left),
+            BinOpKind::ScOr => self.expression(&old.left, Use::Guarded),
+            BinOpKind::ScAnd => self.tested(&old.left, Use::Guarded),
+            _ => self.number(&old.left, usage),
         }?;
         let right = match is_logical(old.op) {
             true => self.expression(&old.right, usage),
             false => self.number(&old.right, usage),
         }?;
-        Ok(node!(BinOp { op: old.op, left, right } at old.span()))
+        let new = node!(BinOp { op: old.op, left, right } at old.span());
+        Ok(if falls_to_text {
+            checked(Check::Unwrap, new)
+        } else {
+            new
+        })
     }
 
     fn chain<'a>(&mut self, old: &Spanned<ast::Compare<'a>>, usage: Use) -> Rewritten<Expr<'a>> {
@@ -200,7 +267,7 @@ impl Rewriter<'_> {
 
     fn choice<'a>(&mut self, old: &Spanned<ast::IfExpr<'a>>, usage: Use) -> Rewritten<Expr<'a>> {
         let true_expr = self.expression(&old.true_expr, usage)?;
-        let test_expr = self.expression(&old.test_expr, Use::Guarded)?;
+        let test_expr = self.tested(&old.test_expr, Use::Guarded)?;
         let otherwise = (old.false_expr.as_ref()).map(|other| self.expression(other, usage));
         Ok(node!(IfExpr { test_expr, true_expr, false_expr: otherwise.transpose()? } at old.span()))
     }
@@ -358,13 +425,9 @@ fn check_for(expression: &Expr<'_>, usage: Use) -> Option<Check> {
         (Use::Guarded, Expr::Call(_)) => Some(Check::Guarded),
         (Use::Guarded, _) => is_part(expression).then_some(Check::Guarded),
         (_, Expr::GetAttr(_) | Expr::GetItem(_)) => Some(filled(expression)),
-        (_, Expr::Filter(filter)) => match (filter.name, filter.args.first()) {
-            ("attr", _) => Some(filled(expression)),
-            (
-                "d" | "default",
-                Some(CallArg::Pos(field @ (Expr::GetAttr(_) | Expr::GetItem(_)))),
-            ) => Some(filled(field)),
-            ("map", _) if survey::keyword(filter, "default").is_none() => {
+        (_, Expr::Filter(filter)) => match filter.name {
+            "attr" => Some(filled(expression)),
+            "map" if survey::keyword(filter, "default").is_none() => {
                 survey::attribute(filter).map(|name| Check::FilledItems(name.into()))
             }
             _ => None,
@@ -407,6 +470,20 @@ fn constant<'a>(value: Value, span: Span) -> Expr<'a> {
 fn checked(check: Check, value: Expr<'_>) -> Expr<'_> {
     let span = value.span();
     node!(GetItem { expr: constant(Value::from_object(check), span), subscript_expr: value } at span)
+}
+
+/// A job that reads a skipped cell has asked for its null.
+fn filled_unless_skipped(column: String, value: Expr<'_>) -> Expr<'_> {
+    let span = value.span();
+    let (left, right) = (
+        constant(column.as_str().into(), span),
+        node!(Var { id: SKIPPED } at span),
+    );
+    let test_expr = node!(BinOp { op: BinOpKind::In, left, right } at span);
+    let [true_expr, filled] = [Check::Waived, Check::Filled(column)]
+        .map(|check| constant(Value::from_object(check), span));
+    let expr = node!(IfExpr { test_expr, true_expr, false_expr: Some(filled) } at span);
+    node!(GetItem { expr, subscript_expr: value } at span)
 }
 
 pub(super) fn apply<'a>(

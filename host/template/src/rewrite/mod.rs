@@ -8,13 +8,38 @@ use warpline_core::{FieldStep, Problem};
 
 use self::expression::{Use, apply};
 use crate::operators::STORED;
-use crate::survey::{Path, Survey};
+use crate::survey::{Origin, Path, Survey};
 
 type Rewritten<T> = Result<T, Problem>;
 
 pub(crate) struct Rewriter<'s>(pub(crate) &'s mut Survey);
 
+/// The expression of a template that is one `{{ … }}`, with at most white space round it.
+pub(crate) fn lone_expression<'t, 'a>(tree: &'t Stmt<'a>) -> Option<&'t Expr<'a>> {
+    let Stmt::Template(template) = tree else {
+        return None;
+    };
+    let mut parts = (template.children.iter())
+        .filter(|part| !matches!(part, Stmt::EmitRaw(text) if text.raw.trim().is_empty()));
+    match (parts.next()?, parts.next()) {
+        (Stmt::EmitExpr(printed), None) => Some(&printed.expr),
+        _ => None,
+    }
+}
+
 impl Rewriter<'_> {
+    /// A template that asks a question. A lone expression is tested, so it may be null.
+    pub(crate) fn condition<'a>(&mut self, tree: &Stmt<'a>) -> Rewritten<Stmt<'a>> {
+        let Some(lone) = lone_expression(tree) else {
+            return self.statement(tree);
+        };
+        let expr = self.tested(lone, Use::Passed)?;
+        Ok(Stmt::EmitExpr(Spanned::new(
+            ast::EmitExpr { expr },
+            lone.span(),
+        )))
+    }
+
     pub(crate) fn statement<'a>(&mut self, statement: &Stmt<'a>) -> Rewritten<Stmt<'a>> {
         // Each `elif` is a level of recursion, so that case has a small stack frame of its own.
         match statement {
@@ -24,7 +49,7 @@ impl Rewriter<'_> {
     }
 
     fn branch<'a>(&mut self, branch: &Spanned<ast::IfCond<'a>>) -> Rewritten<Stmt<'a>> {
-        let expr = self.expression(&branch.expr, Use::Guarded)?;
+        let expr = self.tested(&branch.expr, Use::Guarded)?;
         let outer = self.0.locals.len();
         let true_body = self.statements(&branch.true_body)?;
         let assigned = self.0.locals.split_off(outer);
@@ -64,22 +89,24 @@ impl Rewriter<'_> {
             Stmt::ForLoop(old) => Stmt::ForLoop(Spanned::new(self.for_loop(old)?, old.span())),
             Stmt::WithBlock(old) => self.scoped(|this| {
                 let assignments = old.assignments.iter().map(|(target, value)| {
-                    let (path, value) = (this.0.path(value), this.stored(value, Use::Passed)?);
-                    Ok((this.bind(target, path)?, value))
+                    let (path, origin) = (this.0.path(value), this.0.origin(value));
+                    let value = this.stored(value, Use::Passed)?;
+                    Ok((this.bind(target, path, origin)?, value))
                 });
                 let assignments = assignments.collect::<Rewritten<_>>()?;
                 Ok(rebuild!(old as WithBlock { assignments, body: this.block(&old.body)? }))
             })?,
             Stmt::Set(old) => {
-                let (path, expr) = (self.0.path(&old.expr), self.stored(&old.expr, Use::Passed)?);
-                rebuild!(old as Set { expr, target: self.assign(&old.target, path)? })
+                let (path, origin) = (self.0.path(&old.expr), self.0.origin(&old.expr));
+                let expr = self.stored(&old.expr, Use::Passed)?;
+                rebuild!(old as Set { expr, target: self.assign(&old.target, path, origin)? })
             }
             Stmt::SetBlock(old) => rebuild!(old as SetBlock {
                 body: self.block(&old.body)?,
                 filter: (old.filter.as_ref())
                     .map(|filter| self.stored(filter, Use::Passed))
                     .transpose()?,
-                target: self.assign(&old.target, None)?,
+                target: self.assign(&old.target, None, Origin::Unknown)?,
             }),
             Stmt::FilterBlock(old) => rebuild!(old as FilterBlock {
                 body: self.block(&old.body)?,
@@ -123,8 +150,9 @@ impl Rewriter<'_> {
         let item = self.0.path(&old.iter).filter(|_| !old.recursive);
         let (target, filter_expr, body) = self.scoped(|this| {
             this.0.locals.push(("loop".into(), None));
-            let target = this.bind(&old.target, item.map(|list| list.then(FieldStep::Item)))?;
-            let test = (old.filter_expr.as_ref()).map(|test| this.expression(test, Use::Guarded));
+            let item = item.map(|list| list.then(FieldStep::Item));
+            let target = this.bind(&old.target, item, Origin::Unknown)?;
+            let test = (old.filter_expr.as_ref()).map(|test| this.tested(test, Use::Guarded));
             Ok((target, test.transpose()?, this.block(&old.body)?))
         })?;
         Ok(ast::ForLoop {
@@ -140,7 +168,10 @@ impl Rewriter<'_> {
     fn definition<'a>(&mut self, old: &Spanned<Macro<'a>>) -> Rewritten<Spanned<Macro<'a>>> {
         self.scoped(|this| {
             this.0.locals.push(("caller".into(), None));
-            let args = old.args.iter().map(|argument| this.bind(argument, None));
+            let args = old
+                .args
+                .iter()
+                .map(|argument| this.bind(argument, None, Origin::Unknown));
             let args = args.collect::<Rewritten<_>>()?;
             let defaults = (old.defaults.iter()).map(|value| this.stored(value, Use::Passed));
             let node = Macro {
@@ -183,9 +214,14 @@ impl Rewriter<'_> {
     }
 
     /// The target of a `set`, which may replace what a name stood for.
-    fn assign<'a>(&mut self, target: &Expr<'a>, path: Option<Path>) -> Rewritten<Expr<'a>> {
+    fn assign<'a>(
+        &mut self,
+        target: &Expr<'a>,
+        path: Option<Path>,
+        origin: Origin,
+    ) -> Rewritten<Expr<'a>> {
         let outer = self.0.locals.len();
-        let target = self.bind(target, path)?;
+        let target = self.bind(target, path, origin)?;
         for (name, path) in self.0.locals.split_off(outer) {
             self.0.reassign(&name);
             self.0.locals.push((name, path));
@@ -194,11 +230,19 @@ impl Rewriter<'_> {
     }
 
     /// A target that names `path`, a part of a column, if that is known.
-    fn bind<'a>(&mut self, target: &Expr<'a>, path: Option<Path>) -> Rewritten<Expr<'a>> {
+    fn bind<'a>(
+        &mut self,
+        target: &Expr<'a>,
+        path: Option<Path>,
+        origin: Origin,
+    ) -> Rewritten<Expr<'a>> {
         match target {
-            Expr::Var(variable) => self.0.locals.push((variable.id.into(), path)),
+            Expr::Var(variable) => self.0.bind(variable.id, path, origin),
             Expr::List(list) => {
-                let items = list.items.iter().map(|item| self.bind(item, None));
+                let items = list
+                    .items
+                    .iter()
+                    .map(|item| self.bind(item, None, Origin::Unknown));
                 let items = items.collect::<Rewritten<_>>()?;
                 return Ok(Expr::List(Spanned::new(ast::List { items }, list.span())));
             }

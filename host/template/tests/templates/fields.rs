@@ -206,3 +206,38 @@ fn a_field_that_may_exist_is_not_refused() {
         assert_eq!(refusal(source), None, "{source}");
     }
 }
+
+#[test]
+fn a_null_column_fails_by_name_unless_it_is_guarded() {
+    let row = json!({"gap": null, "other": null, "q": "Why?"});
+    for source in [
+        "Context: {{ gap }}",
+        "{{ gap | upper }}",
+        "{{ q ~ gap }}",
+        "{{ [q, gap] | join }}",
+        "{{ gap | float }}",
+        "{{ other or gap }}",
+        "{{ other | default(gap) }}",
+        "{% set text = gap %}{{ text }}",
+        "{% macro m() %}{{ gap }}{% endmacro %}{{ m() }}",
+    ] {
+        let failure = render(source, &row).unwrap_err().message;
+        assert!(
+            failure.starts_with("`gap` is null") && failure.contains("| default("),
+            "{source}: {failure}"
+        );
+    }
+    check(
+        &row,
+        &[
+            (
+                "{{ gap | default('a') }} {{ gap or 'b' }} {{ q | default(gap) }}{{ gap if gap }}",
+                "a b Why?",
+            ),
+            (
+                "{{ gap | tojson }} {{ gap is none }} {{ not gap }} {{ gap | int(0) }}",
+                "null True True 0",
+            ),
+        ],
+    );
+}

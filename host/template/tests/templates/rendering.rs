@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use warpline_core::{DataType, Reason};
+use warpline_core::{DataType, Description, Reason};
 use warpline_template::{Condition, Template, cast};
 
 use crate::{batch, refusal, render};
@@ -47,8 +47,8 @@ fn a_fields_letter_case_counts() {
 
 #[test]
 fn null_loops_as_an_empty_list() {
-    let source = "{% for item in x %}{% else %}no items{% endfor %} {{ x | sum }}";
-    assert_eq!(render(source, &json!({"x": null})).unwrap(), "no items 0");
+    let source = "{% for item in x %}{% else %}no items{% endfor %}";
+    assert_eq!(render(source, &json!({"x": null})).unwrap(), "no items");
 }
 
 #[test]
@@ -61,9 +61,12 @@ fn variables_are_the_columns_in_order_of_use() {
     let source = "{{ key[:8] }}{% for x in xs %}{{ x }}{{ loop.index }}{% endfor %}{{ x }}\
         {% if c %}{% set both = 1 %}{% set one = 1 %}{% else %}{% set both = 2 %}{% endif %}\
         {{ both }}{{ one }}{% set own = own %}{{ range(range) }}";
-    let template = Template::compile(source).unwrap();
+    let mut description = Description::new("out", DataType::Text);
+    Template::compile(source)
+        .unwrap()
+        .declare(&mut description, &[]);
     assert_eq!(
-        template.variables(),
+        Vec::from_iter(description.inputs.iter().map(|input| &input.column)),
         ["key", "xs", "x", "c", "one", "own", "range"]
     );
 }
@@ -132,7 +135,7 @@ fn random_depends_only_on_the_cell() {
 #[test]
 fn a_json_leaf_prints_json_and_may_be_blank() {
     let rows = batch(
-        &json!({"o": {"b": "é", "a": [true, null]}, "t": "", "n": 1}),
+        &json!({"o": {"b": "é", "a": [true, null]}, "t": "", "n": 1, "gap": null, "p": {"x": null}}),
         1,
     );
     let leaf = |source| {
@@ -143,6 +146,9 @@ fn a_json_leaf_prints_json_and_may_be_blank() {
     let text = leaf("{{ o }} {{ o.a[0] }} {{ o.b }} {{ n }}").unwrap();
     assert_eq!(text, r#"{"b": "é", "a": [true, null]} true é 1"#);
     assert_eq!(leaf("{{ t }}").unwrap(), "");
+    assert_eq!(leaf("{{ gap }}"), Ok(Value::Null));
+    assert_eq!(leaf("{{ p.x }}"), Ok(Value::Null));
+    assert!(leaf("Q: {{ gap }}").is_err() && leaf("{{ p.y }}").is_err());
 }
 
 #[test]
@@ -166,6 +172,29 @@ fn a_skip_condition_is_truthy_or_fails_on_what_is_undefined() {
     assert_eq!(holds("{{ x < 3 }}", json!(null)), None);
     assert_eq!(holds("{{ x.y == 3 }}", json!({})), None);
     assert!(Condition::from_template("x < 3").is_err());
+
+    for (source, x, expected) in [
+        (" {{ x }}\n", "any text", Some(true)),
+        ("{% if x == 1 %}yes{% else %}no{% endif %}", "1", Some(true)),
+        (
+            "{% if x == 1 %}yes{% else %}no{% endif %}",
+            "2",
+            Some(false),
+        ),
+        ("{% if x == 1 %}True{% endif %}", "2", Some(false)),
+        ("{% if x %}{{ x }}{% endif %}", "maybe", None),
+        ("{{ x > 1 }} {{ x > 2 }}", "0", None),
+    ] {
+        assert_eq!(holds(source, json!(x)), expected, "{source}");
+    }
+    for slip in [
+        "{{ x }} > 2",
+        "{{ x }} or {{ y }}",
+        "{% if x %}skip{% endif %}",
+    ] {
+        let refusal = Condition::from_template(slip).unwrap_err().to_string();
+        assert!(refusal.contains("one pair of braces"), "{refusal}");
+    }
 }
 
 #[test]

@@ -238,3 +238,97 @@ fn text_serves_as_the_json_that_it_spells() {
         ],
     );
 }
+
+#[test]
+fn only_text_that_the_template_writes_is_repeated() {
+    check(
+        &json!({"price": "$25", "x": " 12", "qty": 3}),
+        &[
+            (
+                "{{ price | replace('$', '') * qty }} {{ qty * price[1:] }} {{ x | trim * 2 }} {{ x.strip() * x }}",
+                "75 75 24 144",
+            ),
+            (
+                "{% set p = price[1:] %}{% if not p %}{% set p = '0' %}{% endif %}{{ p * qty }}",
+                "75",
+            ),
+            (
+                "{{ '0' * qty }} {{ qty * '1' }} {% set pad = '0' %}{{ pad * 2 }} {{ ([price] * 2) | join }}",
+                "000 111 00 $25$25",
+            ),
+        ],
+    );
+    let failure = render("{{ x * 2 }}", &json!({"x": "1,200"})).unwrap_err();
+    assert!(failure.message.contains("`1,200`, which is no number"));
+}
+
+#[test]
+fn a_plus_does_not_add_in_one_row_and_join_in_another() {
+    let row = json!({"a": "12", "b": "34", "word": "n/a", "gap": null});
+    check(
+        &row,
+        &[
+            (
+                "{{ a + b }} {{ a | trim + 1 }} {{ word + word }}",
+                "46 13 n/an/a",
+            ),
+            (
+                "{{ word + ' ' + a + b }} {{ a | string + b }} {% set cut = a[:1] %}{{ cut + b }}",
+                "n/a 1234 1234 134",
+            ),
+        ],
+    );
+    for source in [
+        "{{ a + word }}",
+        "{{ a | trim + b | trim }}",
+        "{{ gap | default('0') + b }}",
+    ] {
+        let failure = render(source, &row).unwrap_err();
+        assert!(failure.message.contains("write `~` to join"), "{failure}");
+    }
+}
+
+#[test]
+fn text_that_tests_as_false_outlasts_a_fallback_to_text() {
+    check(
+        &json!({"zero": "0", "flag": "false", "none_yet": "[]", "blank": ""}),
+        &[
+            (
+                "{{ zero or 'x' }} {{ flag | default('x', true) }} {{ blank or flag or zero or 'x' }}",
+                "0 false false",
+            ),
+            (
+                "{{ blank or 'x' }} {{ none_yet or 'x' }} {{ zero or 1 }} {{ flag and 'a' or 'b' }}",
+                "x x 1 b",
+            ),
+            ("{{ 1 if (flag or 'false') else 0 }}", "0"),
+        ],
+    );
+}
+
+#[test]
+fn what_is_no_number_is_not_zero() {
+    for x in [
+        json!("$19.90"),
+        json!("1,200.00"),
+        json!(""),
+        json!("null"),
+        json!(null),
+        json!([1]),
+    ] {
+        let row = json!({"x": x, "all": [x]});
+        for source in [
+            "{{ x | float }}",
+            "{{ x | int }}",
+            "{{ all | map('int') | sum }}",
+        ] {
+            assert!(render(source, &row).is_err(), "{source} of {x}");
+        }
+        check(
+            &row,
+            &[("{{ x | float(0) }} {{ x | int(default=-1) }}", "0 -1")],
+        );
+    }
+    assert!(render("{{ x | int }}", &json!({"x": "NaN"})).is_err());
+    check(&json!({"x": "10"}), &[("{{ x | int(base=16) }}", "16")]);
+}
