@@ -5,7 +5,9 @@ use warpline_core::reply::{CALL_MARKERS, read_json};
 
 /// Whether `text` calls the tool `name` after one of a template's markers, or is a call in Python.
 pub(super) fn is_marked_call(text: &str, name: &str) -> bool {
-    let mut after_markers = CALL_MARKERS.iter().filter_map(|marker| text.split_once(marker));
+    let mut after_markers = CALL_MARKERS
+        .iter()
+        .filter_map(|marker| text.split_once(marker));
     let in_python = (text.trim_matches(['[', ']']).strip_prefix(name))
         .is_some_and(|rest| rest.starts_with('(') && rest.ends_with(')'));
     in_python || after_markers.any(|(_, after)| after.contains(name))
