@@ -16,8 +16,8 @@ pub enum DataType {
     Int,
     Float,
     Text,
-    /// Text whose every value is a word for true or false, such as `yes` or `F`. It is stored and
-    /// printed as typed, and [`truth_of`](crate::truth_of) says how it tests.
+    /// Text that answers with a word for true or false, such as `yes` or `F`. It is stored and
+    /// printed as typed, and [`truth_of`](crate::truth_of) says how a value tests, if it can.
     YesNo,
     /// Held as `2024-03-01`.
     Date,
