@@ -94,14 +94,14 @@ fn a_replacement_keeps_its_place_through_resumes_repairs_and_undone_edits() {
 fn a_larger_n_changes_no_replacement_and_pays_for_no_row_again() {
     let (server, _) = refusing();
     let scratch = scratch_for(&server, &job());
-    scratch.run(&create("-n 10 --exact")).exits(0);
+    scratch.run(&create("-n 11 --exact")).exits(0);
     let whole = row_files(&scratch, "dataset");
     let refuses = |arguments, cause| {
         let run = || scratch.run(&create(arguments)).exits(1).says(cause);
         assert_eq!(prompts_during(&server, run), [""; 0]);
         assert!(row_files(&scratch, "dataset") == whole);
     };
-    refuses("-n 20 --exact -r if_possible", "keep `-n 10`");
+    refuses("-n 20 --exact -r if_possible", "keep `-n 11`");
     fs::remove_file(scratch.path("artifacts/dataset/journal.sqlite")).unwrap();
     refuses("-n 20 -r if_possible", "lacks their answers");
 }
