@@ -355,3 +355,22 @@ fn plain_aimd_falls_well_short_of_the_learned_limit() {
         of_best(RequestAlgorithm::PlainAimd) < 0.6 && of_best(RequestAlgorithm::Learned) > 0.95
     );
 }
+
+/// A probe whose refusal is late counts as accepted at first, and must not be taken for a very low rate.
+#[test]
+fn late_refusals_in_a_spell_leave_no_run_crawling() {
+    let case = Case {
+        calls: 700,
+        cap: 32,
+        latency: 1.0,
+        spread: 0.3,
+        round_trip: 0.002,
+        refusal_delay: 0.05,
+        trouble: Trouble::Spell {
+            from: 3.0,
+            to: 23.0,
+        },
+        ..Case::default()
+    };
+    assert_scores(0.8, 0.5, std::iter::repeat_n(case, 40));
+}

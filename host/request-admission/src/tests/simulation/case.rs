@@ -23,6 +23,8 @@ pub(crate) struct Case {
     pub spread: f64,
     /// On average. Each leg is log-normal, which reorders requests, replies and refusals.
     pub round_trip: f64,
+    /// A refusal takes this much longer than the round trip, on average.
+    pub refusal_delay: f64,
     /// A request that finds no idle connection takes up to this much longer.
     pub handshake: f64,
     /// The user's own.

@@ -329,7 +329,7 @@ impl Simulation<'_> {
         } else {
             RequestOutcome::RateLimited { retry_after }
         };
-        let leg = self.leg(0.7);
+        let leg = (case.round_trip / 2.0 + case.refusal_delay) * log_normal(self.random, 0.7);
         self.after(leg, Step::End(row, grant, outcome, report.into()));
     }
 }
