@@ -17,7 +17,7 @@ use warpline_core::model::{ModelReply, ModelRequest};
 use warpline_core::{
     BoxFuture, CallKey, CallSite, Failure, Outside, Placement, Random, Reason, Recovery, RowId,
 };
-use warpline_providers::{ModelRequestExecutor, PreparedRequest};
+use warpline_providers::{ModelRequestExecutor, PreparedRequest, ServiceTraffic};
 use warpline_store::{Journal, Recalled, StoreError};
 use warpline_telemetry::{RuntimeCorrelationProvider, TaskTag};
 
@@ -87,6 +87,7 @@ pub(crate) struct TaskCalls {
     pub(crate) placement: Placement,
     pub(crate) tag: TaskTag,
     pub(crate) pending: PendingCalls,
+    pub(crate) services: Arc<ServiceTraffic>,
     pub(crate) replays: Replays,
 }
 
@@ -302,6 +303,7 @@ impl Outside for TaskCalls {
         let calls = self.clone();
         self.on_io(async move {
             let _pending = calls.pending.others.clone();
+            let fetch = calls.services.clone().watch(fetch);
             calls
                 .answer(site, None, |_| Ok((request_hash, None, fetch)))
                 .await

@@ -3,7 +3,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
-use warpline_providers::RequestPressureSnapshotProvider;
+use warpline_providers::{RequestPressureSnapshotProvider, ServiceTraffic};
 
 /// Watches and stops a run from outside. Use a new one for each run.
 #[derive(Clone, Default)]
@@ -11,6 +11,7 @@ pub struct Control {
     pub(crate) interrupted: CancellationToken,
     pub(crate) progress: Arc<Mutex<Progress>>,
     pub(crate) pressure: Arc<OnceLock<RequestPressureSnapshotProvider>>,
+    pub(crate) services: Arc<OnceLock<Vec<Arc<ServiceTraffic>>>>,
 }
 
 impl Control {
@@ -25,15 +26,17 @@ impl Control {
         self.progress.lock().clone()
     }
 
-    /// How many model requests have been sent and not yet answered.
+    /// How many requests to models, remote validators and tools have been sent and not yet answered.
     pub fn requests_in_flight(&self) -> u64 {
         let endpoints = self
             .pressure
             .get()
             .into_iter()
             .flat_map(|pressure| pressure.endpoints());
+        let services = self.services.get().into_iter().flatten();
         endpoints
             .map(|endpoint| u64::from(endpoint.in_flight))
+            .chain(services.map(|service| service.requests_in_flight()))
             .sum()
     }
 }

@@ -24,6 +24,9 @@ const QUOTA_WORDS: &[&str] = &[
     "api usage limit",
     "spend limit",
     "spend cap",
+    "spending limit",
+    "insufficient balance",
+    "budget has been exceeded",
 ];
 const DAILY_WORDS: &[&str] = &["per day", "per-day", "daily"];
 /// A daily limit that frees up sooner than this is waited out like any other.
@@ -35,7 +38,12 @@ const BAD_SAMPLE_CODES: &[&str] = &[
     "output_parse_failed",
 ];
 const KEY_CODES: &[&str] = &["invalid_api_key", "authentication_error"];
-const KEY_WORDS: &[&str] = &["api key not valid", "incorrect api key", "invalid api key"];
+const KEY_WORDS: &[&str] = &[
+    "api key not valid",
+    "incorrect api key",
+    "invalid api key",
+    "api key expired",
+];
 const MODEL_CODES: &[&str] = &["model_not_found", "deploymentnotfound"];
 const MODEL_WORDS: &[&str] = &["is not a valid model", "invalid model name"];
 const SIZE_CODES: &[&str] = &[
@@ -46,6 +54,9 @@ const SIZE_CODES: &[&str] = &[
 const SIZE_WORDS: &[&str] = &["request too large", "exceeds the available context size"];
 
 const BAD_SAMPLE: FaultKind = FaultKind::Transient(Reason::InvalidReply);
+/// A firewall's page. It may object to one prompt, or to every request.
+pub(crate) const BLOCKED: FaultKind = FaultKind::Transient(Reason::Authentication);
+const PAGE: &str = "an HTML page";
 
 /// What an error body says, in whichever of the usual places.
 pub(crate) struct Complaint {
@@ -71,7 +82,7 @@ impl Complaint {
             .find_map(Value::as_str);
         let message = match said {
             Some(message) => message,
-            None if body.trim_start().starts_with('<') => "an HTML page",
+            None if body.trim_start().starts_with('<') => PAGE,
             None => body,
         };
         let codes = [
@@ -92,6 +103,18 @@ impl Complaint {
                 .map(str::to_lowercase)
                 .collect(),
             error: error.clone(),
+        }
+    }
+
+    /// Ends the opening where it starts to quote `prompt`, so that a row's text cannot stop a run.
+    pub(crate) fn ignore_quotes_of(&mut self, prompt: &str) {
+        const SHORTEST_QUOTE: usize = 20;
+        let prompt = prompt.to_lowercase();
+        let starts = || self.opening.char_indices().map(|(at, _)| at);
+        let quote = (starts().zip(starts().chain([self.opening.len()]).skip(SHORTEST_QUOTE)))
+            .find(|&(start, end)| prompt.contains(&self.opening[start..end]));
+        if let Some((start, _)) = quote {
+            self.opening.truncate(start);
         }
     }
 
@@ -125,6 +148,12 @@ impl Complaint {
         humantime::parse_duration(delay).ok()
     }
 
+    /// As in `Please try again in 2m3.5s.`
+    fn delay_in_words(&self) -> Option<Duration> {
+        let (_, rest) = self.message.split_once("try again in ")?;
+        humantime::parse_duration(rest.split(' ').next()?.trim_end_matches('.')).ok()
+    }
+
     fn is_daily_quota(&self, delay: Option<Duration>) -> bool {
         // Gemini asks for a short delay even when the day's quota is gone.
         let violations = (self.details()).filter_map(|detail| detail["violations"].as_array());
@@ -132,7 +161,8 @@ impl Complaint {
             (violations.flatten()).filter_map(|violation| violation["quotaId"].as_str());
         let message = self.message.to_lowercase();
         quotas.any(|quota| quota.contains("PerDay"))
-            || delay.is_none_or(|delay| delay > LONGEST_DAILY_WAIT)
+            || (delay.or_else(|| self.delay_in_words()))
+                .is_none_or(|delay| delay > LONGEST_DAILY_WAIT)
                 && DAILY_WORDS.iter().any(|words| message.contains(words))
     }
 
@@ -218,6 +248,7 @@ pub(crate) fn classify(
         ),
         FaultKind::Final(Reason::Rejected) => ("the request was rejected", None),
         BAD_SAMPLE => ("the model's reply had the wrong form", None),
+        BLOCKED => ("a firewall or proxy blocked the request", None),
         FaultKind::RateLimit => ("rate limited", None),
         FaultKind::Overload => ("the provider is overloaded or unavailable", None),
         _ => ("the provider failed", None),
@@ -249,6 +280,7 @@ fn kind(
         _ if spent || status == 402 => FaultKind::Fatal(Reason::Quota),
         _ if complaint.says(BAD_SAMPLE_CODES, &[]) => BAD_SAMPLE,
         403 if moderated => FaultKind::Final(Reason::Rejected),
+        403 if complaint.message == PAGE => BLOCKED,
         401 | 403 | 407 => FaultKind::Fatal(Reason::Authentication),
         404 | 405 => FaultKind::Fatal(Reason::UnknownModel),
         300..400 => FaultKind::Fatal(Reason::Connection),

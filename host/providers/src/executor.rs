@@ -139,6 +139,10 @@ impl ModelRequestExecutor {
         let mut failed_last = false;
         loop {
             item.has_failed = tries.has_failed();
+            // Before the lease, so that a slow `api_key_command` holds none. The attempt reports its faults.
+            if (self.stopping.run_until_cancelled(request.token()).await).is_none() {
+                return Err(stopping());
+            }
             // Under a rate limit or a cooldown, a turn that could only be refused may be minutes away.
             let lease = tokio::select! {
                 biased;
@@ -353,7 +357,10 @@ impl ModelRequestExecutor {
             &fault.summary
         };
         if warns {
-            tracing::warn!("{endpoint}: {cause}; {action}");
+            let pause = (fault.retry_after).filter(|pause| *pause >= BETWEEN_WARNINGS);
+            let pause =
+                pause.map(|pause| format!(", after the {} s that it asks for", pause.as_secs()));
+            tracing::warn!("{endpoint}: {cause}; {action}{}", pause.unwrap_or_default());
         } else {
             tracing::debug!("{endpoint}: {cause}; {action}");
         }

@@ -52,11 +52,17 @@ fn allowance(headers: &HeaderMap, limit: &str, remaining: &str, reset: &str) -> 
     })
 }
 
-/// Reads `1.5`, `6m0s`, `20ms`, an RFC 3339 time or an HTTP date.
+/// Reads `1.5`, `6m0s`, `20ms`, a Unix time, an RFC 3339 time or an HTTP date.
 fn wait(headers: &HeaderMap, name: &str) -> Option<Duration> {
     let value = text(headers, name)?;
     if let Ok(number) = value.parse() {
-        return seconds(number);
+        // Nobody asks for a wait of over thirty years, so that is a time since 1970.
+        return match seconds(number)? {
+            since if number >= 1e9 => {
+                Some(until(SystemTime::UNIX_EPOCH.checked_add(since)?, headers))
+            }
+            wait => Some(wait),
+        };
     }
     humantime::parse_duration(value).ok().or_else(|| {
         let time = humantime::parse_rfc3339(value)

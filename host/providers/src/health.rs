@@ -87,7 +87,10 @@ impl ModelRequestExecutor {
             };
             match (self.attempt(request, lease, Purpose::HealthCheck, !tries.is_first())).await {
                 Err(fault) if fault.kind == FaultKind::Corrected => {}
-                Err(fault) if !PASSING.contains(&fault.kind) => {
+                Err(mut fault) if !PASSING.contains(&fault.kind) => {
+                    if fault.kind == FaultKind::Overload {
+                        fault = fault.fix("try again once it is up, or set `skip_health_check` on the model so that the run waits for it");
+                    }
                     self.retry_or_fail(request, &fault, &mut tries).await?
                 }
                 _ => return Ok(()),

@@ -1,11 +1,14 @@
 //! Keys that expire, and the command that prints a new one.
 
-use std::process::Stdio;
+use std::io;
+use std::pin::pin;
+use std::process::{Output, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use reqwest::header::{HeaderName, HeaderValue};
+use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
@@ -14,7 +17,7 @@ use warpline_request_admission::awake_timeout;
 
 use crate::fault::{Fault, FaultKind};
 use crate::provider::KeyHeader;
-use crate::secrets::Secrets;
+use crate::secrets::{Secrets, hide_possible_keys};
 
 /// A token does not say when it expires, and the commands keep theirs until it nearly has.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(300);
@@ -80,7 +83,7 @@ impl KeyCommand {
         };
         let mut command = Command::new(shell);
         command.args([flag, &self.command]);
-        let output = command.stdin(Stdio::null()).kill_on_drop(true).output();
+        let output = output_of(command);
         let output = (awake_timeout(LONGEST_RUN, output).await)
             .ok_or_else(|| failed(&format!("took over {} s", LONGEST_RUN.as_secs())))?
             .map_err(|error| failed("could not be run").detail(error))?;
@@ -88,8 +91,11 @@ impl KeyCommand {
         let key = printed.trim();
         self.secrets.add_key(key);
         if !output.status.success() {
-            return Err(failed(&format!("failed ({})", output.status))
-                .detail(String::from_utf8_lossy(&output.stderr).trim()));
+            return Err(
+                failed(&format!("failed ({})", output.status)).detail(hide_possible_keys(
+                    String::from_utf8_lossy(&output.stderr).trim(),
+                )),
+            );
         }
         if key.is_empty() {
             return Err(failed("printed nothing"));
@@ -100,4 +106,32 @@ impl KeyCommand {
             is_refused: AtomicBool::new(false),
         }))
     }
+}
+
+/// It waits for the command alone. A helper that the command leaves running may keep its stderr open.
+async fn output_of(mut command: Command) -> io::Result<Output> {
+    const LAST_WORDS: Duration = Duration::from_millis(100);
+    let command = command.stdin(Stdio::null()).kill_on_drop(true);
+    let mut child = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    let (pipe, mut stderr) = (child.stderr.take(), Vec::new());
+    let complaints = async {
+        if let Some(mut pipe) = pipe {
+            // What was read before a fault is all there is to show.
+            let _ = pipe.read_to_end(&mut stderr).await;
+        }
+    };
+    let output = {
+        let (mut complaints, mut output) = (pin!(complaints), pin!(child.wait_with_output()));
+        tokio::select! {
+            () = &mut complaints => output.await,
+            output = &mut output => {
+                let _ = tokio::time::timeout(LAST_WORDS, complaints).await;
+                output
+            }
+        }
+    };
+    Ok(Output { stderr, ..output? })
 }

@@ -25,5 +25,5 @@ pub use usage::{Budget, EndpointUsage};
 pub use warpline_request_admission::{
     AliasCap, DomainMaxima, Endpoint, EndpointMaxima, EndpointPressure,
     ProviderModelPressureSnapshot, RequestAlgorithm, RequestOutcome, RequestPressureSnapshot,
-    RequestPressureSnapshotProvider, RequestResourceResolver, ResolvedAlias,
+    RequestPressureSnapshotProvider, RequestResourceResolver, ResolvedAlias, ServiceTraffic,
 };

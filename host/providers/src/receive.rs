@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
+use reqwest::{Response, StatusCode};
 use tokio::time::{Instant, sleep, timeout};
 use warpline_core::Reason;
 use warpline_request_admission::awake_timeout;
@@ -27,6 +27,7 @@ const MOST_STREAM_BYTES: usize = 256 << 20;
 /// How long a stream may stay open after its last event. Its connection is reused only once it closes.
 const LONGEST_CLOSING: Duration = Duration::from_secs(3);
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const MOST_FAILED_POLLS: u32 = 60;
 
 pub(crate) struct Receiver<'a> {
     route: Route,
@@ -79,10 +80,7 @@ impl<'a> Receiver<'a> {
             && let Some(ticket) = headers::text(response.headers(), "nvcf-reqid")
         {
             let url = remote.status_url(ticket);
-            while response.status() == StatusCode::ACCEPTED {
-                sleep(POLL_INTERVAL).await;
-                response = (self.unless_silent(remote.pool.send(&url, key, None))).await?;
-            }
+            response = self.poll(|| remote.pool.send(&url, key, None)).await?;
         }
         self.status = response.status();
         self.headers = std::mem::take(response.headers_mut());
@@ -98,6 +96,30 @@ impl<'a> Receiver<'a> {
         // The stream has ended, whatever becomes of its connection.
         let _ = timeout(LONGEST_CLOSING, closing).await;
         Ok(())
+    }
+
+    /// Asks for a ticket's result until there is one. A poll that fails on its way is repeated, since
+    /// a new request would be paid for again.
+    async fn poll<F: Future<Output = Result<Response, Fault>>>(
+        &self,
+        ask: impl Fn() -> F,
+    ) -> Result<Response, Fault> {
+        let mut failures = 0;
+        loop {
+            sleep(POLL_INTERVAL).await;
+            let result = self.unless_silent(ask()).await;
+            let status = result.as_ref().map(|response| response.status().as_u16());
+            match status.map_err(|fault| fault.kind) {
+                Ok(202) => failures = 0,
+                Ok(429 | 502..=504) | Err(FaultKind::Transient(_))
+                    if failures < MOST_FAILED_POLLS =>
+                {
+                    failures += 1;
+                }
+                Ok(404) => return Err(Fault::unfinished("its ticket is no longer known")),
+                _ => return result,
+            }
+        }
     }
 
     /// Whether a stream's last event has come.

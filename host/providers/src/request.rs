@@ -4,12 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
+use reqwest::StatusCode;
 use serde_json::json;
-use warpline_core::model::{ModelReply, ModelRequest, portable_tool_name};
+use warpline_core::model::{Block, Message, ModelReply, ModelRequest, portable_tool_name};
 use warpline_core::{Failure, Reason};
 use warpline_request_admission::{RateReport, TokenEstimate, awake_timeout};
 
-use crate::classify::{Complaint, classify};
+use crate::classify::{BLOCKED, Complaint, classify};
 use crate::fault::{Fault, FaultKind};
 use crate::headers;
 use crate::key_command::Token;
@@ -82,15 +83,17 @@ impl PreparedRequest {
             })
     }
 
+    /// What the provider's `api_key_command` gives, if it has one.
+    pub(crate) async fn token(&self) -> Option<Result<Arc<Token>, Fault>> {
+        Some(self.remote()?.key_command.as_ref()?.token().await)
+    }
+
     /// Fails if nothing could be sent.
     async fn exchange(&self, pieces: Option<&AtomicU64>) -> Result<Exchange, Fault> {
         let model = &*self.model;
         let unwritable =
             |failure: Failure| Fault::new(FaultKind::Final(failure.reason), failure.message);
-        let token = match self.remote().and_then(|remote| remote.key_command.as_ref()) {
-            Some(command) => Some(command.token().await?),
-            None => None,
-        };
+        let token = self.token().await.transpose()?;
         let (dialect, body) = match &model.transport {
             Transport::Http(_) => {
                 let dialect = self.dialect();
@@ -154,6 +157,9 @@ impl PreparedRequest {
         bill: &mut Option<Bill>,
     ) -> Result<ModelReply, Fault> {
         let body = match receiver.stream.as_mut().map(|stream| stream.finish()) {
+            None if receiver.status.is_success() => {
+                (str::from_utf8(&receiver.plain).map_err(Fault::unreadable)?).into()
+            }
             None => String::from_utf8_lossy(&receiver.plain),
             Some(Ok(whole)) => whole.into(),
             Some(Err(unusable)) => {
@@ -200,11 +206,25 @@ impl PreparedRequest {
     }
 
     fn fault(&self, unusable: Unusable, body: &str, receiver: &Receiver, sent: Dialect) -> Fault {
-        let complaint = match unusable {
+        let mut complaint = match unusable {
             Unusable::Fault(fault) => return fault,
             Unusable::ErrorBody => Complaint::read(body),
             Unusable::ErrorEvent(event) => Complaint::read(&event),
         };
+        if let Some(chat) = self
+            .chat()
+            .filter(|_| receiver.status != StatusCode::TOO_MANY_REQUESTS)
+        {
+            let blocks = chat.messages.iter().flat_map(|message| match message {
+                Message::User(blocks) => blocks.as_slice(),
+                _ => &[],
+            });
+            for block in blocks {
+                if let Block::Text(prompt) = block {
+                    complaint.ignore_quotes_of(prompt);
+                }
+            }
+        }
         let url = self.remote().map(|remote| remote.url(sent.route));
         let fault = classify(receiver.status, &receiver.headers, &complaint, url.as_ref());
         let may_teach = matches!(
@@ -228,7 +248,9 @@ impl PreparedRequest {
     fn renew_if_refused(&self, token: &Token, fault: Option<&mut Fault>) {
         const MOST_RENEWALS: u32 = 2;
         let refused = &self.corrections.refused_tokens;
-        match fault.filter(|fault| fault.kind == FaultKind::Fatal(Reason::Authentication)) {
+        match fault.filter(|fault| {
+            [FaultKind::Fatal(Reason::Authentication), BLOCKED].contains(&fault.kind)
+        }) {
             None => refused.store(0, Ordering::Relaxed),
             Some(fault) if refused.fetch_add(1, Ordering::Relaxed) < MOST_RENEWALS => {
                 token.note_refusal();

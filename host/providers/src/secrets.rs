@@ -3,6 +3,7 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use parking_lot::RwLock;
+use regex::Regex;
 
 const STAND_IN: &str = "[redacted]";
 
@@ -10,9 +11,43 @@ const STAND_IN: &str = "[redacted]";
 #[derive(Default)]
 pub(crate) struct Secrets {
     /// The latest keys, since a reply may echo one that has been replaced.
-    keys: RwLock<VecDeque<String>>,
+    keys: RwLock<VecDeque<Secret>>,
     /// From headers and `extra_body`.
-    others: RwLock<Vec<String>>,
+    others: RwLock<Vec<Secret>>,
+}
+
+struct Secret {
+    text: String,
+    /// It also matches where signs are escaped, as they are in JSON and addresses.
+    pattern: Option<Regex>,
+}
+
+impl Secret {
+    fn new(text: &str) -> Self {
+        let may_be_escaped = |sign: char| sign.is_ascii_punctuation() && !"-_.".contains(sign);
+        let forms = |sign: char| match u32::from(sign) {
+            code if may_be_escaped(sign) => {
+                format!(r"(?:\\*\x{code:02x}|(?i-u:(?:%25|%|\\+u00){code:02x}))")
+            }
+            _ => regex::escape(&sign.to_string()),
+        };
+        let pattern = (text.contains(may_be_escaped))
+            .then(|| Regex::new(&String::from_iter(text.chars().map(forms))).ok());
+        Self {
+            text: text.into(),
+            pattern: pattern.flatten(),
+        }
+    }
+
+    fn hide_in<'a>(&self, text: Cow<'a, str>) -> Cow<'a, str> {
+        match &self.pattern {
+            Some(pattern) if pattern.is_match(&text) => {
+                pattern.replace_all(&text, STAND_IN).into_owned().into()
+            }
+            None if text.contains(&self.text) => text.replace(&self.text, STAND_IN).into(),
+            _ => text,
+        }
+    }
 }
 
 impl Secrets {
@@ -20,8 +55,8 @@ impl Secrets {
         const SHORTEST: usize = 4;
         const MOST_KEPT: usize = 32;
         let mut keys = self.keys.write();
-        if key.len() >= SHORTEST && keys.front().is_none_or(|latest| latest != key) {
-            keys.push_front(key.into());
+        if key.len() >= SHORTEST && keys.front().is_none_or(|latest| latest.text != key) {
+            keys.push_front(Secret::new(key));
             keys.truncate(MOST_KEPT);
         }
     }
@@ -29,7 +64,7 @@ impl Secrets {
     pub(crate) fn add_words_of(&self, value: &str) {
         const SHORTEST: usize = 8;
         let words = (value.split_whitespace()).filter(|word| word.len() >= SHORTEST);
-        self.others.write().extend(words.map(Into::into));
+        self.others.write().extend(words.map(Secret::new));
     }
 
     /// For the text of an error.
@@ -37,17 +72,31 @@ impl Secrets {
         let (keys, others) = (self.keys.read(), self.others.read());
         let mut all = Vec::from_iter(keys.iter().chain(others.iter()));
         // One may contain another.
-        all.sort_by_key(|secret| Reverse(secret.len()));
-        (all.into_iter()).fold(text.to_owned(), |text, secret| {
-            text.replace(secret, STAND_IN)
-        })
+        all.sort_by_key(|secret| Reverse(secret.text.len()));
+        let hidden = (all.into_iter()).fold(text.into(), |text, secret| secret.hide_in(text));
+        Cow::into_owned(hidden)
     }
 
     /// For a reply that will be stored. It may honestly contain a short key such as `ollama`.
     pub(crate) fn hide_key<'a>(&self, text: &'a str) -> Cow<'a, str> {
         const SHORTEST_UNMISTAKABLE: usize = 16;
         (self.keys.read().iter())
-            .filter(|key| key.len() >= SHORTEST_UNMISTAKABLE && text.contains(*key))
-            .fold(text.into(), |text, key| text.replace(key, STAND_IN).into())
+            .filter(|key| key.text.len() >= SHORTEST_UNMISTAKABLE)
+            .fold(text.into(), |text, key| key.hide_in(text))
     }
+}
+
+/// For text that may hold a key which is not known. It hides every word that could be one.
+pub(crate) fn hide_possible_keys(text: &str) -> String {
+    let is_gap = |sign: char| sign.is_whitespace() || "'\"=:,".contains(sign);
+    let hide = |piece: &str| {
+        let word = piece.trim_end_matches(is_gap);
+        let has_digit = word.contains(|sign: char| sign.is_ascii_digit());
+        match word.len() {
+            16.. => piece.replace(word, STAND_IN),
+            6.. if has_digit => piece.replace(word, STAND_IN),
+            _ => piece.to_owned(),
+        }
+    };
+    text.split_inclusive(is_gap).map(hide).collect()
 }

@@ -18,6 +18,7 @@ mod rates;
 mod resolver;
 mod retry;
 mod service;
+mod service_traffic;
 #[cfg(test)]
 mod tests;
 mod timeout;
@@ -35,4 +36,5 @@ pub use pressure::{
 pub use resolver::{AliasCap, Endpoint, RequestResourceResolver, ResolvedAlias};
 pub use retry::{RetryPolicy, Tries};
 pub use service::{Service, ServiceFault};
+pub use service_traffic::ServiceTraffic;
 pub use timeout::awake_timeout;

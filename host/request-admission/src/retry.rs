@@ -2,6 +2,7 @@
 //!
 //! A failure uses up a retry only if it was the request's own: some other request, sent after this
 //! one last used a retry, has succeeded since. So an outage uses up none, however long it lasts.
+//! Where good requests often fail too, a failure says less, and uses up only part of a retry.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::pin::pin;
@@ -50,7 +51,7 @@ pub struct Tries<'a> {
     failures: u32,
     refusals: u32,
     /// The retries used after errors, overloads and timeouts.
-    used: [u32; 3],
+    used: [f64; 3],
     /// How many requests the endpoint had been sent when this one last used a retry.
     last_use: Option<u64>,
 }
@@ -62,7 +63,7 @@ impl<'a> Tries<'a> {
             policy,
             failures: 0,
             refusals: 0,
-            used: [0; 3],
+            used: [0.0; 3],
             last_use: None,
         }
     }
@@ -92,13 +93,14 @@ impl<'a> Tries<'a> {
         };
         let needs_proof = outcome.may_be_outage() && self.policy.waits_out_outages;
         let is_own = !needs_proof || self.another_has_succeeded();
-        if is_own && self.used[kind] >= allowed {
+        if is_own && self.used[kind] >= allowed.into() {
             return false;
         }
-        let sent = self.driver.inspect(|machine| machine.health.sent);
+        let (sent, chance) = (self.driver)
+            .inspect(|machine| (machine.health.sent, machine.health.chance_of_failure));
         // The first retry comes before anything could show whose the failure was.
         if is_own || self.failures == 0 {
-            self.used[kind] += 1;
+            self.used[kind] += if needs_proof { weight(chance) } else { 1.0 };
             self.last_use = Some(sent);
         }
         let most_doublings = if is_own {
@@ -139,6 +141,12 @@ impl<'a> Tries<'a> {
         let newest = self.driver.inspect(|machine| machine.health.newest_success);
         self.last_use.is_some_and(|sent| newest > sent)
     }
+}
+
+/// How much of a retry a failure uses up, where good requests fail with this `chance`. A good request
+/// is then as unlikely to use up all its retries as it is where one in ten fails.
+fn weight(chance: f64) -> f64 {
+    (-chance.log10()).min(1.0)
 }
 
 /// A number from 0 to 1, which keeps requests that failed together from returning together.

@@ -1,4 +1,5 @@
 use std::num::NonZeroU32;
+use std::sync::atomic::Ordering;
 
 use warpline_core::RequestDomain;
 use warpline_core::config::RequestAdmissionSettings;
@@ -6,7 +7,7 @@ use warpline_telemetry::Telemetry;
 
 use crate::{
     AdaptiveRequestAdmissionController, RateReport, RequestAdmissionItem, RequestAlgorithm,
-    RequestOutcome, RequestResourceResolver, RetryPolicy,
+    RequestOutcome, RequestResourceResolver, RetryPolicy, ServiceTraffic,
 };
 
 /// A server that is no model, such as a remote validator. Its calls get a model's learned limit,
@@ -44,6 +45,7 @@ impl Service {
         A: Future<Output = Result<T, F>>,
         P: Future<Output = Result<(), F>>,
     {
+        let _call = ServiceTraffic::current().calls.clone();
         let mut tries = self.admission.tries(0, self.policy);
         let mut item = RequestAdmissionItem::new(0, RequestDomain::Chat);
         loop {
@@ -69,11 +71,18 @@ impl Service {
     ) -> Result<T, F> {
         // Nothing shuts this controller down, so there is always a lease.
         let lease = self.admission.acquire(&item).await;
+        let traffic = ServiceTraffic::current();
+        if traffic.is_stopping.load(Ordering::Relaxed) {
+            return std::future::pending().await;
+        }
+        let is_down = self.admission.pressure().endpoint(0).is_down;
+        let _request = (!is_down).then(|| traffic.requests.clone());
         let result = attempt.await;
         let outcome = match &result {
             Ok(_) => RequestOutcome::Success { usage: None },
             Err(fault) => fault.outcome(),
         };
+        *traffic.last_outcome.lock() = Some(outcome);
         if let Ok(lease) = lease {
             lease.release(outcome, RateReport::default());
         }

@@ -1,5 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Map, Value};
 use warpline_core::model::Usage;
@@ -77,6 +78,11 @@ impl Telemetry {
     /// this whenever it changes. Sinks get at most ten a second.
     pub fn health(&self, health: &SchedulerHealth) {
         self.with_hub(|hub| hub.health(health));
+    }
+
+    /// Books time in which a column waited for a remote validator or a tool.
+    pub fn service_wait(&self, column: ColumnId, time: Duration, is_failing: bool) {
+        self.with_hub(|hub| hub.service_wait(column, time.as_secs_f64(), is_failing));
     }
 
     #[inline]

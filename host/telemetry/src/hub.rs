@@ -106,6 +106,10 @@ impl Hub {
         self.publish_scheduler(&mut state, draft, None);
     }
 
+    pub(crate) fn service_wait(&self, column: ColumnId, seconds: f64, is_failing: bool) {
+        (self.stamp().0.aggregator).service_wait(column, seconds, is_failing);
+    }
+
     pub(crate) fn health(&self, health: &SchedulerHealth) {
         let (mut state, now) = self.stamp();
         state.aggregator.health(now, health);

@@ -6,6 +6,7 @@ mod faults;
 mod losses;
 mod stops;
 mod stored;
+mod validators;
 
 use std::collections::BTreeMap;
 use std::fs;

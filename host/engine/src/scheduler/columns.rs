@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tokio::time::Instant;
 use warpline_core::{ColumnScope, Generator, Granularity, Placement, RunInfo};
+use warpline_providers::ServiceTraffic;
 use warpline_task_admission::{ColumnNode, Lane, LaneId, Rank, TaskAdmissionConfig};
 use warpline_telemetry::{ColumnId, EndpointId, GroupId, Telemetry};
 
@@ -21,6 +23,9 @@ pub(super) struct Column {
     pub(super) tag: ColumnId,
     pub(super) runner: Arc<Runner>,
     pub(super) tally: Tally,
+    pub(super) services: Arc<ServiceTraffic>,
+    /// When its server's trouble was last logged.
+    pub(super) service_warning: Option<Instant>,
     /// The model columns on its longest way to the end of a row, itself included.
     chain: u64,
     /// The first row of the run's last waves on its endpoint.
@@ -168,6 +173,8 @@ impl Layout {
                     outputs: description.outputs.len(),
                 }),
                 tally: Tally::default(),
+                services: Arc::default(),
+                service_warning: None,
                 chain: chains[index],
                 last_waves_from: end.saturating_sub(LAST_WAVES * wave),
             });

@@ -195,6 +195,7 @@ impl AsyncTaskScheduler<'_> {
             placement: column.runner.placement,
             tag,
             pending: Default::default(),
+            services: column.services.clone(),
             replays: Default::default(),
         });
         let work = worker::work(

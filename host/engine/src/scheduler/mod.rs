@@ -5,6 +5,7 @@ mod cooldown;
 mod dispatch;
 mod growth;
 mod health;
+mod services;
 mod settle;
 mod watchdog;
 mod window;
@@ -42,7 +43,7 @@ use crate::{ColumnProgress, Control, Pipeline, Progress, Stop};
 
 /// How often the loop looks at what no event announces.
 const TICK: Duration = Duration::from_millis(250);
-/// How long a stopping run waits for its tasks once no model's answer is awaited.
+/// How long a stopping run waits for its tasks once no answer is awaited.
 const GRACE: Duration = Duration::from_secs(3);
 
 type Task = SchedulableTask<Work>;
@@ -158,6 +159,8 @@ impl<'a> AsyncTaskScheduler<'a> {
             ..Progress::default()
         };
         control.pressure.get_or_init(|| gateway.executor.pressure());
+        let services = columns.iter().map(|column| column.services.clone());
+        control.services.get_or_init(|| services.collect());
         let started = Instant::now();
         Self {
             pipeline,
@@ -312,15 +315,17 @@ impl<'a> AsyncTaskScheduler<'a> {
         }
     }
 
-    /// Whether a working endpoint has a request in flight, which is probably being paid for.
+    /// Whether a working server has a request in flight, which is probably being paid for.
     fn awaits_answers(&self) -> bool {
         (self.pressure.endpoints()).any(|endpoint| endpoint.in_flight > 0 && !endpoint.is_down)
+            || (self.columns.iter()).any(|column| column.services.requests_in_flight() > 0)
     }
 
     fn tick(&mut self, now: Instant) {
         self.grow_shares();
         self.recall_idle_tasks();
         self.report_health(true);
+        self.watch_services(now);
         self.check_progress(now);
     }
 
@@ -362,6 +367,7 @@ impl<'a> AsyncTaskScheduler<'a> {
             _ => {
                 self.phase = Phase::Stopping(stop, Some(Instant::now() + GRACE));
                 self.around.gateway.executor.shutdown();
+                (self.columns.iter()).for_each(|column| column.services.stop());
                 let deferred = std::mem::take(&mut self.deferred).into_values();
                 for task in self.admission.shut_down().into_iter().chain(deferred) {
                     self.cancel(&task);

@@ -1,6 +1,5 @@
 //! When a run is not worth going on with.
 
-use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -87,7 +86,7 @@ impl AsyncTaskScheduler<'_> {
         let is_excused =
             self.awaits_answers() && plan.run_config.no_progress_timeout_seconds.is_none();
         // Local work and writes are bounded by limits of their own.
-        if progress != self.idleness.progress || self.running_local > 0 || !self.writes.is_empty() {
+        if progress != self.idleness.progress || self.has_local_work() || !self.writes.is_empty() {
             self.idleness = Idleness {
                 progress,
                 time: Duration::ZERO,
@@ -139,12 +138,8 @@ impl AsyncTaskScheduler<'_> {
             .last_setback
             .iter()
             .map(|failure| format!("cells that were deferred after: {failure}"));
-        let services: BTreeSet<_> = (self.running.values())
-            .filter(|running| running.calls.waits_for_a_service())
-            .map(|running| format!("the server that column `{}` calls", running.calls.column))
-            .collect();
         states
-            .chain(services)
+            .chain(self.awaited_services())
             .chain(setback)
             .collect::<Vec<_>>()
             .join(" and ")

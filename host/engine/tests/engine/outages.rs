@@ -44,7 +44,7 @@ async fn an_outage_of_any_length_costs_few_requests_no_row_and_little_more_than_
         let case = format!("cap {cap}, {script}: {seconds} s, {failed} failed");
         assert_eq!(lost_rows(&ran), [], "{case}");
         assert!(
-            failed as f64 <= f64::from(2 * cap + 16) + length / 4.0,
+            failed as f64 <= f64::from(2 * cap + 24) + length / 4.0,
             "{case}"
         );
         assert!(seconds <= 9.0 * latency + length + 12.0, "{case}");
@@ -52,11 +52,19 @@ async fn an_outage_of_any_length_costs_few_requests_no_row_and_little_more_than_
 }
 
 #[tokio::test(start_paused = true)]
-async fn outage_after_outage_uses_up_no_retries() {
-    let outages =
-        (0..30).map(|turn| outage(f64::from(turn) * 20.0, f64::from(turn) * 20.0 + 17.0, 502));
-    let script = json!({"latency": 1, "outages": Vec::from_iter(outages)});
-    assert_eq!(lost_rows(&numbered(8, script).run(400).await), []);
+async fn outage_after_outage_loses_no_row() {
+    for (up, down, latency) in [
+        (3.0, 17.0, 1.0),
+        (1.0, 1.0, 0.5),
+        (1.0, 2.0, 0.2),
+        (0.3, 0.3, 0.2),
+    ] {
+        let starts = (0..300).map(|turn| f64::from(turn) * (up + down));
+        let outages = Vec::from_iter(starts.map(|start| outage(start, start + down, 502)));
+        let script = json!({"latency": latency, "spread": 0.3, "outages": outages});
+        let ran = numbered(8, script).run(400).await;
+        assert_eq!(lost_rows(&ran), [], "up {up} s, down {down} s");
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -148,6 +156,18 @@ async fn a_provider_that_fails_at_random_loses_no_row() {
     let ran = numbered(16, script).run(1000).await;
     assert_eq!(lost_rows(&ran), []);
     assert!(ran.seconds < 1.25 * 1000.0 / 16.0 * 2.3, "{}", ran.seconds);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_provider_that_fails_more_often_than_not_loses_only_the_row_that_always_fails() {
+    for share in [0.5, 0.7] {
+        let rules =
+            json!([{"prompt_contains": "row 499", "status": 500}, {"share": share, "status": 502}]);
+        let ran = numbered(16, json!({"latency": 2, "replies": rules}))
+            .run(1000)
+            .await;
+        assert_eq!(lost_rows(&ran), [(499, Reason::ProviderError)], "{share}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

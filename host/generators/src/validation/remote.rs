@@ -260,9 +260,14 @@ impl Endpoint {
             .map(Duration::from_secs);
         let body = (http::read_body(response, MOST_REPLY_BYTES).await).map_err(broken)?;
         let said = || excerpt(&String::from_utf8_lossy(&body), 120);
-        if !status.is_success() {
+        // A page comes from a proxy or firewall in front of the validator.
+        let is_page = body.trim_ascii_start().starts_with(b"<");
+        if !status.is_success() || is_page {
             let kind = match status.as_u16() {
-                401 | 404 | 405 => FaultKind::BadEndpoint,
+                200..300 | 403 if is_page => {
+                    FaultKind::Passing(RequestOutcome::ProviderFailure { retry_after })
+                }
+                401 | 403..=405 => FaultKind::BadEndpoint,
                 429 => FaultKind::Passing(RequestOutcome::RateLimited { retry_after }),
                 503 => FaultKind::Passing(RequestOutcome::Overloaded { retry_after }),
                 408 | 500.. => FaultKind::Passing(RequestOutcome::ProviderFailure { retry_after }),

@@ -72,7 +72,7 @@ async fn rows_share_a_request_and_only_those_not_in_the_journal_are_sent() {
     assert_eq!(*seen.lock(), [[1, 2], [3, 7], [3, 7]]);
 }
 
-/// The first `failures` requests get `status`, and any with 66 in it gets 500.
+/// The first `failures` requests get a proxy's page with `status`, and any with 66 in it gets 500.
 async fn failing_at_first(status: StatusCode, failures: usize) -> (String, Seen) {
     let seen = Seen::default();
     let log = seen.clone();
@@ -81,8 +81,8 @@ async fn failing_at_first(status: StatusCode, failures: usize) -> (String, Seen)
         let numbers: Vec<_> = rows.map(|row| row["n"].as_i64().unwrap()).collect();
         log.lock().push(numbers.clone());
         match log.lock().len() <= failures {
-            true => Err(status),
-            _ if numbers.contains(&66) => Err(StatusCode::INTERNAL_SERVER_ERROR),
+            true => Err((status, "<html>Back soon</html>")),
+            _ if numbers.contains(&66) => Err((StatusCode::INTERNAL_SERVER_ERROR, "")),
             _ => Ok(Json(
                 json!({"data": Vec::from_iter(numbers.into_iter().map(verdict))}),
             )),
@@ -100,6 +100,14 @@ async fn a_rate_limit_uses_no_retry_and_splits_no_batch() {
         [1, 2].map(verdict)
     );
     assert_eq!(*seen.lock(), [[1, 2]; 4]);
+}
+
+#[tokio::test]
+async fn a_proxys_page_is_waited_out_whatever_its_status() {
+    for status in [StatusCode::OK, StatusCode::FORBIDDEN] {
+        let column = remote(failing_at_first(status, 3).await.0, json!({}));
+        assert_eq!(run(&column, &[1], &Script::new([])).await, [verdict(1)]);
+    }
 }
 
 #[tokio::test]
@@ -153,6 +161,7 @@ async fn a_row_that_breaks_a_request_or_the_schema_fails_alone() {
 #[tokio::test]
 async fn a_reply_of_another_shape_fails_the_row_and_a_wrong_path_stops_the_run() {
     let app = Router::new()
+        .route("/closed", post(async || StatusCode::FORBIDDEN))
         .route("/short", post(async || Json(json!({"data": []}))))
         .route(
             "/vague",
@@ -163,6 +172,7 @@ async fn a_reply_of_another_shape_fails_the_row_and_a_wrong_path_stops_the_run()
         ("short", Recovery::DropRow),
         ("vague", Recovery::DropRow),
         ("absent", Recovery::StopRun),
+        ("closed", Recovery::StopRun),
     ] {
         let column = remote(format!("{host}/{path}?key=secret"), json!({}));
         let failure = column

@@ -22,6 +22,9 @@ struct Choice<'a> {
     #[serde(borrow)]
     message: Option<Answer<'a>>,
     finish_reason: Option<String>,
+    /// OpenRouter's copy of the reason that the provider behind it gave.
+    #[serde(default)]
+    native_finish_reason: Value,
     error: Option<IgnoredAny>,
 }
 
@@ -69,7 +72,8 @@ pub(super) fn decode(body: &str) -> Result<ChatReply, Unusable> {
     let choice = (completion.choices.into_iter().flatten().next())
         .filter(|choice| choice.error.is_none() && choice.finish_reason.as_deref() != Some("error"))
         .ok_or(Unusable::ErrorBody)?;
-    let truncated = finish::is_truncated(choice.finish_reason.as_deref())?;
+    let truncated = finish::is_truncated(choice.finish_reason.as_deref())?
+        || finish::is_truncated(choice.native_finish_reason.as_str()).unwrap_or(false);
     let answer = choice.message.unwrap_or_default();
     let chunks = answer.chunks();
     let refusal = (chunks.iter().map(|chunk| chunk["refusal"].as_str()))
@@ -107,6 +111,13 @@ pub(super) fn decode(body: &str) -> Result<ChatReply, Unusable> {
         usage: usage(completion.usage),
         ..ChatReply::default()
     };
+    // A gateway that enforces a schema through a tool gives that reason to a reply in JSON.
+    if choice.finish_reason.as_deref() == Some("tool_calls")
+        && reply.tool_calls.is_empty()
+        && serde_json::from_str::<IgnoredAny>(&reply.content).is_err()
+    {
+        return Err(Fault::unfinished("it stopped to call a tool, and named none").into());
+    }
     reply.tool_turn = (!reply.tool_calls.is_empty()).then(|| answer.into_tool_turn(&reply));
     Ok(reply)
 }

@@ -173,8 +173,10 @@ fn usage(raw: Option<&RawValue>) -> Option<Usage> {
     // Gemini and xAI count thinking in the total alone.
     let rest = (counts.total_tokens).map(|total| total.saturating_sub(input_tokens));
     let output_tokens = counts.completion_tokens.or(counts.output_tokens).max(rest);
-    Some(Usage {
+    let output_tokens = output_tokens.unwrap_or(0);
+    // Some gateways fill in zeros.
+    (input_tokens > 0 || output_tokens > 0).then_some(Usage {
         input_tokens,
-        output_tokens: output_tokens.unwrap_or(0),
+        output_tokens,
     })
 }

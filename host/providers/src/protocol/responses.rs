@@ -126,6 +126,9 @@ pub(super) fn decode(body: &str) -> Result<ChatReply, Unusable> {
                 if let Some(refusal) = parts("content").find(|part| part["type"] == "refusal") {
                     return Err(Fault::withheld(text(&refusal["refusal"])).into());
                 }
+                if !reply.truncated {
+                    finish::is_truncated(item["status"].as_str())?;
+                }
                 let words = parts("content").map(|part| text(&part["text"]));
                 // Commentary is what the model says on its way to the answer.
                 if item["phase"] == "commentary" {

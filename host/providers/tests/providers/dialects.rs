@@ -1,5 +1,8 @@
 //! Each provider's own rules, and what is learned from its refusals.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -293,8 +296,12 @@ async fn claude_is_asked_for_its_thinking_only_where_it_is_kept() {
 }
 
 #[tokio::test]
-async fn a_ticket_is_polled() {
-    let server = Server::answering(|seen| match seen.uri.path() {
+async fn a_ticket_is_polled_again_when_a_poll_fails() {
+    let has_failed = Arc::new(AtomicBool::new(false));
+    let server = Server::answering(move |seen| match seen.uri.path() {
+        "/status/abc" if !has_failed.swap(true, Ordering::Relaxed) => {
+            StatusCode::BAD_GATEWAY.into_response()
+        }
         "/status/abc" => fine().into_response(),
         _ => (StatusCode::ACCEPTED, [("NVCF-REQID", "abc")]).into_response(),
     })
@@ -303,5 +310,5 @@ async fn a_ticket_is_polled() {
         .ask("Hi")
         .await
         .unwrap();
-    assert_eq!(server.seen().len(), 2);
+    assert_eq!(server.seen().len(), 3);
 }

@@ -57,6 +57,20 @@ async fn each_error_stops_the_run_drops_the_row_or_is_retried() {
         ),
         (error(498, "", ""), ProviderError, GiveUp),
         (
+            json!({"status": 403, "body": "<html>Blocked</html>"}),
+            Authentication,
+            GiveUp,
+        ),
+        (
+            error(
+                429,
+                "",
+                "Limit on tokens per day. Please try again in 2h3m4.5s.",
+            ),
+            Quota,
+            StopRun,
+        ),
+        (
             error(400, "", "Your credit balance is too low to access the API"),
             Quota,
             StopRun,
@@ -192,6 +206,11 @@ async fn a_rate_limit_and_its_look_alikes_use_up_no_retry() {
         ),
         json!({"status": 429, "body": {"status": 429, "title": "Too Many Requests"}}),
         with_header(error(402, "", "busy"), "retry-after", "1"),
+        error(
+            429,
+            "",
+            "Limit on tokens per day. Please try again in 3.5s.",
+        ),
         json!({"body": {"error": {"code": 429, "message": "upstream is busy"}}}),
     ] {
         reply["times"] = 10.into();
@@ -211,6 +230,7 @@ async fn a_delay_in_a_header_or_in_the_body_is_waited_out() {
     for reply in [
         json!({"status": 429, "times": 1, "headers": {"retry-after": 7}}),
         json!({"status": 503, "times": 1, "headers": {"retry-after": 7}}),
+        json!({"status": 429, "times": 1, "headers": {"date": "Sun, 09 Sep 2001 01:46:40 GMT", "retry-after": 1_000_000_007}}),
         json!({"status": 429, "times": 1, "body": [{"error": {"details": [{"retryDelay": "7.2s"}]}}]}),
         with_header(
             json!({"status": 429, "times": 1, "body": {"error": "too many tokens per day"}}),
@@ -223,6 +243,15 @@ async fn a_delay_in_a_header_or_in_the_body_is_waited_out() {
         always(reply).ask("hello").await.unwrap();
         assert_eq!(start.elapsed().as_secs(), 7);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_that_quotes_the_prompt_cannot_stop_the_run() {
+    let prompt = "Answer this ticket: my app says invalid API key";
+    let rig = always(error(400, "", &format!("Cannot process: {prompt}")));
+    assert_eq!(rig.ask(prompt).await.unwrap_err().recovery, DropRow);
+    let rig = always(error(400, "", "Invalid API key"));
+    assert_eq!(rig.ask(prompt).await.unwrap_err().recovery, StopRun);
 }
 
 #[tokio::test(start_paused = true)]
@@ -274,6 +303,7 @@ async fn an_answer_without_usable_counts_is_kept_and_its_tokens_are_estimated() 
         json!(null),
         json!({"prompt_tokens": null, "completion_tokens": null}),
         json!({"prompt_tokens": -1}),
+        json!({"prompt_tokens": 0, "completion_tokens": 0}),
         json!("none"),
     ] {
         let mut body = completion(json!({"content": "12345678"}));

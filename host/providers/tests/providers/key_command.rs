@@ -68,6 +68,7 @@ async fn a_command_that_gives_no_key_stops_the_run_with_the_cause() {
             "echo hunter2; echo log in first >&2; exit 1",
             "log in first",
         ),
+        ("echo + TOKEN=hunter2 is stale >&2; exit 1", "is stale"),
         ("true", "printed nothing"),
         ("echo note; echo hunter2", "more than one line"),
     ] {
@@ -83,4 +84,18 @@ async fn a_command_that_gives_no_key_stops_the_run_with_the_cause() {
         );
     }
     assert!(server.seen().is_empty());
+}
+
+#[tokio::test]
+async fn a_helper_that_the_command_leaves_running_is_not_waited_for() {
+    let (server, folder) = (Server::replying(fine()).await, TempDir::new().unwrap());
+    // The helper lasts as long as the folder does.
+    let helper = format!(
+        "while [ -d '{}' ]; do sleep 1; done",
+        folder.path().display()
+    );
+    let command = format!("({helper}) > /dev/null & echo token");
+    let provider = json!({"endpoint": server.url, "api_key_command": command});
+    Rig::new(provider, json!({})).ask("Hi").await.unwrap();
+    assert_eq!(server.last().headers["authorization"], "Bearer token");
 }

@@ -81,6 +81,8 @@ async fn a_secret_that_the_provider_echoes_is_hidden() {
     let padding = "x".repeat(280);
     for body in [
         format!("Bad key {KEY} or gateway-secret"),
+        format!("Bad address /?key={}", KEY.replace('/', "%2F")),
+        format!("Bad header {}", KEY.replace('/', "\\u002f")),
         format!(r#"{{"error": "{padding} {}"}}"#, KEY.replace('/', "\\/")),
     ] {
         let server = Server::replying((StatusCode::UNAUTHORIZED, body)).await;

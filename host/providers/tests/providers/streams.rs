@@ -232,11 +232,11 @@ async fn a_stream_cut_anywhere_gives_what_the_plain_reply_gives() {
 }
 
 /// Gives `first` once, and then plain replies.
-async fn once(first: String) -> Server {
-    let first = std::sync::Arc::new(parking_lot::Mutex::new(Some(first)));
+async fn once(first: impl Into<Vec<u8>>) -> Server {
+    let first = std::sync::Arc::new(parking_lot::Mutex::new(Some(first.into())));
     let mut then = fine().1.0;
     then["output"] = json!([{"type": "message", "content": [{"text": "Hi"}]}]);
-    Server::answering(move |_| first.lock().take().unwrap_or(then.to_string())).await
+    Server::answering(move |_| first.lock().take().unwrap_or(then.to_string().into())).await
 }
 
 #[tokio::test]
@@ -266,6 +266,76 @@ async fn a_stream_that_stops_short_or_fails_is_counted_and_asked_for_again() {
         assert!(usage.output_tokens > 1, "{wire}");
     });
     futures::future::join_all(runs).await;
+}
+
+#[tokio::test]
+async fn a_stream_that_ends_well_but_was_damaged_on_the_way_is_asked_for_again() {
+    let mut cases = Vec::new();
+    for protocol in [Chat, Messages, Responses] {
+        let (_, events) = protocol.reply(&mut Random::new(1));
+        let (start, end) = events.split_at(events.len() - 1);
+        for damage in [
+            &b"event: error\ndata: {\"message\": \"gone\"}\n\n"[..],
+            b"{\"error\": {\"message\": \"gone\"}}\n\n",
+            b"data: {\"x\": \"\xe9\"}\n\n",
+        ] {
+            let wire = [framed(start).as_bytes(), damage, framed(end).as_bytes()].concat();
+            cases.push((protocol, wire));
+        }
+    }
+    let chunk = |id: &str, delta| json!({"id": id, "choices": [{"delta": delta}]});
+    let opening = |id| chunk(id, json!({"role": "assistant", "content": ""}));
+    let text = |id| chunk(id, json!({"content": "One"}));
+    let end = |reason: &str| json!({"choices": [{"delta": {}, "finish_reason": reason}]});
+    let (_, blocks) = Messages.reply(&mut Random::new(1));
+    let (mut response, _) = Responses.reply(&mut Random::new(1));
+    let incomplete = json!({"type": "response.incomplete", "response": response});
+    response["output"][1]["status"] = "incomplete".into();
+    for (protocol, events) in [
+        (
+            Chat,
+            vec![
+                opening("a"),
+                text("a"),
+                opening("b"),
+                text("b"),
+                end("stop"),
+            ],
+        ),
+        (
+            Chat,
+            vec![text("a"), delta(json!({"content": 7})), end("stop")],
+        ),
+        (Chat, vec![text("a"), end("tool_calls")]),
+        (Messages, [&blocks[..blocks.len() - 2], &blocks].concat()),
+        (Responses, vec![incomplete]),
+        (
+            Responses,
+            vec![json!({"type": "response.completed", "response": response})],
+        ),
+    ] {
+        cases.push((protocol, framed(&events).into()));
+    }
+    let runs = cases.into_iter().map(async |(protocol, wire)| {
+        let rig = protocol.client(&once(wire.clone()).await, json!({}));
+        let wire = wire.escape_ascii();
+        assert_eq!(rig.ask("Hi").await.unwrap().content, "Hi", "{wire}");
+        assert_eq!(rig.requests(), 2, "{wire}");
+    });
+    futures::future::join_all(runs).await;
+}
+
+#[tokio::test]
+async fn a_gateways_habits_change_neither_the_text_nor_the_count() {
+    let chunk =
+        |id: &str| json!({"id": id, "choices": [{"delta": {"role": "assistant", "content": id}}]});
+    let usage = |count: u64| json!({"usage": {"prompt_tokens": count, "completion_tokens": count}});
+    let end = json!({"choices": [{"finish_reason": "stop", "native_finish_reason": "MAX_TOKENS"}]});
+    let events = framed(&[chunk("a"), chunk("b"), end, usage(5), usage(0)]);
+    let wire = format!("event: ping\ndata: alive\n\n{events}");
+    let reply = Chat.ask(vec![wire.into()]).await.unwrap();
+    assert_eq!((&*reply.content, reply.truncated), ("ab", true));
+    assert_eq!(reply.usage.unwrap().output_tokens, 5);
 }
 
 #[tokio::test]

@@ -12,10 +12,14 @@ use crate::config::LONGEST_WAIT;
 /// small cap needs fewer, since it sends few.
 const FAILURES_FOR_OUTAGE: (u32, u32) = (3, 8);
 const FIRST_GAP: Duration = Duration::from_millis(250);
+/// Slow enough that a server which keeps coming and going is found early in its good spells.
+const GAP_GROWTH: f64 = 1.25;
 /// The longest gap between probes, and so about the longest that a recovery goes unnoticed.
 const LONGEST_GAP: Duration = Duration::from_secs(5);
 /// The least time for which a probe must go without failing to count as accepted.
 const LEAST_SURVIVAL: Duration = Duration::from_secs(2);
+/// What the latest success counts for in the chance of failure.
+const NEWEST_WEIGHT: f64 = 0.125;
 /// Older failures are forgotten, since they are not in a row with the newest.
 const MOST_FAILURES_KEPT: usize = 4096;
 
@@ -25,6 +29,8 @@ pub(crate) struct Health {
     pub sent: u64,
     /// The highest number that has succeeded.
     pub newest_success: u64,
+    /// The share of recent successes that had failed before, which is about how often a good request fails.
+    pub chance_of_failure: f64,
     /// The numbers above `newest_success` that have failed.
     failed: BTreeSet<u64>,
     outage: Option<Outage>,
@@ -56,6 +62,7 @@ impl Health {
             failures_for_outage: cap.clamp(least, most) as usize,
             sent: 0,
             newest_success: 0,
+            chance_of_failure: 0.0,
             failed: BTreeSet::new(),
             outage: None,
         }
@@ -112,6 +119,8 @@ impl Health {
             outage.probe.take_if(|probe| probe.number == sent.number);
         }
         if matches!(outcome, RequestOutcome::Success { .. }) {
+            self.chance_of_failure +=
+                (f64::from(sent.has_failed) - self.chance_of_failure) * NEWEST_WEIGHT;
             self.newest_success = self.newest_success.max(sent.number);
             self.failed = self.failed.split_off(&self.newest_success);
             // An answer to an earlier request only shows that the endpoint was up then.
@@ -166,7 +175,7 @@ impl Outage {
 
     fn pause(&mut self, now: Instant) {
         self.paused_until = Some(now + self.next_gap);
-        self.next_gap = (self.next_gap * 2).min(LONGEST_GAP);
+        self.next_gap = self.next_gap.mul_f64(GAP_GROWTH).min(LONGEST_GAP);
     }
 
     /// A probe that lasts far longer than any failure took has been accepted. Waiting for its answer

@@ -1,11 +1,11 @@
-use warpline_core::ProviderModelKey;
+use warpline_core::{ProviderModelKey, RequestDomain};
 
 use super::constraint::{self, Endpoints};
 use super::pressure::{Demand, Pressure};
 use super::{ColumnTotals, EndpointTotals, RunAggregates, Traffic};
 use crate::view::{Joiner, RequestStep};
 use crate::{
-    EndpointId, GroupId, Obstacle, RequestDraft, RequestEventKind, SchedulerDraft,
+    ColumnId, EndpointId, GroupId, Obstacle, RequestDraft, RequestEventKind, SchedulerDraft,
     SchedulerEventKind, SchedulerHealth,
 };
 
@@ -71,6 +71,13 @@ impl Aggregator {
             calls_models,
             ..ColumnTotals::default()
         });
+    }
+
+    pub(crate) fn service_wait(&mut self, column: ColumnId, seconds: f64, is_failing: bool) {
+        if let Some(column) = self.totals.columns.get_mut(column.index()) {
+            column.service_seconds += seconds;
+            column.service_failing_seconds += if is_failing { seconds } else { 0.0 };
+        }
     }
 
     pub(crate) fn health(&mut self, now: f64, health: &SchedulerHealth) {
@@ -156,8 +163,14 @@ impl Aggregator {
                     Some("success") => {
                         // A reply to a request from before the pause does not end it.
                         pressure.paused_since_success &= pressure.pause_ending_after(now).is_some();
-                        traffic.successes += 1;
-                        traffic.success_seconds += request.waits.provider_execution;
+                        // A health check or probe is far quicker than any answer.
+                        if event.domain != RequestDomain::Healthcheck {
+                            traffic.successes += 1;
+                            traffic.success_seconds += request.waits.provider_execution;
+                        }
+                    }
+                    Some("local_cancelled") => {
+                        traffic.abandoned_seconds += request.waits.provider_execution;
                     }
                     Some("rate_limited") => traffic.refusals += 1,
                     Some("provider_failure") => traffic.failures += 1,

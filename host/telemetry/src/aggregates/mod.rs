@@ -80,6 +80,12 @@ pub struct ColumnTotals {
     pub waits: Waits,
     /// See [`TaskTimeline::own_work`](crate::TaskTimeline::own_work).
     pub own_work: f64,
+    /// Seconds of the run in which it waited for a remote validator or a tool.
+    #[serde(default)]
+    pub service_seconds: f64,
+    /// Those of them in which that server's latest attempt had failed or been refused.
+    #[serde(default)]
+    pub service_failing_seconds: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,6 +103,7 @@ pub struct EndpointTotals {
 #[non_exhaustive]
 pub struct Traffic {
     pub requests: u64,
+    /// Health checks and probes are left out.
     pub successes: u64,
     pub refusals: u64,
     /// Errors and timeouts of the provider's.
@@ -107,6 +114,9 @@ pub struct Traffic {
     /// The time that those requests took.
     #[serde(default)]
     pub timeout_seconds: f64,
+    /// The time in flight of requests that the run left unanswered.
+    #[serde(default)]
+    pub abandoned_seconds: f64,
     pub retries: u64,
     pub input_tokens: u64,
     pub output_tokens: u64,

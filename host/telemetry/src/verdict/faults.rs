@@ -1,5 +1,7 @@
 //! Outages and timeouts, which no capacity setting mends, in a verdict's words.
 
+use warpline_core::excerpt;
+
 use super::largest;
 use super::wording::{Finding, Words, name};
 use crate::{Constraint, EndpointTotals};
@@ -25,10 +27,23 @@ impl Finding<'_> {
         let down = largest(endpoints, outage_share);
         let late = largest(endpoints, timeout_share)
             .filter(|endpoint| waits_for_models && timeout_share(endpoint) >= CAUSE_SHARE);
-        match (down, late) {
-            (Some(down), _) if outage_share(down) >= CAUSE_SHARE => self.outage(down),
-            (_, Some(late)) => timeouts(late),
-            (Some(down), _) if outage_share(down) >= MENTIONED_SHARE => {
+        let hung = endpoints.iter().find(|EndpointTotals { traffic, .. }| {
+            waits_for_models && traffic.abandoned_seconds > traffic.request_seconds / 2.0
+        });
+        if let Some(words) = self.slow_service().filter(|_| !waits_for_models) {
+            return words;
+        }
+        match (down, late, hung) {
+            (Some(down), ..) if outage_share(down) >= CAUSE_SHARE => self.outage(down),
+            (_, Some(late), _) => timeouts(late),
+            (.., Some(hung)) => Words::no_setting(
+                format!(
+                    "the run's time went on calls to {} that were still unanswered when it stopped",
+                    name(hung)
+                ),
+                "Check that its server is working; if the model is only slow, give the run more time",
+            ),
+            (Some(down), ..) if outage_share(down) >= MENTIONED_SHARE => {
                 let mut words = self.words(constraint);
                 let (name, part) = (name(down), self.part(down.traffic.outage_seconds));
                 words.cause += &format!("; {name} was also in an outage for {part}");
@@ -36,6 +51,28 @@ impl Finding<'_> {
             }
             _ => self.words(constraint),
         }
+    }
+
+    /// A column's wait for its remote validator or tools is booked as its own work.
+    fn slow_service(&self) -> Option<Words> {
+        let column = largest(&self.run.columns, |column| column.service_seconds)
+            .filter(|column| column.service_seconds >= (self.seconds / 2.0).max(1.0))?;
+        let (name, part) = (excerpt(&column.name, 60), self.part(column.service_seconds));
+        let failing = column.service_failing_seconds;
+        let cause = format!("`{name}` waited for the server that it calls for {part}");
+        Some(if failing >= column.service_seconds * CAUSE_SHARE {
+            Words::no_setting(
+                format!(
+                    "{cause}, and that server was in an outage, timing out or limiting requests for {failing:.0} s"
+                ),
+                "No capacity setting would help: look at that server's log",
+            )
+        } else {
+            Words::no_setting(
+                cause,
+                "Make that server quicker, or raise a remote validator's `max_parallel_requests`",
+            )
+        })
     }
 
     fn outage(&self, endpoint: &EndpointTotals) -> Words {
@@ -65,8 +102,9 @@ fn timeouts(endpoint: &EndpointTotals) -> Words {
     );
     let latency = traffic.mean_latency();
     cause.extend(latency.map(|latency| format!(", and the answers took {latency:.1} s")));
-    let advice = if latency.is_some_and(|latency| latency < patience / 10.0) {
-        "Those calls hung, so set a shorter `timeout` for that model, which sends them again sooner"
+    let advice = if latency.is_some_and(|latency| latency < patience / 4.0) {
+        "Those calls hung, so check that model's server. A shorter `timeout` sends a stray one again \
+         sooner, and with no `timeout` a server that hangs altogether costs no rows"
     } else if latency.is_some() {
         "Raise or remove that model's `timeout`; if its server queues requests, lower `max_parallel_requests`"
     } else {

@@ -1,7 +1,7 @@
 //! The chunks of a chat completion.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{Error, IgnoredAny};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
@@ -9,6 +9,8 @@ use super::Progress;
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
     #[serde(borrow)]
     choices: Option<Vec<Choice<'a>>>,
     usage: Option<Value>,
@@ -24,11 +26,13 @@ struct Choice<'a> {
     #[serde(borrow)]
     delta: Option<Delta<'a>>,
     finish_reason: Option<String>,
+    native_finish_reason: Option<Value>,
     error: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
 struct Delta<'a> {
+    role: Option<IgnoredAny>,
     content: Option<Value>,
     reasoning: Option<Value>,
     reasoning_content: Option<Value>,
@@ -70,6 +74,9 @@ pub(super) struct Completion {
     message: Map<String, Value>,
     calls: Vec<Call>,
     finish_reason: Option<String>,
+    native_finish_reason: Option<Value>,
+    /// The id of the last delta, unless it named a role.
+    continued_id: Option<String>,
     pub(super) usage: Value,
 }
 
@@ -77,7 +84,13 @@ impl Completion {
     pub(super) fn add(&mut self, event: &str, progress: &mut Progress) -> serde_json::Result<()> {
         let chunk: Chunk = serde_json::from_str(event)?;
         let of_groq = || chunk.x_groq?.get("usage").cloned();
-        if let Some(usage) = chunk.usage.or_else(of_groq) {
+        let is_count = |count: &Value| count.as_u64() > Some(0);
+        let counts = |usage: &Value| {
+            usage
+                .as_object()
+                .is_some_and(|usage| usage.values().any(is_count))
+        };
+        if let Some(usage) = chunk.usage.or_else(of_groq).filter(counts) {
             self.usage = usage;
         }
         if chunk.error.is_some() || chunk.object == Some("error") {
@@ -94,7 +107,11 @@ impl Completion {
                     self.finish_reason = Some(reason);
                 }
             }
+            self.native_finish_reason = choice
+                .native_finish_reason
+                .or(self.native_finish_reason.take());
             let Some(delta) = choice.delta else { continue };
+            self.check_continues(chunk.id.map_or("", RawValue::get), &delta)?;
             for (name, piece) in [
                 ("content", delta.content),
                 ("reasoning", delta.reasoning),
@@ -112,6 +129,25 @@ impl Completion {
             for piece in delta.tool_calls.into_iter().flatten() {
                 self.add_to_call(piece, progress);
             }
+        }
+        Ok(())
+    }
+
+    /// Some servers give every chunk a role or a new id. Only both at once, after neither, show that a
+    /// gateway has started the reply again.
+    fn check_continues(&mut self, id: &str, delta: &Delta) -> serde_json::Result<()> {
+        if matches!(delta.content, Some(Value::Number(_) | Value::Bool(_))) {
+            return Err(Error::custom("a piece of `content` is not text"));
+        }
+        let has_text = || self.message.get("content").map_or(0, size) > 0;
+        let is_new = self.continued_id.as_deref().is_some_and(|last| last != id);
+        match delta.role {
+            Some(_) if is_new && has_text() && delta.content.is_some() => {
+                return Err(Error::custom("the reply began again"));
+            }
+            Some(_) => self.continued_id = None,
+            None if is_new || self.continued_id.is_none() => self.continued_id = Some(id.into()),
+            None => {}
         }
         Ok(())
     }
@@ -164,7 +200,7 @@ impl Completion {
             json!({"id": call.id, "function": {"name": call.name, "arguments": call.arguments}, "extra_content": call.extra_content})
         });
         message.insert("tool_calls".into(), calls.collect());
-        let choice = json!({"message": message, "finish_reason": reason});
+        let choice = json!({"message": message, "finish_reason": reason, "native_finish_reason": self.native_finish_reason});
         Some(json!({"choices": [choice], "usage": self.usage}).to_string())
     }
 }

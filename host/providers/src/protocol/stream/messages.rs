@@ -49,7 +49,13 @@ impl Message {
         match read.r#type.as_str() {
             "message_start" => self.count(&read.message["usage"]),
             "content_block_start" => {
-                self.blocks.entry(read.index).or_default().fields = read.content_block
+                let block = Block {
+                    fields: read.content_block,
+                    input: String::new(),
+                };
+                if self.blocks.insert(read.index, block).is_some() {
+                    return Err(serde::de::Error::custom("a block began again"));
+                }
             }
             "content_block_delta" => {
                 let block = self.blocks.entry(read.index).or_default();

@@ -13,7 +13,8 @@ use crate::fault::Fault;
 pub(crate) struct Stream {
     /// The line that is still arriving.
     line: Vec<u8>,
-    /// The data of the event that is still arriving.
+    /// The name and data of the event that is still arriving.
+    name: String,
     data: String,
     reply: Reply,
     progress: Progress,
@@ -62,6 +63,7 @@ impl Stream {
         };
         Some(Self {
             line: Vec::new(),
+            name: String::new(),
             data: String::new(),
             reply,
             progress: Progress::default(),
@@ -75,7 +77,7 @@ impl Stream {
             }
             self.line.extend_from_slice(part);
             if part.ends_with(b"\n") {
-                self.end_line().map_err(Fault::unreadable)?;
+                self.end_line()?;
             }
         }
         Ok(())
@@ -120,10 +122,15 @@ impl Stream {
         whole.ok_or_else(unfinished)
     }
 
-    fn end_line(&mut self) -> serde_json::Result<()> {
-        let line = String::from_utf8_lossy(self.line.trim_ascii());
+    fn end_line(&mut self) -> Result<(), Fault> {
+        let line = str::from_utf8(self.line.trim_ascii()).map_err(Fault::unreadable)?;
         if let Some(data) = line.strip_prefix("data:") {
             self.data.extend([data, "\n"]);
+        } else if let Some(name) = line.strip_prefix("event:") {
+            name.trim().clone_into(&mut self.name);
+        } else if line.starts_with('{') {
+            // A gateway that fails midway writes its plain error body into the stream.
+            self.progress.fail(line);
         } else if let Some(error) = line.strip_prefix("error:") {
             // llama.cpp has a field of its own for it.
             self.progress.fail(error);
@@ -131,15 +138,23 @@ impl Stream {
         let ends_event = line.is_empty();
         self.line.clear();
         if ends_event {
-            match (self.data.trim(), &mut self.reply) {
-                ("", _) => {}
-                ("[DONE]", _) => self.progress.has_ended = true,
-                (event, Reply::Chat(completion)) => completion.add(event, &mut self.progress)?,
-                (event, Reply::Messages(message)) => message.add(event, &mut self.progress)?,
-                (event, Reply::Responses(last)) => *last = response_in(event, &mut self.progress)?,
-            }
-            self.data.clear();
+            self.end_event().map_err(Fault::unreadable)?;
         }
+        Ok(())
+    }
+
+    fn end_event(&mut self) -> serde_json::Result<()> {
+        match (self.data.trim(), &mut self.reply) {
+            (event, _) if self.name == "error" => self.progress.fail(event),
+            ("", _) => {}
+            ("[DONE]", _) => self.progress.has_ended = true,
+            _ if self.name == "ping" => {}
+            (event, Reply::Chat(completion)) => completion.add(event, &mut self.progress)?,
+            (event, Reply::Messages(message)) => message.add(event, &mut self.progress)?,
+            (event, Reply::Responses(last)) => *last = response_in(event, &mut self.progress)?,
+        }
+        self.name.clear();
+        self.data.clear();
         Ok(())
     }
 }
@@ -164,10 +179,21 @@ fn response_in(event: &str, progress: &mut Progress) -> serde_json::Result<Optio
     match read.r#type.as_str() {
         "response.completed" | "response.incomplete" | "response.failed" => {
             progress.has_ended = true;
-            return Ok(read.response);
+            // The reply is read without its event, so it must itself say what went wrong.
+            let is_completed = read.r#type == "response.completed";
+            return Ok((read.response).filter(|response| is_completed || admits_a_fault(response)));
         }
         kind if kind == "error" || !read.error.is_null() => progress.fail(event),
         _ => {}
     }
     Ok(None)
+}
+
+fn admits_a_fault(response: &RawValue) -> bool {
+    let response: Value = serde_json::from_str(response.get()).unwrap_or_default();
+    let causes = [
+        &response["error"],
+        &response["incomplete_details"]["reason"],
+    ];
+    causes.iter().any(|cause| !cause.is_null())
 }
