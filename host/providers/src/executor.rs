@@ -140,9 +140,7 @@ impl ModelRequestExecutor {
         loop {
             item.has_failed = tries.has_failed();
             // Before the lease, so that a slow `api_key_command` holds none. The attempt reports its faults.
-            if (self.stopping.run_until_cancelled(request.token()).await).is_none() {
-                return Err(stopping());
-            }
+            self.stopping.run_until_cancelled(request.token()).await;
             // Under a rate limit or a cooldown, a turn that could only be refused may be minutes away.
             let lease = tokio::select! {
                 biased;

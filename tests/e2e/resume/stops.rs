@@ -7,6 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use rand::{RngExt, SeedableRng};
+use tokio::signal::unix::{self, SignalKind};
 use warpline_core::Random;
 
 use super::*;
@@ -118,6 +119,9 @@ fn a_kill_costs_only_the_calls_in_flight_once_the_answers_are_older() {
 
 #[test]
 fn a_signal_waits_for_answers_and_prints_the_command_that_resumes() {
+    // Under `nohup`, a child would ignore SIGHUP too. It inherits no handler, so it gets the default.
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let _handler = runtime.block_on(async { unix::signal(SignalKind::hangup()).unwrap() });
     for (stop, code) in [
         (Signal::INT, 130),
         (Signal::TERM, 143),
