@@ -159,10 +159,14 @@ impl AsyncTaskScheduler<'_> {
         let (rounds, most_rounds) = match (failure.recovery, failure.reason) {
             (Recovery::StopRun, _) => {
                 self.leave_unfinished(&task.work, slot);
-                return Some(if failure.reason == Reason::Budget {
-                    Stop::Budget(failure)
-                } else {
-                    Stop::Fatal(failure)
+                return Some(match failure.reason {
+                    Reason::Budget => Stop::Budget(failure),
+                    // Unlike a model or a file, a validator is known by its column.
+                    Reason::Validator => Stop::Fatal(Failure {
+                        message: format!("column `{}`: {failure}", calls.column),
+                        ..failure
+                    }),
+                    _ => Stop::Fatal(failure),
                 });
             }
             (Recovery::Defer | Recovery::Retry, _) | (_, Reason::Cancelled) if stopping => {

@@ -325,7 +325,10 @@ impl ServiceFault for Fault {
 
 impl From<Fault> for Failure {
     fn from(fault: Fault) -> Self {
-        let message = format!("the remote validator failed: {}", fault.cause);
+        let mut message = format!("the remote validator failed: {}", fault.cause);
+        if matches!(fault.kind, FaultKind::BadEndpoint) {
+            message += "; check its `endpoint_url` and that server's access rules, then resume";
+        }
         Self::new(Reason::Validator, message).recover_by(match fault.kind {
             FaultKind::BadEndpoint => Recovery::StopRun,
             FaultKind::Passing(_) => Recovery::GiveUp,

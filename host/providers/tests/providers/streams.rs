@@ -285,6 +285,7 @@ async fn a_stream_that_ends_well_but_was_damaged_on_the_way_is_asked_for_again()
     }
     let chunk = |id: &str, delta| json!({"id": id, "choices": [{"delta": delta}]});
     let opening = |id| chunk(id, json!({"role": "assistant", "content": ""}));
+    let whole = |id| chunk(id, json!({"role": "assistant", "content": "One"}));
     let text = |id| chunk(id, json!({"content": "One"}));
     let end = |reason: &str| json!({"choices": [{"delta": {}, "finish_reason": reason}]});
     let (_, blocks) = Messages.reply(&mut Random::new(1));
@@ -306,6 +307,8 @@ async fn a_stream_that_ends_well_but_was_damaged_on_the_way_is_asked_for_again()
             Chat,
             vec![text("a"), delta(json!({"content": 7})), end("stop")],
         ),
+        (Chat, vec![whole("a"), opening("b"), text("b"), end("stop")]),
+        (Chat, vec![opening("a"), text("a"), whole("b"), end("stop")]),
         (Chat, vec![text("a"), end("tool_calls")]),
         (Messages, [&blocks[..blocks.len() - 2], &blocks].concat()),
         (Responses, vec![incomplete]),

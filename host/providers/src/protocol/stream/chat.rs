@@ -75,8 +75,10 @@ pub(super) struct Completion {
     calls: Vec<Call>,
     finish_reason: Option<String>,
     native_finish_reason: Option<Value>,
-    /// The id of the last delta, unless it named a role.
-    continued_id: Option<String>,
+    last_id: String,
+    /// Whether a delta with a role and a new id has followed some text.
+    has_reopened: bool,
+    has_text_without_role: bool,
     pub(super) usage: Value,
 }
 
@@ -133,21 +135,22 @@ impl Completion {
         Ok(())
     }
 
-    /// Some servers give every chunk a role or a new id. Only both at once, after neither, show that a
-    /// gateway has started the reply again.
+    /// A gateway that starts the reply again sends a role and a new id. Some servers send both with
+    /// every piece of text, so they show a restart only in a stream where some text comes without a role.
     fn check_continues(&mut self, id: &str, delta: &Delta) -> serde_json::Result<()> {
         if matches!(delta.content, Some(Value::Number(_) | Value::Bool(_))) {
             return Err(Error::custom("a piece of `content` is not text"));
         }
-        let has_text = || self.message.get("content").map_or(0, size) > 0;
-        let is_new = self.continued_id.as_deref().is_some_and(|last| last != id);
-        match delta.role {
-            Some(_) if is_new && has_text() && delta.content.is_some() => {
+        let has_text = |content: Option<&Value>| content.map_or(0, size) > 0;
+        if self.last_id != id {
+            self.has_reopened |= delta.role.is_some() && has_text(self.message.get("content"));
+            id.clone_into(&mut self.last_id);
+        }
+        if has_text(delta.content.as_ref()) {
+            self.has_text_without_role |= delta.role.is_none();
+            if self.has_reopened && self.has_text_without_role {
                 return Err(Error::custom("the reply began again"));
             }
-            Some(_) => self.continued_id = None,
-            None if is_new || self.continued_id.is_none() => self.continued_id = Some(id.into()),
-            None => {}
         }
         Ok(())
     }
