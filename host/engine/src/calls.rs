@@ -283,7 +283,7 @@ impl Outside for TaskCalls {
                 let own = hash(&prepared, prepared.hash());
                 let former = prepared.former_hash().map(|former| hash(&prepared, former));
                 let fetch = async move {
-                    let reply = executor.execute(&prepared).await?;
+                    let reply = Box::pin(executor.execute(&prepared)).await?;
                     let paid = Some((site.ordinal, prepared.endpoint()));
                     answers.0.lock().entry(site.row).or_default().last_paid = paid;
                     Ok(reply)

@@ -313,7 +313,7 @@ impl ModelRequestExecutor {
         }
         tokio::select! {
             biased;
-            goes_on = tries.wait(fault.outcome(), self.probe(&request.model)) => {
+            goes_on = tries.wait(fault.outcome(), Box::pin(self.probe(&request.model))) => {
                 goes_on.then_some(()).ok_or(failure)
             }
             () = self.stopping.cancelled() => Err(stopping()),

@@ -65,7 +65,9 @@ impl KeyCommand {
             usable => usable.and_then(|(_, issued)| issued.ok()),
         };
         // A token that still works outlasts a renewal that fails.
-        let issued = self.run().await.or_else(|fault| earlier.ok_or(fault));
+        let issued = Box::pin(self.run())
+            .await
+            .or_else(|fault| earlier.ok_or(fault));
         *latest = Some((Instant::now(), issued.clone()));
         issued
     }

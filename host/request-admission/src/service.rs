@@ -50,13 +50,13 @@ impl Service {
         let mut item = RequestAdmissionItem::new(0, RequestDomain::Chat);
         loop {
             item.has_failed = tries.has_failed();
-            let fault = match self.send(item, attempt()).await {
+            let fault = match self.send(item, Box::pin(attempt())).await {
                 Ok(answer) => return Ok(answer),
                 Err(fault) => fault,
             };
             let probe = async {
                 let item = RequestAdmissionItem::new(0, RequestDomain::Healthcheck);
-                let _ = self.send(item, probe()).await;
+                let _ = self.send(item, Box::pin(probe())).await;
             };
             if !tries.wait(fault.outcome(), probe).await {
                 return Err(fault);

@@ -33,7 +33,7 @@ impl Server {
         call: CallToolRequestParams,
         limit: Duration,
     ) -> Result<Result<CallToolResult, String>, Failure> {
-        let attempt = || answer(limit, peer.call_tool(call.clone()));
+        let attempt = || answer(limit, Box::pin(peer.call_tool(call.clone())));
         let probe = || async { answer(limit, peer.list_tools(None)).await.map(drop) };
         self.service.call(attempt, probe).await.map_err(|fault| {
             let (cause, recovery) = match fault {
