@@ -44,7 +44,7 @@ async fn an_outage_of_any_length_costs_few_requests_no_row_and_little_more_than_
         let case = format!("cap {cap}, {script}: {seconds} s, {failed} failed");
         assert_eq!(lost_rows(&ran), [], "{case}");
         assert!(
-            failed as f64 <= f64::from(2 * cap + 24) + length / 4.0,
+            failed as f64 <= f64::from(2 * cap + 16) + length / 4.0,
             "{case}"
         );
         assert!(seconds <= 9.0 * latency + length + 12.0, "{case}");
