@@ -1,6 +1,6 @@
 //! Decides from status and body whether to retry, drop the row or stop the run.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use reqwest::header::HeaderMap;
 use reqwest::{StatusCode, Url};
@@ -195,10 +195,7 @@ impl Complaint {
     fn reset(&self, headers: &HeaderMap) -> Option<Duration> {
         let reset = &self.error["metadata"]["headers"]["X-RateLimit-Reset"];
         let milliseconds = reset.as_u64().or_else(|| reset.as_str()?.parse().ok())?;
-        Some(headers::until(
-            SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(milliseconds))?,
-            headers,
-        ))
+        headers::until_unix_time(Duration::from_millis(milliseconds), headers)
     }
 }
 

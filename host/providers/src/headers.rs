@@ -58,9 +58,7 @@ fn wait(headers: &HeaderMap, name: &str) -> Option<Duration> {
     if let Ok(number) = value.parse() {
         // Nobody asks for a wait of over thirty years, so that is a time since 1970.
         return match seconds(number)? {
-            since if number >= 1e9 => {
-                Some(until(SystemTime::UNIX_EPOCH.checked_add(since)?, headers))
-            }
+            since if number >= 1e9 => until_unix_time(since, headers),
             wait => Some(wait),
         };
     }
@@ -72,8 +70,13 @@ fn wait(headers: &HeaderMap, name: &str) -> Option<Duration> {
     })
 }
 
+pub(crate) fn until_unix_time(since_1970: Duration, headers: &HeaderMap) -> Option<Duration> {
+    let time = SystemTime::UNIX_EPOCH.checked_add(since_1970)?;
+    Some(until(time, headers))
+}
+
 /// By the provider's clock where it gives the date, since ours may be wrong.
-pub(crate) fn until(time: SystemTime, headers: &HeaderMap) -> Duration {
+fn until(time: SystemTime, headers: &HeaderMap) -> Duration {
     let date = text(headers, "date").and_then(|date| httpdate::parse_http_date(date).ok());
     time.duration_since(date.unwrap_or_else(SystemTime::now))
         .unwrap_or_default()

@@ -205,24 +205,28 @@ impl PreparedRequest {
         Ok(reply)
     }
 
+    /// The text of the user's turns.
+    fn prompts(&self) -> impl Iterator<Item = &str> {
+        let messages = self.chat().into_iter().flat_map(|chat| &chat.messages);
+        let blocks = messages.flat_map(|message| match message {
+            Message::User(blocks) => blocks.as_slice(),
+            _ => &[],
+        });
+        blocks.filter_map(|block| match block {
+            Block::Text(text) => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
     fn fault(&self, unusable: Unusable, body: &str, receiver: &Receiver, sent: Dialect) -> Fault {
         let mut complaint = match unusable {
             Unusable::Fault(fault) => return fault,
             Unusable::ErrorBody => Complaint::read(body),
             Unusable::ErrorEvent(event) => Complaint::read(&event),
         };
-        if let Some(chat) = self
-            .chat()
-            .filter(|_| receiver.status != StatusCode::TOO_MANY_REQUESTS)
-        {
-            let blocks = chat.messages.iter().flat_map(|message| match message {
-                Message::User(blocks) => blocks.as_slice(),
-                _ => &[],
-            });
-            for block in blocks {
-                if let Block::Text(prompt) = block {
-                    complaint.ignore_quotes_of(prompt);
-                }
+        if receiver.status != StatusCode::TOO_MANY_REQUESTS {
+            for prompt in self.prompts() {
+                complaint.ignore_quotes_of(prompt);
             }
         }
         let url = self.remote().map(|remote| remote.url(sent.route));
