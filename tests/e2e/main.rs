@@ -10,6 +10,7 @@ mod jobs;
 mod layering;
 mod monitoring;
 mod plugins;
+mod replicas;
 mod resume;
 mod seeds;
 mod shards;

@@ -148,6 +148,38 @@ fn prometheus_scrapes_a_running_job() {
 }
 
 #[test]
+fn each_replica_has_metrics_of_its_own() {
+    let (servers, scratch, collector) = (
+        [Server::echo(), Server::echo()],
+        Scratch::new(),
+        Collector::start(),
+    );
+    let provider = json!({"name": "local", "endpoints": servers.each_ref().map(Server::endpoint)});
+    scratch.write(
+        "home/model_providers.yaml",
+        json!({"providers": [provider]}).to_string(),
+    );
+    scratch.write("job.json", job("answer", "small"));
+    let mut command = scratch.command("create job.json -n 20");
+    Finished::from(
+        command
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.endpoint)
+            .output()
+            .unwrap(),
+    )
+    .exits(0);
+    let metrics = collector.received("/v1/metrics");
+    let hosts = servers
+        .iter()
+        .map(|server| server.endpoint().split('/').nth(2).unwrap().to_owned());
+    for words in
+        hosts.chain(["requests", "tokens", "up"].map(|name| format!("warpline.replica.{name}")))
+    {
+        assert!(metrics.contains(&words), "{words}");
+    }
+}
+
+#[test]
 fn monitoring_that_cannot_work_warns_in_the_log_and_the_run_goes_on() {
     let (server, taken) = (Server::echo(), TcpListener::bind("127.0.0.1:0").unwrap());
     let scratch = Scratch::with_provider(&server);

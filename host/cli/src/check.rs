@@ -8,7 +8,7 @@ use warpline_text::excerpt;
 use crate::job::{self, JobArgs};
 use crate::summary::step_name;
 use crate::table::{counted, table};
-use crate::terminal::say;
+use crate::terminal::{say, warn};
 
 pub(crate) fn validate(args: JobArgs) -> Result<()> {
     let job = Job::load(&args.files())?;
@@ -45,6 +45,7 @@ pub(crate) fn validate(args: JobArgs) -> Result<()> {
         "Capacity\n{}\n",
         pipeline.capacity_plan().to_string().trim_end()
     ));
+    pipeline.prompt_advice().iter().for_each(warn);
     say("The job is valid.");
     Ok(())
 }
@@ -101,7 +102,12 @@ pub(crate) fn models(args: JobArgs) -> Result<()> {
             Some(Ok(())) => "ok".into(),
             Some(Err(failure)) => format!("failed: {failure}"),
         };
-        [check.alias.clone(), check.endpoint.to_string(), result]
+        let replica = check.replica.as_ref().map(|name| format!(" at {name}"));
+        [
+            check.alias.clone(),
+            format!("{}{}", check.endpoint, replica.unwrap_or_default()),
+            result,
+        ]
     });
     say(table(["alias", "model", "result"], rows));
     let failed = checks
@@ -111,7 +117,14 @@ pub(crate) fn models(args: JobArgs) -> Result<()> {
     ensure!(
         failed == 0,
         "{failed} of {} failed the check",
-        counted(checks.len() as u64, "model")
+        counted(
+            checks.len() as u64,
+            if checks.iter().any(|it| it.replica.is_some()) {
+                "server"
+            } else {
+                "model"
+            }
+        )
     );
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The settings that users give for models, providers and runs, and the reading of their files.
 
+mod concurrency;
 mod document;
 mod home;
 mod job_error;
@@ -13,7 +14,8 @@ mod sampled;
 mod schema;
 mod secrets;
 
-pub use document::{Document, Place, check_printable};
+pub use concurrency::Concurrency;
+pub use document::{Document, Place, check_printable, read_text};
 pub use home::home_folder;
 pub use job_error::{Faults, JobError};
 pub use model::{EncodingFormat, GenerationType, InferenceParameters, ModelConfig, ModelRoute};

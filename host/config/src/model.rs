@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Sampled;
+use super::{Concurrency, Sampled};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -22,8 +22,8 @@ pub struct ModelConfig {
 #[serde(default, deny_unknown_fields)]
 pub struct InferenceParameters {
     pub generation_type: Option<GenerationType>,
-    /// The most requests in flight to this model: 4 unless set.
-    pub max_parallel_requests: Option<NonZeroU32>,
+    /// The most requests in flight to this model, or `auto` to find what its server can take: 4 unless set.
+    pub max_parallel_requests: Option<Concurrency>,
     pub requests_per_minute: Option<NonZeroU64>,
     pub tokens_per_minute: Option<NonZeroU64>,
     /// Seconds from sending a request to its whole reply. Unless set, only 600 s of silence end it.
@@ -40,7 +40,7 @@ pub struct InferenceParameters {
 
 impl InferenceParameters {
     pub fn cap(&self) -> u32 {
-        self.max_parallel_requests.map_or(4, NonZeroU32::get)
+        self.max_parallel_requests.unwrap_or_default().cap().get()
     }
 
     pub fn generation_type(&self) -> GenerationType {

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -12,6 +13,10 @@ pub struct ProviderConfig {
     /// The mock needs none.
     #[serde(default)]
     pub endpoint: String,
+    /// In place of `endpoint`, the addresses of several servers with the same models.
+    pub endpoints: Option<Vec<String>>,
+    /// In place of `endpoint`, a file of such addresses, which is read again while a job runs.
+    pub endpoints_file: Option<PathBuf>,
     #[serde(default)]
     pub provider_type: ProviderType,
     pub api_key: Option<ApiKey>,

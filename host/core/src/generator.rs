@@ -122,6 +122,16 @@ pub struct Description {
     pub is_repeatable: bool,
     /// Its model may call tools, which [`Generator::tool_definitions`] lists.
     pub offers_tools: bool,
+    /// The parts of what it sends to its model, in order, as far as they are known before the run.
+    pub prompt: Vec<PromptPart>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PromptPart {
+    /// So many bytes that are the same in every row.
+    Text(usize),
+    /// Something that depends on a column, or on a field inside it.
+    Value { column: String, fields: Vec<String> },
 }
 
 impl Description {
@@ -139,6 +149,7 @@ impl Description {
             expected_bytes: 0,
             is_repeatable: false,
             offers_tools: false,
+            prompt: Vec::new(),
         }
     }
 

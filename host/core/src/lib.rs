@@ -28,7 +28,7 @@ pub use field_path::{FieldPath, FieldStep};
 pub use futures::future::BoxFuture;
 pub use generator::{
     CellResult, ColumnSpec, ColumnType, Description, Generated, Generator, Granularity, Input,
-    JobContext, Output, Placement,
+    JobContext, Output, Placement, PromptPart,
 };
 pub use metadata::{SchedulingMetadata, SchedulingMetadataError};
 pub use resource::{ProviderModelKey, RequestDomain, RequestResourceKey};

@@ -43,6 +43,8 @@ pub(crate) struct Capacity {
     pub(crate) sandbox_memory: u64,
     /// By endpoint.
     pub(crate) caps: Vec<u64>,
+    /// By endpoint: the requests in flight that the other limits are derived from.
+    pub(crate) waves: Vec<u64>,
     pub(crate) configured: ConfiguredCapacity,
 }
 
@@ -76,6 +78,17 @@ fn usable_memory() -> Option<u64> {
         .min()
 }
 
+/// An endpoint's cap, unless that is only the ceiling of `auto`. Its share then follows its limit.
+fn first_wave(endpoint: &Endpoint) -> u64 {
+    const FIRST_AUTO_WAVE: u32 = 32;
+    let most = if endpoint.is_auto {
+        FIRST_AUTO_WAVE
+    } else {
+        u32::MAX
+    };
+    endpoint.static_cap.min(most).into()
+}
+
 pub(crate) fn first_share(cap: u64) -> u64 {
     cap * TASKS_PER_REQUEST_SLOT
 }
@@ -94,7 +107,8 @@ impl Capacity {
             .iter()
             .map(|endpoint| endpoint.static_cap.into())
             .collect();
-        let cap_sum: u64 = caps.iter().sum();
+        let waves: Vec<u64> = endpoints.iter().map(first_wave).collect();
+        let cap_sum: u64 = waves.iter().sum();
         let buffer_size = config.buffer_size.unwrap_or(BUFFER_SIZE);
         let group_rows = u64::from(buffer_size.get());
 
@@ -128,7 +142,7 @@ impl Capacity {
         };
 
         let mut task_resource_limits = by_endpoint(endpoints, |endpoint| {
-            CapacityValue::new(first_share(endpoint.static_cap.into()), DatasetBuilder)
+            CapacityValue::new(first_share(first_wave(endpoint)), DatasetBuilder)
         });
         task_resource_limits.insert("local".into(), local_record);
         task_resource_limits.insert(
@@ -202,6 +216,7 @@ impl Capacity {
             local_tasks,
             sandbox_memory: sandbox_memory(config),
             caps,
+            waves,
             configured,
         }
     }
@@ -297,6 +312,8 @@ fn static_cap(endpoint: &Endpoint) -> CapacityValue<StaticCap> {
     let cap = CapacityValue::new(
         StaticCap {
             cap: endpoint.static_cap,
+            is_auto: endpoint.is_auto,
+            replicas: endpoint.replicas.iter().map(ToString::to_string).collect(),
             aliases,
         },
         cap_source(endpoint),

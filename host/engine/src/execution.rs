@@ -1,7 +1,9 @@
 //! One run from start to end, whatever becomes of its rows.
 
+use std::convert::Infallible;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
@@ -103,17 +105,21 @@ impl<'a> Execution<'a> {
             &pipeline.overrides,
         );
         let mut capacity_plan = AsyncCapacityPlan::new(capacity.configured.clone());
+        capacity_plan
+            .prompt_advice
+            .clone_from(&pipeline.prompt_advice);
         announce(&capacity_plan)?;
 
         telemetry
             .scheduler(SchedulerEventKind::SchedulerJobStarted)
             .rows(self.rows.count)
             .emit();
-        let mut stop = match control
-            .interrupted
-            .run_until_cancelled(start(pipeline, &executor, self.rows.count))
-            .await
-        {
+        let mut following = pin!(executor.follow_endpoints_files());
+        let starting =
+            control
+                .interrupted
+                .run_until_cancelled(start(pipeline, &executor, self.rows.count));
+        let mut stop = match beside(following.as_mut(), starting).await {
             Some(started) => started?,
             None => Some(Stop::Interrupted),
         };
@@ -127,10 +133,8 @@ impl<'a> Execution<'a> {
                 telemetry: telemetry.clone(),
                 control: control.clone(),
             };
-            (stop, capacity_plan.observed_maxima) =
-                Scheduler::new(pipeline, &capacity, self.rows, surroundings)
-                    .run()
-                    .await;
+            let scheduler = Scheduler::new(pipeline, &capacity, self.rows, surroundings);
+            (stop, capacity_plan.observed_maxima) = beside(following, scheduler.run()).await;
         }
         let ending = stop.as_ref().map_or("complete", Into::into);
         telemetry
@@ -140,6 +144,13 @@ impl<'a> Execution<'a> {
 
         capacity::observe_requests(&mut capacity_plan, &executor, started);
         let aggregates = off_thread(|| recorder.finish()).await;
+        let listed = aggregates
+            .endpoints
+            .iter()
+            .filter(|it| !it.replicas.is_empty());
+        capacity_plan.runtime_snapshot.replicas = listed
+            .map(|it| (it.key.to_string(), it.replicas.clone()))
+            .collect();
         Ok(Outcome {
             stop,
             usage: executor.usage(),
@@ -147,6 +158,15 @@ impl<'a> Execution<'a> {
             aggregates,
             capacity_plan,
         })
+    }
+}
+
+/// Waits for `work` while a `chore` goes on.
+async fn beside<T>(chore: impl Future<Output = Infallible>, work: impl Future<Output = T>) -> T {
+    tokio::select! {
+        biased;
+        result = work => result,
+        never = chore => match never {},
     }
 }
 

@@ -16,6 +16,7 @@ mod outcome;
 mod overrides;
 mod pipeline;
 mod preview;
+mod prompt_advice;
 mod resolver;
 mod scheduler;
 mod segment;

@@ -1,4 +1,5 @@
 use std::num::{NonZeroU32, NonZeroU64};
+use std::slice;
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -6,10 +7,11 @@ use warpline_config::ModelConfig;
 use warpline_core::{Failure, ProviderModelKey, StoredColumn};
 use warpline_plan::{JobError, Plan, PlanStep};
 use warpline_providers::{Budget, ExecutorOptions, ModelRequestExecutor};
-use warpline_telemetry::{ConfiguredCapacity, Sinks, Telemetry};
+use warpline_telemetry::{ConfiguredCapacity, PromptAdvice, Sinks, Telemetry};
 
 use crate::capacity::Capacity;
 use crate::overrides::Overrides;
+use crate::prompt_advice;
 use crate::resolver::{ResolvedTaskScheduling, TaskSchedulingResolver};
 
 /// A checked job with a fixed output schema, ready to run any number of times.
@@ -18,6 +20,7 @@ pub struct Pipeline {
     /// One for each of the plan's nodes.
     pub(crate) scheduling: Vec<ResolvedTaskScheduling>,
     pub(crate) capacity: Capacity,
+    pub(crate) prompt_advice: Vec<PromptAdvice>,
     pub(crate) sinks: Sinks,
     pub(crate) overrides: Overrides,
 }
@@ -28,6 +31,8 @@ pub struct Pipeline {
 pub struct ModelCheck {
     pub alias: String,
     pub endpoint: ProviderModelKey,
+    /// The replica that was asked, where the provider lists replicas.
+    pub replica: Option<Arc<str>>,
     /// `None` where the job says `skip_health_check`.
     pub result: Option<Result<(), Failure>>,
 }
@@ -59,6 +64,7 @@ impl Pipeline {
             &overrides,
         );
         Ok(Self {
+            prompt_advice: prompt_advice::find(&plan),
             plan,
             scheduling,
             capacity,
@@ -91,6 +97,11 @@ impl Pipeline {
         &self.plan.warnings
     }
 
+    /// The prompts that a server would read far less of if their parts were in another order.
+    pub fn prompt_advice(&self) -> &[PromptAdvice] {
+        &self.prompt_advice
+    }
+
     pub fn capacity_plan(&self) -> &ConfiguredCapacity {
         &self.capacity.configured
     }
@@ -105,10 +116,39 @@ impl Pipeline {
         self.capacity.caps.iter().copied().min()
     }
 
-    /// Sends one small request for each alias in use.
+    /// Sends one small request for each alias in use, to each of its replicas.
     pub async fn check_models(&self) -> Result<Vec<ModelCheck>, JobError> {
-        let executor = self.executor(NonZeroU32::MIN, Budget::default(), Telemetry::default())?;
-        Ok(join_all(self.plan.models.iter().map(|model| check(&executor, model))).await)
+        let (plan, mut checks) = (&self.plan, Vec::new());
+        let all = self.executor(NonZeroU32::MIN, Budget::default(), Telemetry::default())?;
+        for model in &plan.models {
+            let provider = plan.providers.iter().filter(|it| it.name == model.provider);
+            let replicas =
+                Vec::from_iter(provider.flat_map(|it| all.single_replicas(&model.alias, it)));
+            if replicas.is_empty() {
+                checks.push((model, None, all.clone()));
+            }
+            for (name, provider) in replicas {
+                let alone = ModelRequestExecutor::new(
+                    slice::from_ref(model),
+                    &[provider],
+                    ExecutorOptions::default(),
+                );
+                checks.push((
+                    model,
+                    Some(name),
+                    alone.map_err(|it| plan.locate_provider_problem(it))?.into(),
+                ));
+            }
+        }
+        let checks = checks
+            .into_iter()
+            .map(|(model, replica, executor)| async move {
+                ModelCheck {
+                    replica,
+                    ..check(&executor, model).await
+                }
+            });
+        Ok(join_all(checks).await)
     }
 
     /// `share` is how many runs use the same endpoints at once.
@@ -138,6 +178,7 @@ impl Pipeline {
 pub(crate) async fn check(executor: &ModelRequestExecutor, model: &ModelConfig) -> ModelCheck {
     ModelCheck {
         alias: model.alias.clone(),
+        replica: None,
         endpoint: ProviderModelKey {
             provider: model.provider.as_str().into(),
             model: model.model.as_str().into(),
@@ -161,8 +202,12 @@ fn executor(
 
 fn divide_limits(model: &mut ModelConfig, share: NonZeroU32) {
     let parameters = &mut model.inference_parameters;
-    parameters.max_parallel_requests =
-        NonZeroU32::new(parameters.cap() / share).or(Some(NonZeroU32::MIN));
+    parameters.max_parallel_requests = Some(
+        parameters
+            .max_parallel_requests
+            .unwrap_or_default()
+            .shared_by(share),
+    );
     for rate in [
         &mut parameters.requests_per_minute,
         &mut parameters.tokens_per_minute,

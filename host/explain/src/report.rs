@@ -64,6 +64,7 @@ impl Explanation {
             utilisation: run.share(totals.traffic.request_seconds / f64::from(totals.cap.max(1))),
             totals: totals.clone(),
         };
+        let advice = capacity_plan.iter().flat_map(|plan| &plan.prompt_advice);
         let dropped = run
             .columns
             .iter()
@@ -81,7 +82,10 @@ impl Explanation {
             endpoints: run.endpoints.iter().map(endpoint).collect(),
             trace,
             lost_events: run.lost_events.clone(),
-            warnings: warnings(run, trace),
+            warnings: warnings(run, trace)
+                .into_iter()
+                .chain(advice.map(ToString::to_string))
+                .collect(),
             capacity_plan,
             run: run.clone(),
         }

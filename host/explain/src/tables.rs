@@ -47,6 +47,13 @@ pub(crate) fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }
 
+/// The share of input tokens that came from a cache, if the server said.
+fn cached(cached_tokens: Option<u64>, input_tokens: u64) -> String {
+    cached_tokens.map_or("-".into(), |cached| {
+        percent((cached as f64 / input_tokens.max(1) as f64).min(1.0))
+    })
+}
+
 pub(crate) fn duration(seconds: f64) -> String {
     match seconds {
         ..0.000_05 => "0".into(),
@@ -75,6 +82,7 @@ impl Explanation {
         let all = [
             self.endpoint_use(),
             self.endpoint_traffic(),
+            self.replicas(),
             self.mean_waits(),
             self.slow_waits(),
             self.work(),
@@ -145,6 +153,7 @@ impl Explanation {
             ];
             let mut row = vec![name(&totals.key.to_string())];
             row.extend(counts.map(|count| count.to_string()));
+            row.push(cached(traffic.cached_tokens, traffic.input_tokens));
             row.push(traffic.mean_latency().map_or("-".into(), duration));
             row
         });
@@ -156,9 +165,42 @@ impl Explanation {
             "retries",
             "tokens in",
             "tokens out",
+            "cached",
             "mean reply",
         ];
         Table::new("Requests", &header, rows)
+    }
+
+    fn replicas(&self) -> Table {
+        let rows = self.endpoints.iter().flat_map(|Endpoint { totals, .. }| {
+            let successes: f64 = totals.replicas.iter().map(|it| it.successes as f64).sum();
+            totals.replicas.iter().map(move |replica| {
+                vec![
+                    name(&totals.key.to_string()),
+                    name(&replica.name),
+                    replica.state.to_string(),
+                    percent(replica.successes as f64 / successes.max(1.0)),
+                    replica.requests.to_string(),
+                    replica.failures.to_string(),
+                    duration(replica.set_aside_seconds),
+                    cached(replica.cached_tokens, replica.input_tokens),
+                ]
+            })
+        });
+        let header = [
+            "endpoint",
+            "replica",
+            "at the end",
+            "share",
+            "requests",
+            "failed",
+            "set aside",
+            "cached",
+        ];
+        Table {
+            text_columns: 3,
+            ..Table::new("Replicas", &header, rows)
+        }
     }
 
     fn mean_waits(&self) -> Table {

@@ -94,12 +94,10 @@ fn check_parameters(parameters: &InferenceParameters) -> Result<(), Problem> {
             check_sampled(sampled, most).map_err(|problem| problem.at(key))?;
         }
     }
-    match parameters.max_parallel_requests {
-        Some(cap) if cap.get() > MOST_PARALLEL_REQUESTS => {
-            Err(Problem::new(format!("{cap} is out of range"))
-                .fix(format!("use at most {MOST_PARALLEL_REQUESTS}"))
-                .at("max_parallel_requests"))
-        }
+    match parameters.cap() {
+        cap if cap > MOST_PARALLEL_REQUESTS => Err(Problem::new(format!("{cap} is out of range"))
+            .fix(format!("use at most {MOST_PARALLEL_REQUESTS}"))
+            .at("max_parallel_requests")),
         _ => Ok(()),
     }
 }

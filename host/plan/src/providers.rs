@@ -1,9 +1,11 @@
 //! The providers that serve a job's models.
 
+use std::path::Path;
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use warpline_config::{ProviderConfig, ProviderType};
+use warpline_config::{ProviderConfig, ProviderType, paths};
 use warpline_core::{Problem, decode};
 
 use warpline_config::Document;
@@ -37,6 +39,15 @@ impl Providers {
             .map_err(|problem| document.locate(problem))?;
         let mut faults = Faults::default();
         let mut configs: Vec<ProviderConfig> = document.items("providers", &mut faults, decode);
+        // The providers file is used from any folder, so what it names starts at its own.
+        let folder = Path::new(document.name()).parent().unwrap_or(Path::new(""));
+        for file in configs
+            .iter_mut()
+            .filter_map(|it| it.endpoints_file.as_mut())
+        {
+            let (bases, rest) = paths::bases(file, folder);
+            *file = bases.last().map_or(folder, |base| base).join(rest);
+        }
         if configs.iter().all(|provider| provider.name != MOCK) {
             let mock = decode(&json!({"name": MOCK, "provider_type": MOCK}));
             configs.extend(faults.keep(mock.map_err(|problem| document.locate(problem))));

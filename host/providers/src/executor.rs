@@ -1,25 +1,28 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::convert::Infallible;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures::future;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use warpline_config::{ModelConfig, ProviderConfig, RequestAdmissionSettings};
+use warpline_config::{GenerationType, ModelConfig, ProviderConfig, RequestAdmissionSettings};
 use warpline_core::model::{ModelReply, ModelRequest};
 use warpline_core::{Failure, Problem, Random, Reason, Recovery};
 use warpline_request_admission::{
-    AdaptiveRequestAdmissionController, RequestAdmissionItem, RequestAdmissionLease,
+    AdaptiveRequestAdmissionController, Endpoint, RequestAdmissionItem, RequestAdmissionLease,
     RequestAlgorithm, RequestOutcome, RequestPressureSnapshotProvider, RequestResourceResolver,
     RetryPolicy, Tries,
 };
 use warpline_telemetry::Telemetry;
 
-use crate::fault::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind, ReplicaFault};
+use crate::log::Warnings;
 use crate::model::Model;
-use crate::provider::{Provider, Transport};
+use crate::provider::{Provider, Remote, Transport};
 use crate::request::Exchange;
 use crate::usage::{Discard, Spending};
 use crate::{Budget, EndpointUsage, MockLedger, PreparedRequest};
@@ -37,12 +40,13 @@ pub struct ModelRequestExecutor {
     resolver: RequestResourceResolver,
     pub(crate) admission: AdaptiveRequestAdmissionController,
     models: HashMap<String, Arc<Model>>,
-    endpoints: Vec<Account>,
-    spending: Spending,
+    pub(crate) endpoints: Vec<Account>,
+    pub(crate) spending: Spending,
+    pub(crate) telemetry: Telemetry,
     stopping: CancellationToken,
 }
 
-struct Account {
+pub(crate) struct Account {
     usage: Mutex<EndpointUsage>,
     /// How many pieces of streamed answers have come.
     pieces: AtomicU64,
@@ -50,9 +54,19 @@ struct Account {
     fatal: OnceLock<Failure>,
     /// The latest failure of a kind that is retried. A successful `execute` clears it.
     last_fault: Mutex<Option<Failure>>,
-    /// When a rate limit, an outage and any other fault were last logged as a warning.
-    warned: Mutex<[Option<Instant>; 3]>,
+    pub warnings: Warnings,
 }
+
+/// How many calls an endpoint could use at once, in flight and waiting, and the size of each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Appetite {
+    pub calls: u64,
+    pub call_bytes: u64,
+}
+
+/// A reply, and the time that the attempt which got it took.
+pub(crate) type Timed = (ModelReply, Duration);
 
 impl ModelRequestExecutor {
     /// Builds the executor without any I/O, checking only the providers that `models` use. A problem's
@@ -62,7 +76,7 @@ impl ModelRequestExecutor {
         providers: &[ProviderConfig],
         options: ExecutorOptions,
     ) -> Result<Self, Problem> {
-        let resolver = RequestResourceResolver::new(models);
+        let mut resolver = RequestResourceResolver::new(models);
         let mut in_use = HashMap::new();
         let mut by_alias = HashMap::new();
         for (config, resolved) in models
@@ -91,12 +105,15 @@ impl ModelRequestExecutor {
                 Arc::new(Model::new(config, resolved, provider).map_err(here)?),
             );
         }
+        for model in by_alias.values() {
+            resolver.set_replicas(model.resolved.endpoint, model.transport.replicas());
+        }
         let endpoints = resolver.endpoints().iter().map(|endpoint| Account {
             usage: Mutex::new(EndpointUsage::new(endpoint.key.clone())),
             pieces: AtomicU64::new(0),
             fatal: OnceLock::new(),
             last_fault: Mutex::default(),
-            warned: Mutex::default(),
+            warnings: Warnings::default(),
         });
         Ok(Self {
             admission: AdaptiveRequestAdmissionController::new(
@@ -110,6 +127,7 @@ impl ModelRequestExecutor {
             models: by_alias,
             spending: Spending::new(options.budget),
             stopping: CancellationToken::new(),
+            telemetry: options.telemetry,
         })
     }
 
@@ -131,12 +149,28 @@ impl ModelRequestExecutor {
     ///
     /// Exhausted retries give [`Recovery::GiveUp`]. A spent quota or budget, a bad key and an unknown
     /// model give [`Recovery::StopRun`].
-    pub async fn execute(&self, request: &PreparedRequest) -> Result<ModelReply, Failure> {
+    pub async fn execute(
+        self: &Arc<Self>,
+        request: &PreparedRequest,
+    ) -> Result<ModelReply, Failure> {
+        match &*request.request {
+            ModelRequest::Embedding(_) => self.embed_in_a_batch(request).await,
+            _ => Ok(self.send(request, RetryPolicy::default()).await?.0),
+        }
+    }
+
+    /// Sends a request as it is, until it has a reply or no retry left.
+    pub(crate) async fn send(
+        &self,
+        request: &PreparedRequest,
+        policy: RetryPolicy,
+    ) -> Result<Timed, Failure> {
         let account = &self.endpoints[request.endpoint()];
         let mut item = RequestAdmissionItem::new(request.endpoint(), request.model.resolved.domain);
-        item.tokens = request.tokens;
-        let mut tries = (self.admission).tries(request.endpoint(), RetryPolicy::default());
-        let mut failed_last = false;
+        (item.tokens, item.prefix) = (request.tokens, request.prefix.clone());
+        item.row = Some(request.row.unwrap_or(request.hash as u64));
+        let mut tries = (self.admission).tries(request.endpoint(), policy);
+        let (mut failed_last, mut rejections) = (false, 0);
         loop {
             item.has_failed = tries.has_failed();
             // Get the key first, so a slow `api_key_command` holds no lease. `attempt` reports faults.
@@ -160,18 +194,20 @@ impl ModelRequestExecutor {
                 usage.requests += 1;
                 usage.retries += u64::from(failed_last);
             }
+            item.row = None;
+            let sent_at = Instant::now();
             let result = (self.attempt(request, lease, Purpose::Answer, !tries.is_first())).await;
             let fault = match result {
                 Ok(reply) => {
                     *account.last_fault.lock() = None;
-                    return Ok(reply);
-                }
-                Err(fault) if fault.kind == FaultKind::Corrected => {
-                    failed_last = true;
-                    continue;
+                    return Ok((reply, sent_at.elapsed()));
                 }
                 Err(fault) => fault,
             };
+            if self.goes_again_at_once(request, &fault, &mut item, &mut rejections) {
+                failed_last = true;
+                continue;
+            }
             failed_last = fault.kind != FaultKind::RateLimit;
             account.usage.lock().refusals += u64::from(!failed_last);
             tokio::select! {
@@ -180,6 +216,42 @@ impl ModelRequestExecutor {
                 failure = self.spending.spent() => return Err(failure),
             }
         }
+    }
+
+    /// Notes where an attempt failed. Returns whether the next one is due now and uses no retry, because
+    /// the fault is mended, or may be that of one replica alone.
+    pub(crate) fn goes_again_at_once(
+        &self,
+        request: &PreparedRequest,
+        fault: &Fault,
+        item: &mut RequestAdmissionItem,
+        rejections: &mut u32,
+    ) -> bool {
+        /// How many replicas must reject a request. One may have a smaller context than the others.
+        const MOST_REJECTIONS: u32 = 3;
+        let Some(replica) = fault.replica.as_ref() else {
+            return fault.kind == FaultKind::Corrected;
+        };
+        if !matches!(fault.kind, FaultKind::Corrected | FaultKind::RateLimit) {
+            item.tried.insert(replica.position);
+        }
+        let goes_elsewhere = match fault.kind {
+            // A reply that was paid for and withheld would be withheld elsewhere too.
+            FaultKind::Final(_) if fault.discard.is_none() => {
+                *rejections += 1;
+                *rejections < MOST_REJECTIONS
+                    && (self.admission).has_untried_replica(item.endpoint, &item.tried)
+            }
+            _ => replica.is_wrong,
+        };
+        if goes_elsewhere
+            && self
+                .admission
+                .is_replica_down(item.endpoint, replica.position)
+        {
+            self.log(request, fault);
+        }
+        goes_elsewhere || fault.kind == FaultKind::Corrected
     }
 
     /// Sends the request once, and counts what that costs.
@@ -194,10 +266,17 @@ impl ModelRequestExecutor {
         lease.start(retry);
         let pieces = (purpose == Purpose::Answer).then_some(&account.pieces);
         let Exchange {
-            result,
+            mut result,
             report,
             bill,
-        } = request.send(pieces).await;
+        } = request.send(&mut lease, pieces).await;
+        if let Err(fault) = &mut result {
+            fault.replica = lease.replica_name().map(|name| ReplicaFault {
+                position: lease.replica(),
+                name: name.clone(),
+                is_wrong: matches!(fault.kind, FaultKind::Fatal(_)) && lease.set_aside_as_wrong(),
+            });
+        }
         let (outcome, discard) = match &result {
             Ok(reply) => {
                 let is_cut_off = matches!(reply, ModelReply::Chat(chat) if chat.truncated);
@@ -250,6 +329,84 @@ impl ModelRequestExecutor {
         self.endpoints.get(endpoint)?.last_fault.lock().clone()
     }
 
+    /// What an endpoint could use now, beyond a call in flight and one waiting for each place under its cap.
+    pub fn appetite(&self, endpoint: usize) -> Appetite {
+        let pressure = self.pressure().endpoint(endpoint);
+        let Endpoint {
+            is_auto, aliases, ..
+        } = &self.resolver.endpoints()[endpoint];
+        let found = is_auto.then(|| Appetite {
+            calls: 2 * u64::from(pressure.limit),
+            call_bytes: 0,
+        });
+        let lookahead = (pressure.lookahead_bytes).map(|call_bytes| Appetite {
+            calls: u64::MAX,
+            call_bytes,
+        });
+        let models = aliases
+            .iter()
+            .filter_map(|alias| self.models.get(&alias.alias));
+        let batches =
+            models.filter(|model| model.resolved.generation_type == GenerationType::Embedding);
+        let batches = batches.map(|model| model.batches.appetite(pressure.limit));
+        (batches
+            .chain(found)
+            .chain(lookahead)
+            .max_by_key(|it| it.calls))
+        .unwrap_or_default()
+    }
+
+    /// Keeps the replicas of each provider that has an `endpoints_file` in step with it. It never ends.
+    pub async fn follow_endpoints_files(&self) -> Infallible {
+        let mut providers = HashMap::<_, (_, Vec<_>)>::new();
+        for (index, endpoint) in self.resolver.endpoints().iter().enumerate() {
+            if let Some(Transport::Http(remote)) = self.transport(index) {
+                let provider = providers.entry(&endpoint.key.provider);
+                provider
+                    .or_insert((&remote.addresses, Vec::new()))
+                    .1
+                    .push(index);
+            }
+        }
+        let following = providers.iter().map(|(name, (addresses, endpoints))| {
+            addresses.follow_file(name, move || {
+                let listing = addresses.listing();
+                (endpoints.iter())
+                    .for_each(|&endpoint| self.admission.list_replicas(endpoint, &listing));
+            })
+        });
+        future::join_all(following).await;
+        future::pending().await
+    }
+
+    /// For each replica that a provider lists now, its name and the provider with that replica alone.
+    /// It is empty for any other provider.
+    pub fn single_replicas(
+        &self,
+        alias: &str,
+        provider: &ProviderConfig,
+    ) -> Vec<(Arc<str>, ProviderConfig)> {
+        let Some(Transport::Http(Remote { addresses, .. })) =
+            self.models.get(alias).map(|it| &it.transport)
+        else {
+            return Vec::new();
+        };
+        let listing = addresses
+            .listing()
+            .into_iter()
+            .enumerate()
+            .filter(|_| addresses.are_replicas);
+        let alone = |replica| ProviderConfig {
+            endpoint: addresses.url(replica).into(),
+            endpoints: None,
+            endpoints_file: None,
+            ..provider.clone()
+        };
+        listing
+            .map(|(replica, (name, _))| (name, alone(replica)))
+            .collect()
+    }
+
     pub fn pressure(&self) -> RequestPressureSnapshotProvider {
         self.admission.pressure()
     }
@@ -267,17 +424,15 @@ impl ModelRequestExecutor {
     }
 
     fn mock_ledger(&self, endpoint: usize) -> Option<MockLedger> {
-        let alias = &self
-            .resolver
-            .endpoints()
-            .get(endpoint)?
-            .aliases
-            .first()?
-            .alias;
-        match &self.models.get(alias)?.transport {
-            Transport::Mock(mock) => Some(mock.ledger()),
+        match self.transport(endpoint)? {
+            Transport::Mock(replicas) => Some(MockLedger::of(replicas)),
             Transport::Http(_) => None,
         }
+    }
+
+    fn transport(&self, endpoint: usize) -> Option<&Transport> {
+        let alias = self.resolver.endpoints().get(endpoint)?.aliases.first()?;
+        Some(&self.models.get(&alias.alias)?.transport)
     }
 
     pub(crate) fn model(&self, alias: &str) -> Result<&Arc<Model>, Failure> {
@@ -312,50 +467,6 @@ impl ModelRequestExecutor {
                 goes_on.then_some(()).ok_or(failure)
             }
             () = self.stopping.cancelled() => Err(stopping()),
-        }
-    }
-
-    fn log(&self, request: &PreparedRequest, fault: &Fault) {
-        const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
-        let endpoint = &self.resolver.endpoints()[request.endpoint()].key;
-        let limited = fault.kind == FaultKind::RateLimit;
-        let is_down = self
-            .admission
-            .pressure()
-            .endpoint(request.endpoint())
-            .is_down;
-        let (topic, action) = match (limited, is_down) {
-            (true, _) => (
-                0,
-                "the provider is limiting requests, so they slow down to fit",
-            ),
-            (_, true) => (
-                1,
-                "it seems to be down, so its rows wait while a few probes go out",
-            ),
-            _ => (2, "trying again"),
-        };
-        let warns = {
-            let warned = &mut self.endpoints[request.endpoint()].warned.lock()[topic];
-            let due = warned.is_none_or(|at| at.elapsed() >= BETWEEN_WARNINGS);
-            if due {
-                *warned = Some(Instant::now());
-            }
-            due
-        };
-        // Log the provider's own words only for refusals, since other errors may quote the prompt.
-        let cause = if limited || fault.kind == FaultKind::Overload {
-            &fault.with_detail(&request.model.secrets)
-        } else {
-            &fault.summary
-        };
-        if warns {
-            let pause = (fault.retry_after).filter(|pause| *pause >= BETWEEN_WARNINGS);
-            let pause =
-                pause.map(|pause| format!(", after the {} s that it asks for", pause.as_secs()));
-            tracing::warn!("{endpoint}: {cause}; {action}{}", pause.unwrap_or_default());
-        } else {
-            tracing::debug!("{endpoint}: {cause}; {action}");
         }
     }
 }

@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use warpline_core::{Failure, ProviderModelKey, Reason, Recovery};
@@ -19,6 +20,16 @@ pub(crate) struct Fault {
     pub retry_after: Option<Duration>,
     /// Why the reply is thrown away, if the provider may have worked on one and so bills for it.
     pub discard: Option<Discard>,
+    /// The replica at which it happened, where the provider lists replicas.
+    pub replica: Option<ReplicaFault>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ReplicaFault {
+    pub position: usize,
+    pub name: Arc<str>,
+    /// The fault would stop the run, but the replica was set aside instead, since another may work.
+    pub is_wrong: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +59,7 @@ impl Fault {
             fix: None,
             retry_after: None,
             discard: None,
+            replica: None,
         }
     }
 
@@ -133,8 +145,10 @@ impl Fault {
             FaultKind::Fatal(reason) => (reason, Recovery::StopRun),
         };
         let ProviderModelKey { provider, model } = endpoint;
+        let replica = (self.replica.as_ref()).map(|replica| format!(", replica {}", replica.name));
         let mut message = format!(
-            "provider `{provider}`, model `{model}`: {}",
+            "provider `{provider}`{}, model `{model}`: {}",
+            replica.unwrap_or_default(),
             self.with_detail(secrets)
         );
         if let Some(fix) = &self.fix {

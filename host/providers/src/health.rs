@@ -70,12 +70,17 @@ impl ModelRequestExecutor {
     async fn check(&self, request: &PreparedRequest) -> Result<(), Failure> {
         let mut item = item(request);
         item.queue_timeout = Some(LONGEST_WAIT);
+        // One replica that works is enough, and each attempt goes to another.
+        let replicas = self.resolver().endpoints()[request.endpoint()]
+            .replicas
+            .len();
         let policy = RetryPolicy {
-            retries: 3,
+            retries: 3.max(replicas as u32),
             waits_out_outages: false,
             ..RetryPolicy::default()
         };
         let mut tries = self.admission.tries(request.endpoint(), policy);
+        let mut rejections = 0;
         loop {
             let lease = match self.admission.acquire(&item).await {
                 Ok(lease) => lease,
@@ -86,7 +91,8 @@ impl ModelRequestExecutor {
                 Err(_) => return Err(stopping()),
             };
             match (self.attempt(request, lease, Purpose::HealthCheck, !tries.is_first())).await {
-                Err(fault) if fault.kind == FaultKind::Corrected => {}
+                Err(fault)
+                    if self.goes_again_at_once(request, &fault, &mut item, &mut rejections) => {}
                 Err(mut fault) if !PASSING.contains(&fault.kind) => {
                     if fault.kind == FaultKind::Overload {
                         fault = fault.fix("try again once it is up, or set `skip_health_check` on the model so that the run waits for it");

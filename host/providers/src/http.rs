@@ -20,14 +20,15 @@ pub(crate) struct RawReply {
 /// One provider's connections.
 pub(crate) struct Pool {
     headers: HeaderMap,
-    client: OnceLock<Result<Client, Fault>>,
+    /// For plain HTTP, and for HTTPS.
+    clients: [OnceLock<Result<Client, Fault>>; 2],
 }
 
 impl Pool {
     pub(crate) fn new(headers: HeaderMap) -> Self {
         Self {
             headers,
-            client: OnceLock::new(),
+            clients: Default::default(),
         }
     }
 
@@ -38,8 +39,7 @@ impl Pool {
         key: Option<&(HeaderName, HeaderValue)>,
         body: Option<Bytes>,
     ) -> Result<Response, Fault> {
-        let client = self
-            .client
+        let client = self.clients[usize::from(url.scheme() == "https")]
             .get_or_init(|| client(url))
             .as_ref()
             .map_err(Fault::clone)?;

@@ -18,9 +18,11 @@ use crate::protocol::{Dialect, Lesson, Route};
 pub(crate) struct Learned {
     dialect: Dialect,
     /// Whether any reply has been received and decoded.
-    pub has_answered: bool,
+    has_answered: bool,
     /// The schemas that the provider has refused to enforce.
     unenforced: Vec<Value>,
+    /// Whether it takes marks or a key for its cache, once a reply has shown that.
+    takes_marks: Option<bool>,
 }
 
 impl Learned {
@@ -29,6 +31,7 @@ impl Learned {
             dialect,
             has_answered: false,
             unenforced: Vec::new(),
+            takes_marks: None,
         }
     }
 }
@@ -52,14 +55,27 @@ impl PreparedRequest {
         self.chat()?.response_schema.as_ref()
     }
 
-    pub(crate) fn dialect(&self) -> Dialect {
+    pub(crate) fn dialect(&self, has_marks: bool) -> Dialect {
         let learned = self.model.learned.lock();
         let own_cap = self.corrections.default_cap.load(Ordering::Relaxed);
         Dialect {
             default_cap: learned.dialect.default_cap.min(own_cap),
             enforces_schema: (self.schema())
                 .is_none_or(|schema| !learned.unenforced.contains(schema)),
+            is_marked: has_marks
+                && learned
+                    .takes_marks
+                    .unwrap_or(!self.corrections.is_unmarked.load(Ordering::Relaxed)),
             ..learned.dialect
+        }
+    }
+
+    /// Notes a reply that was received and decoded.
+    pub(crate) fn note_answer(&self, sent: Dialect) {
+        let learned = &mut *self.model.learned.lock();
+        learned.has_answered = true;
+        if sent.is_marked || self.corrections.is_unmarked.load(Ordering::Relaxed) {
+            learned.takes_marks.get_or_insert(sent.is_marked);
         }
     }
 
@@ -81,6 +97,7 @@ impl PreparedRequest {
                 .corrections
                 .default_cap
                 .store(lower_cap, Ordering::Relaxed),
+            Lesson::NoMarks => self.corrections.is_unmarked.store(true, Ordering::Relaxed),
             Lesson::ShowThinking => dialect.shows_thinking = true,
             Lesson::UnenforcedSchema => {
                 let schema = self.schema().filter(|schema| !unenforced.contains(schema));
@@ -145,6 +162,8 @@ impl PreparedRequest {
             && complaint.names(&["schema", "output_config"])
         {
             Some(Lesson::UnenforcedSchema)
+        } else if sent.is_marked && model.learned.lock().takes_marks != Some(true) {
+            Some(Lesson::NoMarks)
         } else {
             None
         }

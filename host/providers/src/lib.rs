@@ -1,13 +1,17 @@
 //! warpline's model request executor, with adapters for OpenAI's, Anthropic's and Azure's
 //! protocols and an embedded mock.
 
+mod addresses;
+mod caching;
 mod classify;
+mod embedding_batches;
 mod executor;
 mod fault;
 mod health;
 mod http;
 mod key_command;
 mod learning;
+mod log;
 mod mock;
 mod model;
 mod protocol;
@@ -18,7 +22,7 @@ mod request;
 mod secrets;
 mod usage;
 
-pub use executor::{ExecutorOptions, ModelRequestExecutor};
+pub use executor::{Appetite, ExecutorOptions, ModelRequestExecutor};
 pub use mock::MockLedger;
 pub use request::PreparedRequest;
 pub use usage::{Budget, EndpointUsage};

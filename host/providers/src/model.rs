@@ -10,16 +10,20 @@ use warpline_config::{
 };
 use warpline_core::model::{Block, Message, ModelRequest};
 use warpline_core::{Failure, Problem, Random, Reason};
-use warpline_request_admission::{ResolvedAlias, TokenEstimate};
+use warpline_request_admission::{Prefix, ResolvedAlias, TokenEstimate};
 use xxhash_rust::xxh3;
 
 use crate::PreparedRequest;
+use crate::caching::{self, CacheMarks};
+use crate::embedding_batches::Batches;
 use crate::learning::Learned;
 use crate::protocol::{Dialect, Form, Route, merge_fields};
 use crate::provider::{Provider, Transport};
 use crate::secrets::Secrets;
 
 pub(crate) const BYTES_PER_TOKEN: usize = 4;
+/// An image, a sound or a video counts as 1000 tokens of text.
+pub(crate) const MEDIUM_BYTES: usize = 1000 * BYTES_PER_TOKEN;
 
 pub(crate) struct Model {
     pub alias: String,
@@ -37,6 +41,7 @@ pub(crate) struct Model {
     /// Whether to stream, if the user has said.
     pub stream: Option<bool>,
     pub learned: Mutex<Learned>,
+    pub batches: Batches,
     pub transport: Transport,
     pub secrets: Arc<Secrets>,
     pub timeout: Option<Duration>,
@@ -77,6 +82,7 @@ impl Model {
             usual_route,
             stream,
             learned: Mutex::new(Learned::new(dialect)),
+            batches: Batches::default(),
             transport: provider.transport(&config.model),
             secrets: provider.secrets.clone(),
         })
@@ -114,7 +120,13 @@ impl Model {
             input: input_bytes(&request).div_ceil(BYTES_PER_TOKEN) as u64,
             max_output,
         };
+        let prefix = match &request {
+            ModelRequest::Chat(chat) => caching::prefix(chat),
+            _ => Prefix::default(),
+        };
         Ok(PreparedRequest {
+            prefix,
+            row: None,
             model: self.clone(),
             request: Arc::new(request),
             hash,
@@ -137,8 +149,14 @@ impl Model {
         &self,
         request: &ModelRequest,
         dialect: Dialect,
+        marks: CacheMarks<'_>,
     ) -> Result<Vec<u8>, Failure> {
-        self.write(dialect.route, &self.extra_body, Some(dialect), request)
+        self.write(
+            dialect.route,
+            &self.extra_body,
+            Some((dialect, marks)),
+            request,
+        )
     }
 
     fn identity_route(&self, request: &ModelRequest) -> Route {
@@ -159,13 +177,14 @@ impl Model {
         &self,
         route: Route,
         extra: &Map<String, Value>,
-        wire: Option<Dialect>,
+        wire: Option<(Dialect, CacheMarks<'_>)>,
         request: &ModelRequest,
     ) -> Result<Vec<u8>, Failure> {
         let form = Form {
             model: self,
             extra,
-            wire,
+            wire: wire.map(|(dialect, _)| dialect),
+            marks: wire.map(|(_, marks)| marks).unwrap_or_default(),
         };
         (route.encode(form, request))
             .map_err(|cause| Failure::new(Reason::Input, format!("model `{}` {cause}", self.alias)))
@@ -221,9 +240,8 @@ fn note_secrets(whole: &Value, public: &Value, secrets: &Secrets) {
     }
 }
 
-/// The size of the input in bytes. Each image, audio or video block counts as 1000 tokens of text.
+/// The size of the input in bytes.
 fn input_bytes(request: &ModelRequest) -> usize {
-    const MEDIUM: usize = 1000 * BYTES_PER_TOKEN;
     let blocks = |blocks: &[Block]| -> usize {
         blocks
             .iter()
@@ -231,7 +249,7 @@ fn input_bytes(request: &ModelRequest) -> usize {
                 if let Block::Text(text) = block {
                     text.len()
                 } else {
-                    MEDIUM
+                    MEDIUM_BYTES
                 }
             })
             .sum()

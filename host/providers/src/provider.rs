@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use warpline_config::{ApiKey, ProviderConfig, ProviderType};
 use warpline_core::Problem;
 
+use crate::addresses::{Addresses, has_api_version};
 use crate::http::Pool;
 use crate::key_command::KeyCommand;
 use crate::mock::{MockModel, MockScripts};
@@ -30,23 +31,26 @@ enum Server {
 /// Where one alias's requests go.
 pub(crate) enum Transport {
     Http(Remote),
-    Mock(Arc<MockModel>),
+    /// By replica.
+    Mock(Arc<[MockModel]>),
 }
 
 #[derive(Clone)]
 pub(crate) struct Remote {
     kind: ProviderType,
-    base: Url,
+    /// The model's name, which is part of the address of an Azure deployment.
+    model: String,
+    pub addresses: Arc<Addresses>,
     pub pool: Arc<Pool>,
     pub key_command: Option<Arc<KeyCommand>>,
 }
 
 impl Remote {
-    pub(crate) fn url(&self, route: Route) -> Url {
-        let mut url = self.base.clone();
+    pub(crate) fn url(&self, replica: usize, route: Route) -> Url {
+        let mut url = self.base(replica);
         // Azure serves this route above its deployments.
         if (self.kind, route) == (ProviderType::Azure, Route::Responses)
-            && let Some((above, _)) = self.base.path().split_once("/deployments/")
+            && let Some((above, _)) = url.path().to_owned().split_once("/deployments/")
         {
             url.set_path(above);
         }
@@ -54,8 +58,41 @@ impl Remote {
     }
 
     /// The address to poll for the reply to a request that NVIDIA answered with 202.
-    pub(crate) fn status_url(&self, request: &str) -> Url {
-        below(self.base.clone(), ["status", request])
+    pub(crate) fn status_url(&self, replica: usize, request: &str) -> Url {
+        below(self.base(replica), ["status", request])
+    }
+
+    /// Whether it may be a hosted service. Replicas in OpenAI's protocol are people's own servers.
+    pub(crate) fn may_be_hosted(&self) -> bool {
+        !(self.addresses.are_replicas && self.kind == ProviderType::Openai)
+    }
+
+    fn base(&self, replica: usize) -> Url {
+        let base = self.addresses.url(replica);
+        let prefix: &[&str] = match (self.kind, base.path().trim_end_matches('/')) {
+            (ProviderType::Anthropic, path) if !path.ends_with("/v1") => &["v1"],
+            (ProviderType::Azure, "") if has_api_version(&base) => {
+                &["openai", "deployments", &self.model]
+            }
+            (ProviderType::Azure, "") => &["openai", "v1"],
+            _ => return base,
+        };
+        below(base, prefix.iter().copied())
+    }
+}
+
+impl Transport {
+    /// The names of its replicas at the start. It is empty for a lone server.
+    pub(crate) fn replicas(&self) -> Vec<Arc<str>> {
+        match self {
+            Self::Http(Remote { addresses, .. }) if addresses.are_replicas => addresses
+                .listing()
+                .into_iter()
+                .map(|(name, _)| name)
+                .collect(),
+            Self::Http(_) => Vec::new(),
+            Self::Mock(replicas) => replicas.iter().filter_map(MockModel::name).collect(),
+        }
     }
 }
 
@@ -93,16 +130,16 @@ impl Provider {
                     .at("mock"));
             }
             (_, None) => {
-                let base =
-                    base_url(&config.endpoint, kind).map_err(|problem| problem.at("endpoint"))?;
-                let key_header = KeyHeader::new(kind, &base);
+                let addresses = Addresses::new(config)?;
+                let key_header = KeyHeader::new(kind, &addresses.url(0));
                 let key_command = (config.key_command()?)
                     .map(|command| Arc::new(KeyCommand::new(command, key_header, secrets.clone())));
                 let key = (key.map(|key| key_header.with(&key)).transpose())
                     .map_err(|problem| problem.at("api_key"))?;
                 Server::Http(Remote {
                     kind,
-                    base,
+                    model: String::new(),
+                    addresses: addresses.into(),
                     pool: Arc::new(Pool::new(request_headers(config, key)?)),
                     key_command,
                 })
@@ -118,21 +155,13 @@ impl Provider {
     }
 
     pub(crate) fn transport(&mut self, model: &str) -> Transport {
-        let remote = match &mut self.server {
-            Server::Mock(scripts) => return Transport::Mock(scripts.model(model)),
-            Server::Http(remote) => &*remote,
-        };
-        let base = &remote.base;
-        let prefix: &[&str] = match (self.kind, base.path().trim_end_matches('/')) {
-            (ProviderType::Anthropic, path) if !path.ends_with("/v1") => &["v1"],
-            (ProviderType::Azure, "") if has_api_version(base) => &["openai", "deployments", model],
-            (ProviderType::Azure, "") => &["openai", "v1"],
-            _ => &[],
-        };
-        Transport::Http(Remote {
-            base: below(base.clone(), prefix.iter().copied()),
-            ..remote.clone()
-        })
+        match &mut self.server {
+            Server::Mock(scripts) => Transport::Mock(scripts.model(model)),
+            Server::Http(remote) => Transport::Http(Remote {
+                model: model.into(),
+                ..remote.clone()
+            }),
+        }
     }
 }
 
@@ -165,52 +194,6 @@ impl KeyHeader {
         };
         Ok((HeaderName::from_static(name), secret_value(&value)?))
     }
-}
-
-fn has_api_version(url: &Url) -> bool {
-    url.query_pairs().any(|(name, _)| name == "api-version")
-}
-
-/// The endpoint, less any slash or route that was pasted with it.
-fn base_url(endpoint: &str, kind: ProviderType) -> Result<Url, Problem> {
-    const EXAMPLE: &str = "write it like `http://localhost:8000/v1` or `https://api.openai.com/v1`";
-    let endpoint = endpoint.trim();
-    if endpoint.is_empty() {
-        return Err(Problem::new("the provider has no `endpoint`").fix(EXAMPLE));
-    }
-    let scheme = endpoint
-        .split_once("://")
-        .map(|(scheme, _)| scheme.to_lowercase());
-    if !matches!(scheme.as_deref(), Some("http" | "https")) {
-        return Err(
-            Problem::new("the endpoint does not start with `http://` or `https://`").fix(EXAMPLE),
-        );
-    }
-    let mut url = Url::parse(endpoint).map_err(|error| {
-        Problem::new(format!("the endpoint is not an address: {error}")).fix(EXAMPLE)
-    })?;
-    if !url.username().is_empty() || url.password().is_some() {
-        return Err(Problem::new("the endpoint holds a user name or password")
-            .fix("use `api_key`, or an `Authorization` entry in `extra_headers`"));
-    }
-    let typed = url.path().trim_end_matches('/').to_owned();
-    let mut path = (Route::ALL.iter())
-        .find_map(|route| typed.strip_suffix(route.path()))
-        .unwrap_or(&typed);
-    if kind == ProviderType::Azure {
-        path = path
-            .strip_suffix("/openai")
-            .filter(|rest| rest.is_empty())
-            .unwrap_or(path);
-        if path.contains("/deployments/") && !has_api_version(&url) {
-            return Err(
-                Problem::new("an Azure deployment's address needs an API version")
-                    .fix("add `?api-version=VERSION`, or end the address at the host name"),
-            );
-        }
-    }
-    url.set_path(path);
-    Ok(url)
 }
 
 fn request_headers(

@@ -1,5 +1,6 @@
 //! One reply as it arrives, plain or streamed, within limits of size and silence.
 
+use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -8,11 +9,12 @@ use reqwest::header::HeaderMap;
 use reqwest::{Response, StatusCode};
 use tokio::time::{Instant, sleep, timeout};
 use warpline_core::Reason;
-use warpline_request_admission::awake_timeout;
+use warpline_request_admission::{RequestAdmissionLease, awake_timeout};
 
 use crate::fault::{Fault, FaultKind};
-use crate::http::{RawReply, connection_fault};
+use crate::http::connection_fault;
 use crate::key_command::Token;
+use crate::mock::MockModel;
 use crate::protocol::{Route, Stream};
 use crate::provider::Remote;
 use crate::usage::Discard;
@@ -20,6 +22,8 @@ use warpline_http::headers;
 
 /// The max time with no bytes from the server, where no `timeout` is set.
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+/// How often a silent request to a replica asks whether that has stalled.
+const BETWEEN_LOOKS: Duration = Duration::from_secs(5);
 /// The max time with only keep-alives and no part of an answer, as while a model thinks unseen.
 const LONGEST_IDLING: Duration = Duration::from_secs(3600);
 /// The max raw size of a stream. It is large, since a stream wraps each token in some 300 bytes.
@@ -33,6 +37,7 @@ pub(crate) struct Receiver<'a> {
     route: Route,
     /// Whether the limits on silence apply. They do not if the user has set a `timeout`.
     minds_silence: bool,
+    pub lease: &'a mut RequestAdmissionLease,
     pieces: Option<&'a AtomicU64>,
     last_piece: Instant,
     size: usize,
@@ -44,8 +49,14 @@ pub(crate) struct Receiver<'a> {
 }
 
 impl<'a> Receiver<'a> {
-    pub(crate) fn new(route: Route, minds_silence: bool, pieces: Option<&'a AtomicU64>) -> Self {
+    pub(crate) fn new(
+        route: Route,
+        minds_silence: bool,
+        lease: &'a mut RequestAdmissionLease,
+        pieces: Option<&'a AtomicU64>,
+    ) -> Self {
         Self {
+            lease,
             route,
             minds_silence,
             pieces,
@@ -58,11 +69,17 @@ impl<'a> Receiver<'a> {
         }
     }
 
-    pub(crate) async fn take_whole(
+    pub(crate) async fn ask_mock(
         &mut self,
-        reply: impl Future<Output = Result<RawReply, Fault>>,
+        replicas: &[MockModel],
+        body: &[u8],
     ) -> Result<(), Fault> {
-        let reply = self.unless_silent(reply).await?;
+        let mock = &replicas[self.lease.replica()];
+        let read = self.unless_silent(mock.read(self.route, body)).await?;
+        if read.is_streamed() {
+            self.lease.note_piece();
+        }
+        let reply = self.unless_silent(read.answer()).await?;
         (self.status, self.headers) = (reply.status, reply.headers);
         self.push(&reply.body)
     }
@@ -73,13 +90,17 @@ impl<'a> Receiver<'a> {
         token: Option<&Token>,
         body: Bytes,
     ) -> Result<(), Fault> {
-        let (url, key) = (remote.url(self.route), token.map(|token| &token.header));
+        let replica = self.lease.replica();
+        let (url, key) = (
+            remote.url(replica, self.route),
+            token.map(|token| &token.header),
+        );
         let mut response = (self.unless_silent(remote.pool.send(&url, key, Some(body)))).await?;
         // NVIDIA answers a slow request with 202 and a ticket, by which the reply is polled for.
         if response.status() == StatusCode::ACCEPTED
             && let Some(ticket) = headers::text(response.headers(), "nvcf-reqid")
         {
-            let url = remote.status_url(ticket);
+            let url = remote.status_url(replica, ticket);
             response = self.poll(|| remote.pool.send(&url, key, None)).await?;
         }
         self.status = response.status();
@@ -143,8 +164,18 @@ impl<'a> Receiver<'a> {
         if self.last_piece.elapsed() >= LONGEST_IDLING {
             return silence("no part of an answer", LONGEST_IDLING);
         }
-        (awake_timeout(LONGEST_SILENCE, step).await)
-            .unwrap_or_else(|| silence("nothing", LONGEST_SILENCE))
+        let slice = self
+            .lease
+            .replica_name()
+            .map_or(LONGEST_SILENCE, |_| BETWEEN_LOOKS);
+        let (mut step, mut silent) = (pin!(step), Duration::ZERO);
+        while silent < LONGEST_SILENCE && (silent.is_zero() || !self.lease.has_stalled(silent)) {
+            if let Some(result) = awake_timeout(slice, &mut step).await {
+                return result;
+            }
+            silent += slice;
+        }
+        silence("nothing", silent)
     }
 
     fn push(&mut self, chunk: &[u8]) -> Result<(), Fault> {
@@ -179,6 +210,7 @@ impl<'a> Receiver<'a> {
         stream.push(chunk)?;
         if stream.answer_bytes() > before {
             self.last_piece = Instant::now();
+            self.lease.note_piece();
             if let Some(pieces) = self.pieces {
                 pieces.fetch_add(1, Ordering::Relaxed);
             }

@@ -2,14 +2,17 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use reqwest::StatusCode;
 use serde_json::json;
 use warpline_core::model::{Block, Message, ModelReply, ModelRequest, portable_tool_name};
 use warpline_core::{Failure, Reason};
-use warpline_request_admission::{RateReport, TokenEstimate, awake_timeout};
+use warpline_request_admission::{
+    Prefix, RateReport, RequestAdmissionLease, TokenEstimate, awake_timeout,
+};
 
+use crate::caching::CacheMarks;
 use crate::classify::{BLOCKED, Complaint, classify};
 use crate::fault::{Fault, FaultKind};
 use crate::key_command::Token;
@@ -27,12 +30,15 @@ pub struct PreparedRequest {
     pub(crate) hash: u128,
     pub(crate) former_hash: Option<u128>,
     pub(crate) tokens: TokenEstimate,
+    pub(crate) prefix: Prefix,
+    pub(crate) row: Option<u64>,
     pub(crate) corrections: Arc<Corrections>,
 }
 
 /// What a request's attempts have shown that applies to it alone, and not to its model.
 pub(crate) struct Corrections {
     pub default_cap: AtomicU32,
+    pub is_unmarked: AtomicBool,
     /// How many keys from `api_key_command` were refused in a row.
     refused_tokens: AtomicU32,
 }
@@ -41,6 +47,7 @@ impl Default for Corrections {
     fn default() -> Self {
         Self {
             default_cap: u32::MAX.into(),
+            is_unmarked: false.into(),
             refused_tokens: 0.into(),
         }
     }
@@ -71,9 +78,23 @@ impl PreparedRequest {
         self.model.resolved.endpoint
     }
 
+    /// Says which row asks, by a number that only the requests of its root share. A row's next turn
+    /// can then follow while its prefix is in a cache.
+    #[must_use]
+    pub fn for_row(self, row: u64) -> Self {
+        Self {
+            row: Some(row),
+            ..self
+        }
+    }
+
     /// One attempt. It adds the pieces of its answer to `pieces` as they come.
-    pub(crate) async fn send(&self, pieces: Option<&AtomicU64>) -> Exchange {
-        self.exchange(pieces)
+    pub(crate) async fn send(
+        &self,
+        lease: &mut RequestAdmissionLease,
+        pieces: Option<&AtomicU64>,
+    ) -> Exchange {
+        self.exchange(lease, pieces)
             .await
             .unwrap_or_else(|fault| Exchange {
                 result: Err(fault),
@@ -88,17 +109,28 @@ impl PreparedRequest {
     }
 
     /// Makes one attempt. `Err` means that nothing could be sent; later faults are in the `Exchange`.
-    async fn exchange(&self, pieces: Option<&AtomicU64>) -> Result<Exchange, Fault> {
+    async fn exchange(
+        &self,
+        lease: &mut RequestAdmissionLease,
+        pieces: Option<&AtomicU64>,
+    ) -> Result<Exchange, Fault> {
         let model = &*self.model;
         let unwritable =
             |failure: Failure| Fault::new(FaultKind::Final(failure.reason), failure.message);
         let token = self.token().await.transpose()?;
         let (dialect, body) = match &model.transport {
-            Transport::Http(_) => {
-                let dialect = self.dialect();
+            Transport::Http(remote) => {
+                let dialect = self.dialect(!lease.marks().is_empty() && remote.may_be_hosted());
+                let marks = CacheMarks(if dialect.is_marked {
+                    lease.marks()
+                } else {
+                    &[]
+                });
                 (
                     dialect,
-                    model.wire(&self.request, dialect).map_err(unwritable)?,
+                    model
+                        .wire(&self.request, dialect, marks)
+                        .map_err(unwritable)?,
                 )
             }
             // The mock gets the request's identity, so that its answers depend on nothing else.
@@ -107,15 +139,13 @@ impl PreparedRequest {
                 (Dialect::new(route, false), body)
             }
         };
-        let mut receiver = Receiver::new(dialect.route, model.timeout.is_none(), pieces);
+        let mut receiver = Receiver::new(dialect.route, model.timeout.is_none(), lease, pieces);
         let receive = async {
             match &model.transport {
                 Transport::Http(remote) => {
                     receiver.post(remote, token.as_deref(), body.into()).await
                 }
-                Transport::Mock(mock) => {
-                    receiver.take_whole(mock.serve(dialect.route, &body)).await
-                }
+                Transport::Mock(replicas) => receiver.ask_mock(replicas, &body).await,
             }
         };
         let received = match model.timeout {
@@ -184,7 +214,7 @@ impl PreparedRequest {
             });
             self.fault(unusable, &body, receiver, sent)
         })?;
-        self.model.learned.lock().has_answered = true;
+        self.note_answer(sent);
         *bill = Some(bill_for(&reply));
         if let Some(lesson) = self.lesson_of_reply(sent, &reply) {
             self.learn(lesson, sent);
@@ -228,7 +258,9 @@ impl PreparedRequest {
                 complaint.ignore_quotes_of(prompt);
             }
         }
-        let url = self.remote().map(|remote| remote.url(sent.route));
+        let url = self
+            .remote()
+            .map(|remote| remote.url(receiver.lease.replica(), sent.route));
         let fault = classify(receiver.status, &receiver.headers, &complaint, url.as_ref());
         let may_teach = matches!(
             fault.kind,

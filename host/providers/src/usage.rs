@@ -119,7 +119,7 @@ impl EndpointUsage {
 }
 
 pub(crate) struct Spending {
-    budget: Budget,
+    pub budget: Budget,
     requests: AtomicU64,
     tokens: AtomicU64,
     spent: SetOnce<Failure>,

@@ -5,7 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use warpline_config::RequestAdmissionSettings;
-use warpline_text::printable;
+use warpline_text::{excerpt, printable};
+
+use crate::ReplicaTotals;
 
 /// The plan. Its maps are keyed by a name, `provider/model`, or `provider/model/domain`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,6 +16,32 @@ pub struct AsyncCapacityPlan {
     pub configured: ConfiguredCapacity,
     pub runtime_snapshot: CapacitySnapshot,
     pub observed_maxima: ObservedMaxima,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub prompt_advice: Vec<PromptAdvice>,
+}
+
+/// A prompt that has a value of each row's own before long text that rows share, so that no cache can hold that text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PromptAdvice {
+    pub column: String,
+    pub variable: String,
+    /// The shared text after the variable, and all the text of the prompt whose size is known before the run.
+    pub shared_tokens: u64,
+    pub known_tokens: u64,
+}
+
+impl fmt::Display for PromptAdvice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "column `{}`: `{}` differs from row to row and comes before text that rows share, so no server can cache \
+             that text; moving it behind that text would save reading about {} tokens a request, up to {}% of the prompt",
+            excerpt(&self.column, 60),
+            excerpt(&self.variable, 60),
+            self.shared_tokens,
+            self.shared_tokens.saturating_mul(100) / self.known_tokens.max(1),
+        )
+    }
 }
 
 impl AsyncCapacityPlan {
@@ -27,6 +55,7 @@ impl AsyncCapacityPlan {
             configured,
             runtime_snapshot: CapacitySnapshot::default(),
             observed_maxima: ObservedMaxima::default(),
+            prompt_advice: Vec::new(),
         }
     }
 }
@@ -56,6 +85,12 @@ pub struct RowGroupAdmission {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StaticCap {
     pub cap: u32,
+    /// The cap is the ceiling of `max_parallel_requests: auto`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_auto: bool,
+    /// The replicas that share the cap at the start.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replicas: Vec<String>,
     /// Each alias of the endpoint, with the cap that it asked for.
     pub aliases: BTreeMap<String, u32>,
 }
@@ -113,6 +148,9 @@ pub enum CapacitySource {
 pub struct CapacitySnapshot {
     pub request_domains: BTreeMap<String, DomainCapacity>,
     pub provider_model_in_flight: BTreeMap<String, u64>,
+    /// For each endpoint whose provider lists replicas.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub replicas: BTreeMap<String, Vec<ReplicaTotals>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -175,7 +213,13 @@ impl ConfiguredCapacity {
                             .iter()
                             .map(|(alias, raw)| format!("{alias}: {raw}"))
                             .collect();
-                        format!("{} ({})", cap.cap, aliases.join(", "))
+                        let auto = if cap.is_auto { "auto, up to " } else { "" };
+                        let replicas = match cap.replicas.len() {
+                            0 => String::new(),
+                            1 => " for 1 replica".into(),
+                            count => format!(" for {count} replicas"),
+                        };
+                        format!("{auto}{}{replicas} ({})", cap.cap, aliases.join(", "))
                     })
                 }),
         );

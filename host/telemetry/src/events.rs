@@ -1,6 +1,7 @@
 //! Events as sinks and `events.jsonl` get them.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 use serde::{Deserialize, Serialize};
@@ -92,10 +93,15 @@ event!(RequestAdmissionEvent, "request", RequestEventKind, {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_lease_id: Option<u64>,
     pub request_resource_key: RequestResourceKey,
+    /// The host and port of the replica, where the provider lists replicas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replica: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cached_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<RequestSnapshot>,
 });

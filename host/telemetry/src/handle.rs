@@ -9,7 +9,7 @@ use warpline_core::{ProviderModelKey, RequestDomain};
 use crate::hub::Hub;
 use crate::{
     AttemptTag, ColumnId, EndpointId, RequestEventKind, RequestReason, RequestSnapshot,
-    RuntimeCorrelationProvider, SchedulerEventKind, SchedulerHealth, TaskGroupId, TaskTag,
+    RuntimeCorrelationProvider, SchedulerEventKind, SchedulerHealth, TaskGroupId, TaskTag, Waits,
 };
 
 /// The handle with which a run emits. The default is off, and does nothing.
@@ -80,6 +80,19 @@ impl Telemetry {
         self.with_hub(|hub| hub.health(health));
     }
 
+    /// Books, for the task in whose scope this is called, the time before its call joined a request
+    /// that several tasks share, and the time that it then spent in another task's request.
+    pub fn shared_request(&self, waited: Duration, carried: Duration) {
+        let waits = Waits {
+            request_admission: waited.as_secs_f64(),
+            provider_execution: carried.as_secs_f64(),
+            ..Waits::default()
+        };
+        self.with_hub(|hub| {
+            RuntimeCorrelationProvider::current().map(|task| hub.shared_request(task, waits))
+        });
+    }
+
     /// Books time in which a column waited for a remote validator or a tool.
     pub fn service_wait(&self, column: ColumnId, time: Duration, is_failing: bool) {
         self.with_hub(|hub| hub.service_wait(column, time.as_secs_f64(), is_failing));
@@ -99,6 +112,7 @@ impl Telemetry {
             domain,
             attempt: None,
             reason: None,
+            replica: None,
             usage: None,
             snapshot: None,
             diagnostics: None,
@@ -188,6 +202,7 @@ pub struct RequestDraft<'a> {
     pub(crate) domain: RequestDomain,
     pub(crate) attempt: Option<AttemptTag>,
     pub(crate) reason: Option<RequestReason>,
+    pub(crate) replica: Option<Arc<str>>,
     pub(crate) usage: Option<Usage>,
     pub(crate) snapshot: Option<RequestSnapshot>,
     pub(crate) diagnostics: Option<Box<Map<String, Value>>>,
@@ -203,6 +218,12 @@ impl RequestDraft<'_> {
     #[inline]
     pub fn reason(mut self, reason: impl Into<RequestReason>) -> Self {
         self.reason = Some(reason.into());
+        self
+    }
+
+    #[inline]
+    pub fn replica(mut self, name: Option<Arc<str>>) -> Self {
+        self.replica = name;
         self
     }
 

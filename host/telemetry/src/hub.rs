@@ -15,7 +15,7 @@ use crate::events::EVENTS_VERSION;
 use crate::{
     ColumnId, EndpointId, Event, RequestAdmissionEvent, RequestDraft, RunAggregates,
     RuntimeCorrelation, SchedulerAdmissionEvent, SchedulerDraft, SchedulerEventKind,
-    SchedulerHealth, Stream, TaskGroupId, TaskTag, Telemetry,
+    SchedulerHealth, Stream, TaskGroupId, TaskTag, Telemetry, Waits,
 };
 
 const HEALTH_EVERY_SECONDS: f64 = 0.1;
@@ -115,6 +115,14 @@ impl Hub {
         (self.stamp().0.aggregator).service_wait(column, seconds, is_failing);
     }
 
+    pub(crate) fn shared_request(&self, task: TaskTag, waits: Waits) {
+        self.state
+            .lock()
+            .aggregator
+            .joiner
+            .shared_request(task, waits);
+    }
+
     pub(crate) fn health(&self, health: &SchedulerHealth) {
         let (mut state, now) = self.stamp();
         state.aggregator.health(now, health);
@@ -162,6 +170,8 @@ impl Hub {
             reason_or_outcome: draft.reason.map(|reason| reason.name().into()),
             input_tokens: draft.usage.map(|usage| usage.input_tokens),
             output_tokens: draft.usage.map(|usage| usage.output_tokens),
+            cached_tokens: draft.usage.and_then(|usage| usage.cached_tokens),
+            replica: draft.replica,
             snapshot: draft.snapshot,
             diagnostics: draft.diagnostics,
         };

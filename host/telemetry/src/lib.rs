@@ -21,12 +21,12 @@ mod verdict;
 mod view;
 
 pub use aggregates::{
-    ColumnTotals, Constraint, EndpointStep, EndpointTotals, LostEvents, RunAggregates, Step,
-    Timeline, Traffic,
+    ColumnTotals, Constraint, EndpointStep, EndpointTotals, LostEvents, ReplicaTotals,
+    RunAggregates, Step, Timeline, Traffic,
 };
 pub use capacity::{
     AsyncCapacityPlan, CapacityLine, CapacitySnapshot, CapacitySource, CapacityValue,
-    ConfiguredCapacity, DomainCapacity, ObservedMaxima, RowGroupAdmission, StaticCap,
+    ConfiguredCapacity, DomainCapacity, ObservedMaxima, PromptAdvice, RowGroupAdmission, StaticCap,
 };
 pub use correlation::{RuntimeCorrelation, RuntimeCorrelationProvider};
 pub use events::{Event, RequestAdmissionEvent, SchedulerAdmissionEvent, Stream};
@@ -37,6 +37,8 @@ pub use otel::OpenTelemetryBridge;
 pub use reason::RequestReason;
 pub use recorder::{Recorder, RecorderOptions};
 pub use sinks::{RequestAdmissionEventSink, SchedulerAdmissionEventSink, SinkResult, Sinks};
-pub use snapshots::{GroupLoad, Obstacle, RequestSnapshot, SchedulerHealth};
+pub use snapshots::{
+    GroupLoad, Obstacle, ReplicaSnapshot, ReplicaState, RequestSnapshot, SchedulerHealth,
+};
 pub use verdict::{LimitedBy, Verdict};
 pub use view::{CorrelatedRuntimeView, Joined, RequestTimeline, TaskTimeline, TraceSummary, Waits};

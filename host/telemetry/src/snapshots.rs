@@ -65,6 +65,36 @@ pub struct RequestSnapshot {
     pub cooldown_remaining_seconds: f64,
     /// Requests are being spaced out to keep to a rate.
     pub paced: bool,
+    /// The limit follows what the servers can work on without queueing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_queues_short: bool,
     pub rate_limit_ceiling: Option<u32>,
     pub consecutive_rate_limits: u32,
+    /// The replica that the event names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replica: Option<ReplicaSnapshot>,
+}
+
+/// One replica of an endpoint, after the event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ReplicaSnapshot {
+    pub state: ReplicaState,
+    pub in_flight: u32,
+    pub limit: u32,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ReplicaState {
+    #[default]
+    Up,
+    /// It is set aside, since its requests fail or it does not answer.
+    Down,
+    /// It is set aside, since it lacks the model or refuses the key.
+    Wrong,
+    /// It is no longer in its provider's `endpoints_file`.
+    Left,
 }

@@ -10,7 +10,7 @@ use crate::driver::{Driver, Machine};
 use crate::endpoint::Admission;
 use crate::queue::WaiterId;
 use crate::{
-    RequestAdmissionItem, RequestAdmissionLease, RequestAlgorithm, RequestDenial,
+    ReplicaSet, RequestAdmissionItem, RequestAdmissionLease, RequestAlgorithm, RequestDenial,
     RequestPressureSnapshotProvider, RequestResourceResolver, RetryPolicy, Tries,
 };
 
@@ -73,6 +73,24 @@ impl AdaptiveRequestAdmissionController {
     /// Starts the retry state of one request. `endpoint` is a position in the resolver's endpoints.
     pub fn tries(&self, endpoint: usize, policy: RetryPolicy) -> Tries<'_> {
         Tries::new(&self.drivers[endpoint], policy)
+    }
+
+    /// Follows a change in the list of an endpoint's provider. `names` has every replica that it ever
+    /// had, in the order of their first listing, and whether each is listed now.
+    pub fn list_replicas(&self, endpoint: usize, names: &[(Arc<str>, bool)]) {
+        self.drivers[endpoint].operate(|machine, now| machine.list_replicas(names, now));
+    }
+
+    /// Whether an endpoint has a replica that is up, other than those of `tried`.
+    pub fn has_untried_replica(&self, endpoint: usize, tried: &ReplicaSet) -> bool {
+        self.drivers[endpoint].inspect(|machine| {
+            (machine.replicas.iter().enumerate())
+                .any(|(index, it)| it.is_up() && !tried.contains(index))
+        })
+    }
+
+    pub fn is_replica_down(&self, endpoint: usize, replica: usize) -> bool {
+        self.drivers[endpoint].inspect(|machine| machine.replicas[replica].health.is_down())
     }
 
     /// Turns away all waiters and every later request. Leases stay valid.

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use warpline_telemetry::{EndpointId, Telemetry};
 
 use crate::endpoint::{Effect, EndpointState};
-use crate::{Endpoint, RequestAdmissionLease, RequestDenial};
+use crate::{Endpoint, EndpointPressure, RequestAdmissionLease, RequestDenial};
 
 type LeaseSender = oneshot::Sender<Result<RequestAdmissionLease, RequestDenial>>;
 pub(crate) type Machine = EndpointState<LeaseSender>;
@@ -94,7 +94,15 @@ impl Driver {
                 .ring(),
             );
         }
-        if (before.limit, before.blocked_until) != (after.limit, after.blocked_until) {
+        let news = |it: EndpointPressure| {
+            (
+                it.limit,
+                it.blocked_until,
+                it.order_matters,
+                it.lookahead_bytes.is_some(),
+            )
+        };
+        if news(before) != news(after) {
             self.pressure_changed.send_replace(());
         }
         for effect in effects {
@@ -109,7 +117,10 @@ impl Driver {
                 let draft = self
                     .telemetry
                     .request(event.kind, self.telemetry_id, event.domain);
-                let draft = draft.attempt(event.attempt).snapshot(event.snapshot);
+                let draft = draft
+                    .attempt(event.attempt)
+                    .replica(event.replica)
+                    .snapshot(event.snapshot);
                 match event.reason {
                     Some(reason) => draft.reason(reason).emit(),
                     None => draft.emit(),

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
+use smallvec::SmallVec;
 use warpline_core::RequestDomain;
 use warpline_core::model::Usage;
 use warpline_telemetry::RequestReason;
 
+use crate::Prefix;
+
 /// One outbound attempt that wants a lease.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RequestAdmissionItem {
     /// The position in the resolver's endpoints.
@@ -17,6 +20,12 @@ pub struct RequestAdmissionItem {
     pub queue_timeout: Option<Duration>,
     /// An earlier attempt at the same request has failed.
     pub has_failed: bool,
+    /// The replicas at which earlier attempts failed. It goes to another, if one is up.
+    pub tried: ReplicaSet,
+    pub prefix: Prefix,
+    /// A number for the row that asks, which tells a row's next turn from another row's prompt. It is
+    /// `None` for a repeated attempt, which is neither.
+    pub row: Option<u64>,
 }
 
 impl RequestAdmissionItem {
@@ -27,7 +36,30 @@ impl RequestAdmissionItem {
             tokens: TokenEstimate::default(),
             queue_timeout: None,
             has_failed: false,
+            tried: ReplicaSet::default(),
+            prefix: Prefix::default(),
+            row: None,
         }
+    }
+}
+
+/// A few of an endpoint's replicas, by their positions.
+#[derive(Clone, Debug, Default)]
+pub struct ReplicaSet(SmallVec<[usize; 2]>);
+
+impl ReplicaSet {
+    pub fn insert(&mut self, replica: usize) {
+        if !self.contains(replica) {
+            self.0.push(replica);
+        }
+    }
+
+    pub(crate) fn contains(&self, replica: usize) -> bool {
+        self.0.contains(&replica)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 }
 

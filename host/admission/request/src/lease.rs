@@ -1,11 +1,13 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
+use tokio::time::Instant;
 use warpline_telemetry::{RequestDraft, RequestEventKind, RequestReason};
 
 use crate::driver::Driver;
 use crate::endpoint::Grant;
-use crate::{RateReport, RequestOutcome};
+use crate::{Cut, RateReport, RequestOutcome};
 
 /// The right to send one request. Dropping it releases it as cancelled.
 #[must_use = "dropping a lease releases it"]
@@ -38,6 +40,38 @@ impl RequestAdmissionLease {
         .emit();
     }
 
+    /// The position of the replica to send the request to.
+    pub fn replica(&self) -> usize {
+        self.grant.replica
+    }
+
+    /// The name of that replica, if its provider lists replicas.
+    pub fn replica_name(&self) -> Option<&Arc<str>> {
+        self.grant.replica_name.as_ref()
+    }
+
+    /// The cuts of the prompt that are worth keeping in a provider's cache, in order.
+    pub fn marks(&self) -> &[Cut] {
+        &self.grant.marks
+    }
+
+    /// Records that a piece of a streamed reply has come, so the server has read the prompt.
+    pub fn note_piece(&mut self) {
+        if self.grant.awaits_start() {
+            (self.driver).operate(|machine, now| machine.start_reply(&mut self.grant, now));
+        }
+    }
+
+    /// Whether to give up a request that has been `silent` for so long, because its replica has stalled.
+    pub fn has_stalled(&self, silent: Duration) -> bool {
+        (self.driver).inspect(|machine| machine.has_stalled(&self.grant, silent, Instant::now()))
+    }
+
+    /// Sets the replica aside as one that can serve no request. False if no other might.
+    pub fn set_aside_as_wrong(&self) -> bool {
+        (self.driver).operate(|machine, now| machine.set_aside_as_wrong(&self.grant, now))
+    }
+
     pub fn release(mut self, outcome: RequestOutcome, report: RateReport) {
         self.ending = Some((outcome, report));
     }
@@ -48,6 +82,7 @@ impl RequestAdmissionLease {
             .telemetry
             .request(kind, driver.telemetry_id, self.grant.domain)
             .attempt(self.grant.attempt)
+            .replica(self.grant.replica_name.clone())
     }
 }
 

@@ -12,6 +12,7 @@ mod item;
 mod lease;
 mod limit;
 mod policy;
+mod prefix;
 mod pressure;
 mod queue;
 mod rates;
@@ -26,9 +27,11 @@ mod timeout;
 pub use config::RequestAlgorithm;
 pub use controller::AdaptiveRequestAdmissionController;
 pub use item::{
-    Allowance, RateReport, RequestAdmissionItem, RequestDenial, RequestOutcome, TokenEstimate,
+    Allowance, RateReport, ReplicaSet, RequestAdmissionItem, RequestDenial, RequestOutcome,
+    TokenEstimate,
 };
 pub use lease::RequestAdmissionLease;
+pub use prefix::{Cut, Prefix, PrefixBuilder};
 pub use pressure::{
     DomainMaxima, DomainRecord, EndpointPressure, EndpointRecord, RequestPressureSnapshotProvider,
 };

@@ -6,11 +6,10 @@ use warpline_telemetry::RequestEventKind;
 
 use crate::config::{LONGEST_WAIT, RequestAdmissionConfig, RequestAlgorithm};
 use crate::policy::{Load, Refusal, RequestAdmissionPolicy, Ticket, Turn, policy};
-use crate::{DomainMaxima, RequestDenial, RequestOutcome};
+use crate::{RequestDenial, RequestOutcome};
 
-/// One domain of one endpoint: its requests in flight, its limit and its cooldown.
+/// One domain of one replica: its requests in flight, its limit and its cooldown.
 pub(crate) struct AdaptiveRequestLimitState {
-    pub domain: RequestDomain,
     maximum: u32,
     policy: Box<dyn RequestAdmissionPolicy>,
     ramp: Option<Ramp>,
@@ -21,7 +20,7 @@ pub(crate) struct AdaptiveRequestLimitState {
     /// The limit that was in force at the last 429.
     pub rate_limit_ceiling: Option<u32>,
     pub consecutive_rate_limits: u32,
-    pub maxima: DomainMaxima,
+
     reported_limit: u32,
     /// Whether to delay reporting a refusal's cut, so that a burst of refusals is reported as one cut.
     pub cuts_settle: bool,
@@ -48,7 +47,6 @@ impl AdaptiveRequestLimitState {
         });
         let limit = ramp.as_ref().map_or(maximum, |ramp| ramp.limit);
         Self {
-            domain,
             maximum,
             policy: policy(config, maximum),
             ramp,
@@ -58,11 +56,6 @@ impl AdaptiveRequestLimitState {
             successes: 0,
             rate_limit_ceiling: None,
             consecutive_rate_limits: 0,
-            maxima: DomainMaxima {
-                in_flight: 0,
-                waiters: 0,
-                limit,
-            },
             reported_limit: limit,
             cuts_settle: config.algorithm == RequestAlgorithm::Learned,
         }
@@ -129,7 +122,7 @@ impl AdaptiveRequestLimitState {
         }
         self.in_flight += 1;
         self.granted += 1;
-        self.maxima.in_flight = self.maxima.in_flight.max(self.in_flight);
+
         let ticket = Ticket {
             number: self.granted,
             sent_at: now,
@@ -191,7 +184,7 @@ impl AdaptiveRequestLimitState {
     pub(crate) fn limit_events(&mut self) -> impl Iterator<Item = RequestEventKind> + use<> {
         let limit = self.limit();
         let before = std::mem::replace(&mut self.reported_limit, limit);
-        self.maxima.limit = self.maxima.limit.max(limit);
+
         let recovering = limit > before && !self.is_paced();
         let passed = |ceiling| before <= ceiling && ceiling < limit;
         [

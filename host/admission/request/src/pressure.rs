@@ -26,6 +26,10 @@ pub struct EndpointPressure {
     pub blocked_until: Option<Instant>,
     /// The endpoint is in an outage, so only probes go out.
     pub is_down: bool,
+    /// A server may read less if each row's requests followed each other closely.
+    pub order_matters: bool,
+    /// The mean size of a prompt, while more waiters would bring more prompts with one prefix together.
+    pub lookahead_bytes: Option<u64>,
 }
 
 /// An endpoint's state now, and the most that it has had at once, for the capacity plan.
@@ -48,7 +52,7 @@ pub struct DomainRecord {
     pub maxima: DomainMaxima,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DomainMaxima {
     pub in_flight: u32,
@@ -82,18 +86,20 @@ impl RequestPressureSnapshotProvider {
                 static_cap: machine.static_cap,
                 in_flight: machine.in_flight(),
                 most_in_flight: machine.most_in_flight,
-                domains: Vec::from_iter(machine.domains.iter().map(|state| DomainRecord {
-                    domain: state.domain,
-                    limit: state.limit(),
-                    blocked_until: state.blocked_until,
-                    maxima: state.maxima,
-                })),
+                domains: Vec::from_iter((machine.lines.iter().enumerate()).map(
+                    |(line, &(domain, maxima))| DomainRecord {
+                        domain,
+                        limit: machine.limit(line),
+                        blocked_until: machine.blocked_until(line),
+                        maxima,
+                    },
+                )),
             })
         })
     }
 
-    /// Waits until some endpoint's limit has changed, or its cooldown has started, grown or ended,
-    /// since the last call. It is safe to cancel.
+    /// Waits until some endpoint's limit or its wish for a lookahead has changed, or its cooldown has
+    /// started, grown or ended, since the last call. It is safe to cancel.
     pub async fn changed(&mut self) {
         if self.changes.changed().await.is_err() {
             // The sender is gone only if there are no endpoints, and then nothing can change.
@@ -105,22 +111,22 @@ impl RequestPressureSnapshotProvider {
 impl<W> EndpointState<W> {
     pub(crate) fn pressure(&self) -> EndpointPressure {
         let working = || {
-            (self.domains.iter().enumerate())
-                .filter(|(_, state)| state.domain != RequestDomain::Healthcheck)
+            (0..self.lines.len()).filter(|&line| self.lines[line].0 != RequestDomain::Healthcheck)
         };
         EndpointPressure {
             limit: working()
-                .map(|(_, state)| state.limit())
+                .map(|line| self.limit(line))
                 .fold(0, u32::saturating_add)
                 .min(self.static_cap),
             in_flight: self.in_flight(),
-            waiters: working().map(|(line, _)| self.queue.waiting(line)).sum(),
+            waiters: working().map(|line| self.queue.waiting(line)).sum(),
             blocked_until: working()
-                .map(|(_, state)| state.blocked_until)
+                .map(|line| self.blocked_until(line))
                 .min()
-                .flatten()
-                .max(self.health.paused_until()),
-            is_down: self.health.is_down(),
+                .flatten(),
+            is_down: self.is_down(),
+            order_matters: self.reuse.may_reward_order(),
+            lookahead_bytes: self.reuse.rewards_lookahead(),
         }
     }
 }

@@ -52,21 +52,11 @@ struct Mirror {
     is_brief: bool,
 }
 
-impl Rates {
-    pub(crate) fn new(endpoint: &Endpoint, now: Instant) -> Self {
-        // Providers enforce a per-minute limit by the second, so these buckets allow only short bursts.
-        let per_second = |per_minute: u64| per_minute as f64 / MINUTE;
-        let tokens = |per_second| Bucket {
-            per_second,
-            capacity: per_second,
-            level: per_second,
-            as_of: now,
-        };
+impl Default for Rates {
+    fn default() -> Self {
         Self {
-            stated_requests: endpoint
-                .requests_per_minute
-                .map(|limit| Bucket::even(per_second(limit), now)),
-            stated_tokens: endpoint.tokens_per_minute.map(per_second).map(tokens),
+            stated_requests: None,
+            stated_tokens: None,
             announced: [None; 4],
             spent: [0.0; 4],
             usual_output: None,
@@ -76,6 +66,26 @@ impl Rates {
             surprises: 0,
             trust: 1.0,
         }
+    }
+}
+
+impl Rates {
+    /// The rates that the user has stated for an endpoint, if there are any.
+    pub(crate) fn stated(endpoint: &Endpoint, now: Instant) -> Option<Self> {
+        // Providers enforce a per-minute limit by the second, so these buckets allow only short bursts.
+        let per_second = |per_minute: u64| per_minute as f64 / MINUTE;
+        let tokens = |per_second| Bucket {
+            per_second,
+            capacity: per_second,
+            level: per_second,
+            as_of: now,
+        };
+        (endpoint.requests_per_minute.or(endpoint.tokens_per_minute)).map(|_| Self {
+            stated_requests: (endpoint.requests_per_minute)
+                .map(|limit| Bucket::even(per_second(limit), now)),
+            stated_tokens: endpoint.tokens_per_minute.map(per_second).map(tokens),
+            ..Self::default()
+        })
     }
 
     fn costs(&self, tokens: TokenEstimate) -> ByMeter<f64> {

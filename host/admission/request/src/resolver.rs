@@ -1,7 +1,8 @@
 use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroU64};
+use std::sync::Arc;
 
-use warpline_config::{GenerationType, ModelConfig};
+use warpline_config::{Concurrency, GenerationType, ModelConfig};
 use warpline_core::{ProviderModelKey, RequestDomain};
 
 /// The one place that turns aliases into endpoints, so that no alias gets around a cap.
@@ -18,6 +19,10 @@ pub struct Endpoint {
     pub key: ProviderModelKey,
     /// The most requests in flight, over all domains.
     pub static_cap: u32,
+    /// An alias has `max_parallel_requests: auto`, so the cap is only a ceiling.
+    pub is_auto: bool,
+    /// The names of the replicas that its provider lists at first. Empty for a provider with one address.
+    pub replicas: Vec<Arc<str>>,
     pub aliases: Vec<AliasCap>,
     pub domains: Vec<RequestDomain>,
     pub requests_per_minute: Option<u64>,
@@ -74,13 +79,18 @@ impl RequestResourceResolver {
     /// One nameless endpoint, for a server that is no model. Its calls use the chat domain.
     pub(crate) fn of_service(cap: NonZeroU32) -> Self {
         let mut model = ModelConfig::default();
-        model.inference_parameters.max_parallel_requests = Some(cap);
+        model.inference_parameters.max_parallel_requests = Some(Concurrency::AtMost(cap));
         Self::new(&[model])
     }
 
     /// The endpoints, in the order in which the models first name them.
     pub fn endpoints(&self) -> &[Endpoint] {
         &self.endpoints
+    }
+
+    /// Gives an endpoint the replicas with which it starts.
+    pub fn set_replicas(&mut self, endpoint: usize, names: Vec<Arc<str>>) {
+        self.endpoints[endpoint].replicas = names;
     }
 
     pub fn resolve(&self, alias: &str) -> Option<ResolvedAlias> {
@@ -96,6 +106,8 @@ impl Endpoint {
                 model: model.model.as_str().into(),
             },
             static_cap: u32::MAX,
+            is_auto: false,
+            replicas: Vec::new(),
             aliases: Vec::new(),
             domains: vec![RequestDomain::Healthcheck],
             requests_per_minute: None,
@@ -107,6 +119,10 @@ impl Endpoint {
         let parameters = &model.inference_parameters;
         let cap = parameters.cap();
         self.static_cap = self.static_cap.min(cap);
+        self.is_auto |= matches!(
+            parameters.max_parallel_requests,
+            Some(Concurrency::Auto { .. })
+        );
         self.aliases.push(AliasCap {
             alias: model.alias.clone(),
             cap,

@@ -12,6 +12,7 @@ use tokio::time::sleep;
 
 use crate::RequestOutcome;
 use crate::driver::Driver;
+use crate::endpoint::Evidence;
 
 /// The max retries after timeouts. They are few, since the provider bills for a late reply too.
 const MOST_RETRIES_AFTER_TIMEOUT: u32 = 3;
@@ -117,8 +118,18 @@ impl<'a> Tries<'a> {
         if is_own && self.used[kind] >= allowed.into() {
             return false;
         }
-        let (sent, chance) = (self.driver)
-            .inspect(|machine| (machine.health.sent, machine.health.chance_of_failure));
+        let (sent, chance, has_replicas) = self.driver.inspect(|machine| {
+            let Evidence {
+                sent,
+                chance_of_failure,
+                ..
+            } = machine.evidence;
+            (
+                sent,
+                chance_of_failure,
+                machine.replicas.iter().filter(|it| it.is_up()).count() > 1,
+            )
+        });
         // The first failure always uses a retry: nothing can yet show whether it was this request's own.
         if is_own || self.failures == 0 {
             self.used[kind] += if needs_proof { weight(chance) } else { 1.0 };
@@ -135,7 +146,10 @@ impl<'a> Tries<'a> {
             .mul_f64(0.5 + jitter(sent));
         self.failures = self.failures.saturating_add(1);
         let asked = outcome.retry_after().unwrap_or_default();
-        sleep(backoff.max(asked).min(LONGEST_BACKOFF)).await;
+        // The second attempt goes to another replica, which has no reason to be spared.
+        if !(has_replicas && self.failures == 1) {
+            sleep(backoff.max(asked).min(LONGEST_BACKOFF)).await;
+        }
 
         if needs_proof
             && self.failures > 1
@@ -161,7 +175,9 @@ impl<'a> Tries<'a> {
     }
 
     fn another_has_succeeded(&self) -> bool {
-        let newest = self.driver.inspect(|machine| machine.health.newest_success);
+        let newest = self
+            .driver
+            .inspect(|machine| machine.evidence.newest_success);
         self.last_use.is_some_and(|sent| newest > sent)
     }
 }

@@ -50,13 +50,13 @@ impl Service {
         let mut item = RequestAdmissionItem::new(0, RequestDomain::Chat);
         loop {
             item.has_failed = tries.has_failed();
-            let fault = match self.send(item, Box::pin(attempt())).await {
+            let fault = match self.send(&item, Box::pin(attempt())).await {
                 Ok(answer) => return Ok(answer),
                 Err(fault) => fault,
             };
             let probe = async {
                 let item = RequestAdmissionItem::new(0, RequestDomain::Healthcheck);
-                let _ = self.send(item, Box::pin(probe())).await;
+                let _ = self.send(&item, Box::pin(probe())).await;
             };
             if !tries.wait(fault.outcome(), probe).await {
                 return Err(fault);
@@ -66,11 +66,11 @@ impl Service {
 
     async fn send<T, F: ServiceFault>(
         &self,
-        item: RequestAdmissionItem,
+        item: &RequestAdmissionItem,
         attempt: impl Future<Output = Result<T, F>>,
     ) -> Result<T, F> {
         // Nothing shuts this controller down, so there is always a lease.
-        let lease = self.admission.acquire(&item).await;
+        let lease = self.admission.acquire(item).await;
         let traffic = ServiceTraffic::current();
         if traffic.is_stopping.load(Ordering::Relaxed) {
             return std::future::pending().await;

@@ -59,6 +59,8 @@ pub struct TaskAdmission<W> {
     pub(crate) policy: PolicyKind,
     /// By endpoint: its share before any growth.
     pub(crate) first_shares: Vec<u64>,
+    /// By endpoint: the share that it can use now, which is never less.
+    pub(crate) wanted_shares: Vec<u64>,
     cooldown_ends: BTreeSet<(Duration, SchedulerResourceKey)>,
 }
 
@@ -78,6 +80,7 @@ impl<W> TaskAdmission<W> {
             controller: TaskAdmissionController::new(config),
             policy: config.policy,
             first_shares: config.endpoint_shares.clone(),
+            wanted_shares: config.endpoint_shares.clone(),
             cooldown_ends: BTreeSet::new(),
         }
     }
@@ -174,7 +177,11 @@ impl<W> TaskAdmission<W> {
     }
 
     pub fn raise_limit(&mut self, resource: SchedulerResourceKey, limit: u64) {
-        self.controller.ledger.raise_limit(resource, limit);
+        self.set_limit(resource, limit.max(self.controller.view().limit(resource)));
+    }
+
+    pub(crate) fn set_limit(&mut self, resource: SchedulerResourceKey, limit: u64) {
+        self.controller.ledger.set_limit(resource, limit);
         self.queue.order_mut().open_shelf(resource);
         self.queue.order_mut().restore_held();
     }

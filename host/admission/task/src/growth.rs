@@ -1,4 +1,4 @@
-//! When a limit that was derived leaves an endpoint idle, and should rise. Limits never fall.
+//! When a limit that was derived leaves an endpoint idle, and should rise.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ impl<W> TaskAdmission<W> {
         let queued = |endpoint| self.queue().queued_for(Endpoint(endpoint));
         let is_starved = |endpoint| {
             queued(endpoint) == 0
-                && ledger.leased(Endpoint(endpoint)) < self.first_shares[endpoint]
+                && ledger.leased(Endpoint(endpoint)) < self.wanted_shares[endpoint]
                 && !self.is_cooling(endpoint, now)
         };
         let is_backlogged =
@@ -36,6 +36,22 @@ impl<W> TaskAdmission<W> {
             && ledger.leased(TaskSlot) < ledger.limit(TaskSlot)
     }
 
+    /// Admits as many tasks as an endpoint can use, where that is more than its first share: to choose the
+    /// order of their requests, to fill batches, or because its limit has grown. Gives how many more.
+    pub fn want_share(&mut self, endpoint: usize, tasks: u64) -> u64 {
+        let (resource, wanted) = (Endpoint(endpoint), tasks.max(self.first_shares[endpoint]));
+        let before = std::mem::replace(&mut self.wanted_shares[endpoint], wanted);
+        if wanted != before {
+            let limit = self
+                .controller
+                .view()
+                .limit(resource)
+                .saturating_sub(before);
+            self.set_limit(resource, limit.saturating_add(wanted));
+        }
+        wanted - self.first_shares[endpoint]
+    }
+
     /// Admits more tasks for an endpoint whose tasks spend so long between calls, on tools or in a
     /// plugin, that a full share leaves `idle_requests` of its limit unused. Gives how many more.
     pub fn grow_share(&mut self, endpoint: usize, idle_requests: u64, now: Duration) -> u64 {
@@ -46,7 +62,8 @@ impl<W> TaskAdmission<W> {
         if !is_held_back || self.is_cooling(endpoint, now) {
             return 0;
         }
-        let most = self.first_shares[endpoint] * MOST_SHARE_GROWTH;
+        let most =
+            self.wanted_shares[endpoint] + self.first_shares[endpoint] * (MOST_SHARE_GROWTH - 1);
         let added = idle_requests.min(most.saturating_sub(share));
         self.raise_limit(resource, share + added);
         added

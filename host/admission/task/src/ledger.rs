@@ -61,7 +61,7 @@ impl TaskAdmissionView {
         };
         config
             .limits()
-            .for_each(|(resource, limit)| ledger.raise_limit(resource, limit.max(1)));
+            .for_each(|(resource, limit)| ledger.set_limit(resource, limit.max(1)));
         ledger
     }
 
@@ -111,9 +111,8 @@ impl TaskAdmissionView {
         self.resources[resource.index()].live_weight
     }
 
-    pub(crate) fn raise_limit(&mut self, resource: SchedulerResourceKey, limit: u64) {
-        let state = &mut self.resources[resource.index()];
-        state.limit = state.limit.max(limit);
+    pub(crate) fn set_limit(&mut self, resource: SchedulerResourceKey, limit: u64) {
+        self.resources[resource.index()].limit = limit;
     }
 
     pub(crate) fn set_cooling(&mut self, resource: SchedulerResourceKey, until: Option<Duration>) {

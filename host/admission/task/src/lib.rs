@@ -26,4 +26,4 @@ pub use resource::{SchedulerResourceKey, SchedulerResourceRequest};
 pub use task::{Lane, LaneId, Rank, SchedulableTask, TaskGroupId, TaskId};
 pub use tracker::{ColumnNode, CompletionTracker, ReadyRows, RowSetId};
 pub use watchdog::{Activity, FailureCount, FailureLimit, Watchdog};
-pub use window::{ColumnSize, RowWindow, WindowLimits};
+pub use window::{ColumnSize, RowWindow, WindowLimits, waiting_tasks_that_fit};

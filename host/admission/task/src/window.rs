@@ -11,6 +11,13 @@ const TRIAL_ROWS: u64 = 64;
 /// A column's size is the mean over about this many of its latest cells.
 const REMEMBERED_CELLS: u64 = 2000;
 
+/// How many tasks fit in the window's memory while they wait with a request of this size. Each holds its
+/// row, its conversation and a copy of that as the request.
+pub fn waiting_tasks_that_fit(request_bytes: u64) -> u64 {
+    const TASK_BYTES: u64 = 16 << 10;
+    WINDOW_BYTES / request_bytes.saturating_mul(3).saturating_add(TASK_BYTES)
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct WindowLimits {
     pub first_groups: u64,

@@ -325,7 +325,7 @@ impl CallGateway for TaskCalls {
                 calls.spec.run.clone(),
                 request.bytes() >= LARGE_REQUEST_BYTES,
             );
-            let prepare = move || prepare(&run, &alias, request, site.random(attempt.number));
+            let prepare = move || prepare(&run, &alias, request, site, attempt);
             let (prepared, identity) = if is_large {
                 blocking(prepare).await?
             } else {
@@ -388,18 +388,20 @@ impl CallGateway for TaskCalls {
     }
 }
 
-/// Settles what is asked, with drawn values such as a temperature taken from `random`.
+/// Settles what is asked, drawn values such as a temperature included.
 fn prepare(
     run: &RunCalls,
     alias: &str,
     request: ModelRequest,
-    random: Random,
+    site: CallSite,
+    attempt: Attempt,
 ) -> Result<(PreparedRequest, Identity), Failure> {
     let executor = &run.executor;
     // Another draw's temperature does not make a refused request a new one.
     let undrawn =
         (run.replaces_dropped).then(|| executor.prepare(alias, request.clone(), Random::new(0)));
-    let prepared = executor.prepare(alias, request, random)?;
+    let prepared =
+        (executor.prepare(alias, request, site.random(attempt.number))?).for_row(site.row.number);
     let endpoint = &executor.resolver().endpoints()[prepared.endpoint()].key;
     let identity = Identity {
         hash: endpoint.request_hash(prepared.hash()),

@@ -156,14 +156,15 @@ fn named(description: &Description, generated: &Generated) -> Row {
 }
 
 /// Answers for any alias, since without a job nothing says which kind of model an alias is.
-struct MockModels(ModelRequestExecutor);
+struct MockModels(Arc<ModelRequestExecutor>);
 
 impl MockModels {
     fn new() -> Result<Self, Problem> {
         let model = |kind| json!({"alias": kind, "model": kind, "provider": "mock", "inference_parameters": {"generation_type": kind}});
         let models: Vec<_> = decode(&json!([model("chat-completion"), model("embedding")]))?;
         let providers = [decode(&json!({"name": "mock", "provider_type": "mock"}))?];
-        ModelRequestExecutor::new(&models, &providers, ExecutorOptions::default()).map(Self)
+        ModelRequestExecutor::new(&models, &providers, ExecutorOptions::default())
+            .map(|executor| Self(executor.into()))
     }
 }
 

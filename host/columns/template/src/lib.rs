@@ -12,6 +12,7 @@ mod limits;
 mod lists;
 mod methods;
 mod operators;
+mod outline;
 mod print;
 mod program;
 mod regex;

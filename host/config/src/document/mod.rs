@@ -52,7 +52,7 @@ impl Document {
     }
 
     pub fn read_from(name: String, source: impl Read) -> Result<Self, JobError> {
-        let text = text(source).map_err(|problem| JobError::new(&name, problem))?;
+        let text = read_text(source).map_err(|problem| JobError::new(&name, problem))?;
         Self::parse(name, &text)
     }
 
@@ -224,7 +224,8 @@ fn place_text(name: &str, position: Option<Position>) -> String {
     }
 }
 
-fn text(source: impl Read) -> Result<String, Problem> {
+/// The text of a user's file, which is UTF-8 unless a byte order mark says otherwise.
+pub fn read_text(source: impl Read) -> Result<String, Problem> {
     let mut bytes = Vec::new();
     source
         .take((LARGEST_MB << 20) + 1)

@@ -154,6 +154,7 @@ fn provider_metrics(workload: &Workload, outcome: &Outcome, wall: f64) -> Metric
             served: mock.served,
             busy_seconds: mock.busy.as_secs_f64(),
             slowest_seconds: mock.slowest.as_secs_f64(),
+            distinct_tokens: mock.distinct_tokens,
         }))
     });
     let received = outcome

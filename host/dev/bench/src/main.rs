@@ -3,6 +3,7 @@
 mod admission;
 mod artifact;
 mod builds;
+mod cluster;
 mod compare;
 mod duplicates;
 mod engine;

@@ -10,6 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::cluster;
+
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize, JsonSchema, strum::Display,
 )]
@@ -50,6 +52,16 @@ pub(crate) enum Scenario {
     Local,
     /// Two expands, a distinct, a judge and a keep, on one model
     Steps,
+    /// Two questions on each of 75 documents in no order, on one server with a small prefix cache
+    Documents,
+    /// Four servers of unequal speed
+    Replicas,
+    /// Four servers, of which one restarts and one dies
+    Failover,
+    /// Two questions on each of 300 documents in no order, on four servers
+    Affinity,
+    /// Four turns on each of 300 documents, on four servers
+    Dialogues,
 }
 
 pub(crate) struct Workload {
@@ -57,6 +69,8 @@ pub(crate) struct Workload {
     pub(crate) models: Vec<Model>,
     pub(crate) columns: Vec<Value>,
     pub(crate) steps: Vec<Value>,
+    /// Each row has one of so many as its `document`, in no order.
+    pub(crate) documents: u64,
     pub(crate) task_slots: Option<u32>,
     pub(crate) plugin: Option<&'static str>,
     pub(crate) interrupt_after_seconds: Option<f64>,
@@ -76,6 +90,8 @@ pub(crate) struct Ledger {
     pub(crate) served: u64,
     pub(crate) busy_seconds: f64,
     pub(crate) slowest_seconds: f64,
+    /// Of all prompts, counting a prefix once however many share it.
+    pub(crate) distinct_tokens: u64,
 }
 
 impl Scenario {
@@ -182,6 +198,22 @@ impl Scenario {
             },
             Self::Overhead => Workload::new(2000, [steady("a", 64, 0.0)], chain(3)),
             Self::Start => Workload::new(2, [steady("a", 4, 0.0)], chain(1)),
+            Self::Documents => cluster::questions(300, 75, 0),
+            Self::Affinity => cluster::questions(1200, 300, 4),
+            Self::Dialogues => cluster::dialogues(),
+            Self::Replicas => {
+                let speeds = [1.0, 1.0, 0.5, 0.25].map(|speed| json!({"speed": speed}));
+                Workload::new(1800, [cluster::servers(0.25, &speeds)], chain(1))
+            }
+            Self::Failover => {
+                let replicas = [
+                    json!({}),
+                    json!({}),
+                    json!({"down": [2, 6]}),
+                    json!({"down": [4, 999]}),
+                ];
+                Workload::new(2000, [cluster::servers(0.25, &replicas)], chain(1))
+            }
             Self::Local => Workload::new(20_000, [], local_columns()),
             Self::Steps => Workload {
                 steps: questions_and_answers().into(),
@@ -196,7 +228,7 @@ impl Scenario {
 }
 
 impl Workload {
-    fn new(
+    pub(crate) fn new(
         rows: u64,
         models: impl IntoIterator<Item = Model>,
         columns: impl IntoIterator<Item = Value>,
@@ -207,6 +239,7 @@ impl Workload {
             models,
             columns,
             steps: Vec::new(),
+            documents: 0,
             task_slots: None,
             plugin: None,
             interrupt_after_seconds: None,
@@ -231,6 +264,7 @@ impl Workload {
             return Ok(job);
         }
         let mut lines = String::new();
+        let mut documents = cluster::documents(self.documents, self.rows, seed);
         for row in 0..self.rows {
             let id = format!("{seed}/{row}");
             let prompts: Vec<_> = (0..[0, 1, 5][row as usize % 3])
@@ -241,6 +275,8 @@ impl Workload {
                 "{}",
                 if self.plugin.is_some() {
                     json!({"act": {"chats": ["a", prompts]}})
+                } else if let Some(document) = documents.next() {
+                    json!({"id": id, "document": document})
                 } else {
                     json!({"id": id})
                 }
@@ -260,6 +296,9 @@ impl Model {
 
     /// The least time in which any client could have got these answers.
     pub(crate) fn least_seconds(&self, ledger: Ledger) -> f64 {
+        if self.script["reading"].is_object() {
+            return cluster::least_seconds(&self.script, ledger);
+        }
         let width = self.script["slots"]
             .as_f64()
             .unwrap_or(f64::INFINITY)

@@ -57,10 +57,11 @@ pub(super) struct Layout {
 impl Column {
     /// Rows finish in order, until the last waves. There the longest chains go first, so that the
     /// run ends on a full wave of last steps rather than on a few rows with many steps to go.
-    pub(super) fn rank(&self, row: u64) -> Rank {
+    /// Where `order_matters`, a row's next turn never waits for other rows' first, which would cool its prefix.
+    pub(super) fn rank(&self, row: u64, order_matters: bool) -> Rank {
         const ROW_BITS: u32 = 48;
         const LONGEST_CHAIN: u64 = u16::MAX as u64 - 1;
-        let tier = if row < self.last_waves_from {
+        let tier = if row < self.last_waves_from || order_matters && !self.opens_chain {
             0
         } else {
             1 + LONGEST_CHAIN.saturating_sub(self.chain)
@@ -177,7 +178,7 @@ impl Layout {
             let wave = resolved
                 .request
                 .endpoints()
-                .map(|endpoint| capacity.caps[endpoint])
+                .map(|endpoint| capacity.waves[endpoint])
                 .min()
                 .unwrap_or(0);
             columns.push(Arc::new(Column {
@@ -211,7 +212,7 @@ impl Layout {
             local: capacity.local_tasks,
             sandbox_memory: capacity.sandbox_memory,
             endpoint_shares: capacity
-                .caps
+                .waves
                 .iter()
                 .copied()
                 .map(capacity::first_share)

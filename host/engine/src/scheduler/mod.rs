@@ -22,6 +22,7 @@ mod rounds;
 mod rows;
 mod servers;
 mod set;
+mod shares;
 mod steps;
 mod task;
 mod turns;
@@ -39,7 +40,7 @@ use tokio::time::{Instant, sleep_until};
 use warpline_core::{Failure, StepKind};
 use warpline_gateway::{RunCalls, TaskCalls, storage_failure};
 use warpline_plan::Plan;
-use warpline_task_admission::SchedulerResourceKey::{Local, TaskSlot};
+use warpline_task_admission::SchedulerResourceKey::Local;
 use warpline_task_admission::{
     Activity, CompletionTracker, FailureCount, FailureLimit, RowWindow, TaskAdmission, Watchdog,
 };
@@ -125,6 +126,7 @@ impl<'a> Scheduler<'a> {
                 None => future::pending().await,
             }
         });
+        self.read_pressure();
         let mut next_tick = self.setting.started + TICK;
         let mut timer = pin!(sleep_until(next_tick));
         loop {
@@ -520,37 +522,32 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// Passes stage 2's cooldowns on to stage 1. Once the budget is spent no task will send anything,
-    /// so none need wait for its endpoint.
+    /// Passes stage 2's cooldowns and wishes on to stage 1. Once the budget is spent no task will send
+    /// anything, so none need wait for its endpoint.
     fn read_pressure(&mut self) {
         let may_send = !matches!(self.phase, Phase::Draining(_));
         for (endpoint, pressure) in self.servers.pressure.endpoints().enumerate() {
             let until = pressure.blocked_until.filter(|_| may_send);
             (self.queue.admission)
                 .set_cooling(endpoint, until.map(|until| until - self.setting.started));
+            self.queue
+                .set_order_matters(endpoint, pressure.order_matters);
         }
+        let Setting {
+            around, capacity, ..
+        } = &self.setting;
+        shares::follow_appetites(&mut self.queue.admission, &around.calls.executor, capacity);
     }
 
     fn tick(&mut self, now: Instant) {
+        self.read_pressure();
         let (elapsed, pressure, admission) = (
             self.now(),
             &self.servers.pressure,
             &mut self.queue.admission,
         );
-        for (endpoint, pressure) in pressure
-            .endpoints()
-            .enumerate()
-            .filter(|(_, it)| it.waiters == 0)
-        {
-            let idle = pressure.limit.saturating_sub(pressure.in_flight);
-            let added = admission.grow_share(endpoint, idle.into(), elapsed);
-            if added > 0 && self.setting.capacity.task_slots_grow {
-                admission.raise_limit(
-                    TaskSlot,
-                    admission.controller().view().limit(TaskSlot) + added,
-                );
-            }
-        }
+        let executor = &self.setting.around.calls.executor;
+        shares::feed_idle_endpoints(admission, executor, self.setting.capacity, elapsed);
         let is_idle = |endpoint| pressure.endpoint(endpoint).in_flight == 0;
         if let Some(lanes) = admission.lanes_to_preempt(elapsed, is_idle) {
             self.workers.preempt(lanes);

@@ -18,6 +18,8 @@ pub(super) struct TaskQueue {
     /// Queued tasks whose turn has come, and that wait for a slot, local CPU or sandbox memory.
     selected: FxHashSet<TaskId>,
     deferred: BTreeMap<(Duration, TaskId), Task>,
+    /// The endpoints at which a row's requests should follow each other closely.
+    order_matters: FxHashSet<usize>,
     tasks_made: u64,
     telemetry: Telemetry,
 }
@@ -35,18 +37,28 @@ impl TaskQueue {
             admission,
             selected: FxHashSet::default(),
             deferred: BTreeMap::new(),
+            order_matters: FxHashSet::default(),
             tasks_made: 0,
             telemetry,
         }
     }
 
+    pub(super) fn set_order_matters(&mut self, endpoint: usize, matters: bool) {
+        match matters {
+            true => self.order_matters.insert(endpoint),
+            false => self.order_matters.remove(&endpoint),
+        };
+    }
+
     /// Makes a task of work that has just become ready.
     pub(super) fn task_for(&mut self, work: Work) -> Task {
         let first_row = work.row(work.slots[0]).number;
+        let lane = self.admission.controller().lane(work.column.lane);
+        let order_matters = (lane.request.endpoints()).any(|it| self.order_matters.contains(&it));
         let task = Task {
             id: self.next_id(),
             lane: work.column.lane,
-            rank: work.column.rank(first_row),
+            rank: work.column.rank(first_row, order_matters),
             work,
         };
         let ready = self.telemetry.scheduler(Event::DependencyReady);

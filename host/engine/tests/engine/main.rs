@@ -6,6 +6,7 @@ mod failures;
 mod metadata;
 mod outages;
 mod properties;
+mod replicas;
 mod scheduling;
 mod steps;
 mod support;

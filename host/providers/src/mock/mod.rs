@@ -4,9 +4,10 @@
 mod answer;
 mod instance;
 mod limits;
+mod reader;
 mod script;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,14 +17,15 @@ use rand_distr::StandardNormal;
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use warpline_core::{Problem, Random, Reason, decode};
 use xxhash_rust::xxh3;
 
 use self::answer::Question;
 use self::limits::{Meter, announce_delay};
-use self::script::{Mishap, RateHeaders, Rule, Script, WhenFull};
+use self::reader::Reader;
+use self::script::{Mishap, RateHeaders, Replica, Rule, Script, WhenFull};
 use crate::fault::{Fault, FaultKind};
 use crate::http::RawReply;
 use crate::protocol::Route;
@@ -40,24 +42,64 @@ pub struct MockLedger {
     /// The sum of the served requests' latencies.
     pub busy: Duration,
     pub slowest: Duration,
+    /// Under `reading`: the tokens of the served requests' prompts, counting a prefix once however many
+    /// share it, and the tokens that were read.
+    pub distinct_tokens: u64,
+    pub read_tokens: u64,
+}
+
+impl MockLedger {
+    pub(crate) fn of(replicas: &[MockModel]) -> Self {
+        replicas
+            .first()
+            .map(|replica| replica.books.lock().ledger)
+            .unwrap_or_default()
+    }
 }
 
 /// One provider's script, and the models that have been asked for.
 pub(crate) struct MockScripts {
     script: Script,
-    models: HashMap<String, Arc<MockModel>>,
+    models: HashMap<String, Arc<[MockModel]>>,
 }
 
+/// One model's server, or one of its replicas.
 pub(crate) struct MockModel {
-    script: Script,
+    script: Arc<Script>,
+    /// Its position and its own part of the script, if it is a replica.
+    replica: Option<(usize, Replica)>,
     slots: Semaphore,
+    reader: tokio::sync::Mutex<Reader>,
     state: Mutex<State>,
+    books: Arc<Mutex<Books>>,
+}
+
+/// What a model's replicas count together.
+#[derive(Default)]
+struct Books {
+    ledger: MockLedger,
+    in_flight: u32,
+    blocks_served: HashSet<u64>,
+}
+
+/// A request whose prompt the mock has read, or that it has refused.
+pub(crate) struct Read<'a> {
+    reply: RawReply,
+    work: Option<Work<'a>>,
+}
+
+struct Work<'a> {
+    in_flight: InFlight<'a>,
+    _slot: Option<SemaphorePermit<'a>>,
+    prompt: String,
+    read_tokens: u64,
+    latency: Duration,
 }
 
 #[derive(Default)]
 struct State {
-    ledger: MockLedger,
     in_flight: u32,
+    has_lost_cache: bool,
     accepted: u64,
     first_request: Option<Instant>,
     requests: Option<Meter>,
@@ -84,17 +126,64 @@ impl MockScripts {
         })
     }
 
-    pub(crate) fn model(&mut self, name: &str) -> Arc<MockModel> {
+    pub(crate) fn model(&mut self, name: &str) -> Arc<[MockModel]> {
         let script = self.script.models.get(name).unwrap_or(&self.script);
+        let servers = || {
+            let (script, books) = (Arc::new(script.clone()), Arc::default());
+            let replicas = script.replicas.iter().cloned().enumerate().map(Some);
+            let replicas = replicas.chain(script.replicas.is_empty().then_some(None));
+            replicas
+                .map(|replica| MockModel::new(script.clone(), replica, Arc::clone(&books)))
+                .collect()
+        };
         self.models
             .entry(name.to_owned())
-            .or_insert_with(|| Arc::new(MockModel::new(script.clone())))
+            .or_insert_with(servers)
             .clone()
     }
 }
 
+impl Read<'_> {
+    pub(crate) fn is_streamed(&self) -> bool {
+        self.work
+            .as_ref()
+            .is_some_and(|work| work.in_flight.0.script.streams)
+    }
+
+    pub(crate) async fn answer(self) -> Result<RawReply, Fault> {
+        let Some(work) = self.work else {
+            tokio::task::yield_now().await;
+            return Ok(self.reply);
+        };
+        let mock = work.in_flight.0;
+        match work.latency.div_f64(mock.speed()) {
+            Duration::ZERO => tokio::task::yield_now().await,
+            time => tokio::time::sleep(time).await,
+        }
+        mock.check_is_up()?;
+        let Books {
+            ledger,
+            blocks_served,
+            ..
+        } = &mut *mock.books.lock();
+        ledger.served += 1;
+        ledger.busy += work.latency;
+        ledger.slowest = ledger.slowest.max(work.latency);
+        if mock.script.reading.is_some() {
+            ledger.distinct_tokens +=
+                reader::new_tokens(&work.prompt, blocks_served).round() as u64;
+            ledger.read_tokens += work.read_tokens;
+        }
+        Ok(self.reply)
+    }
+}
+
 impl MockModel {
-    fn new(script: Script) -> Self {
+    fn new(
+        script: Arc<Script>,
+        replica: Option<(usize, Replica)>,
+        books: Arc<Mutex<Books>>,
+    ) -> Self {
         let state = State {
             requests: script
                 .requests_per_second
@@ -110,60 +199,103 @@ impl MockModel {
             .min(Semaphore::MAX_PERMITS);
         Self {
             slots: Semaphore::new(slots),
+            reader: Default::default(),
             state: Mutex::new(state),
             script,
+            replica,
+            books,
         }
     }
 
-    pub(crate) fn ledger(&self) -> MockLedger {
-        self.state.lock().ledger
+    pub(crate) fn name(&self) -> Option<Arc<str>> {
+        (self.replica.as_ref()).map(|(position, _)| format!("mock:{}", position + 1).into())
     }
 
-    pub(crate) async fn serve(&self, route: Route, body: &[u8]) -> Result<RawReply, Fault> {
+    pub(crate) async fn read(&self, route: Route, body: &[u8]) -> Result<Read<'_>, Fault> {
         let hash = xxh3::xxh3_128(body);
         let mut random = Random::new(hash);
         let latency = self.latency(&mut random);
         let question = Question::read(route, body);
-        let usual = question.answer(&mut random);
+        let mut usual = question.answer(&mut random);
         let mut headers = HeaderMap::new();
-        if let Err(status) = self.admit(
-            usual["usage"]["total_tokens"].as_f64().unwrap_or_default(),
-            &mut headers,
-        ) {
-            self.state.lock().ledger.refused += 1;
-            tokio::task::yield_now().await;
-            return Ok(RawReply {
-                status,
-                headers,
-                body: error_body("the mock is at its scripted limit"),
+        self.check_is_up()?;
+        let tokens = usual["usage"]["total_tokens"].as_f64().unwrap_or_default();
+        if let Err(status) = self.admit(tokens, &mut headers) {
+            self.books.lock().ledger.refused += 1;
+            let body = error_body("the mock is at its scripted limit");
+            return Ok(Read {
+                reply: RawReply {
+                    status,
+                    headers,
+                    body,
+                },
+                work: None,
             });
         }
-        let _in_flight = InFlight(self);
+        let in_flight = InFlight(self);
         let rule = self.rule(&question, hash);
-        let _slot = self.slots.acquire().await;
+        let slot = self.slots.acquire().await;
         match rule.and_then(|rule| rule.fault) {
             Some(Mishap::Hang) => std::future::pending().await,
-            Some(Mishap::Reset) => {
-                return Err(Fault::new(
-                    FaultKind::Transient(Reason::Connection),
-                    "the connection to the mock broke",
-                ));
-            }
-            _ if latency.is_zero() => tokio::task::yield_now().await,
-            _ => tokio::time::sleep(latency).await,
+            Some(Mishap::Reset) => return Err(broken_connection()),
+            _ => {}
         }
-        let ledger = &mut self.state.lock().ledger;
-        ledger.served += 1;
-        ledger.busy += latency;
-        ledger.slowest = ledger.slowest.max(latency);
-        Ok(match rule {
+        let mut read_tokens = usual["usage"]["prompt_tokens"].as_u64().unwrap_or_default();
+        if let Some(reading) = self.script.reading {
+            let arrived = Instant::now();
+            let mut reader = self.reader.lock().await;
+            if std::mem::take(&mut self.state.lock().has_lost_cache) {
+                *reader = Reader::default();
+            }
+            let cached = reader
+                .read(&question.prompt, reading, self.speed(), arrived)
+                .await;
+            read_tokens = read_tokens.saturating_sub(cached);
+            if reading.reports != Some(false) {
+                usual["usage"]["prompt_tokens_details"] = json!({"cached_tokens": cached});
+            }
+        }
+        let reply = match rule {
             Some(rule) => scripted(rule, usual, headers),
             None => RawReply {
                 status: StatusCode::OK,
                 headers,
                 body: usual.to_string().into(),
             },
+        };
+        let work = Work {
+            in_flight,
+            _slot: slot.ok(),
+            prompt: question.prompt,
+            read_tokens,
+            latency,
+        };
+        Ok(Read {
+            reply,
+            work: Some(work),
         })
+    }
+
+    fn speed(&self) -> f64 {
+        (self.replica.as_ref().and_then(|(_, replica)| replica.speed)).map_or(1.0, |speed| speed.0)
+    }
+
+    fn check_is_up(&self) -> Result<(), Fault> {
+        let Some((from, to)) = self.replica.as_ref().and_then(|(_, replica)| replica.down) else {
+            return Ok(());
+        };
+        let state = &mut *self.state.lock();
+        let age = state
+            .first_request
+            .get_or_insert_with(Instant::now)
+            .elapsed();
+        let is_down = (from.duration()..to.duration()).contains(&age);
+        state.has_lost_cache |= is_down;
+        if is_down {
+            Err(broken_connection())
+        } else {
+            Ok(())
+        }
     }
 
     /// Draws a latency from a log-normal distribution with the scripted mean.
@@ -222,7 +354,9 @@ impl MockModel {
         }
         state.accepted += 1;
         state.in_flight += 1;
-        state.ledger.peak_in_flight = state.ledger.peak_in_flight.max(state.in_flight);
+        let books = &mut *self.books.lock();
+        books.in_flight += 1;
+        books.ledger.peak_in_flight = books.ledger.peak_in_flight.max(books.in_flight);
         Ok(())
     }
 
@@ -254,6 +388,7 @@ struct InFlight<'a>(&'a MockModel);
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
         self.0.state.lock().in_flight -= 1;
+        self.0.books.lock().in_flight -= 1;
     }
 }
 
@@ -281,6 +416,13 @@ fn scripted(rule: &Rule, mut usual: Value, mut headers: HeaderMap) -> RawReply {
         headers,
         body,
     }
+}
+
+fn broken_connection() -> Fault {
+    Fault::new(
+        FaultKind::Transient(Reason::Connection),
+        "the connection to the mock broke",
+    )
 }
 
 fn error_body(message: &str) -> Vec<u8> {

@@ -21,8 +21,33 @@ pub(super) struct Script {
     pub rate_headers: RateHeaders,
     pub outages: Vec<Outage>,
     pub replies: Vec<Rule>,
+    /// Whether a reply's start is seen before its end.
+    pub streams: bool,
+    pub reading: Option<Reading>,
+    pub replicas: Vec<Replica>,
     /// Scripts that take the place of this one, by model name.
     pub models: BTreeMap<String, Script>,
+}
+
+/// How a server reads prompts: one at a time, less what is in its prefix cache.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Reading {
+    pub tokens_per_second: Rate,
+    #[serde(default)]
+    pub cache_tokens: u32,
+    /// Whether replies say how many tokens were cached. They do unless this is false.
+    pub reports: Option<bool>,
+}
+
+/// One of several servers that follow the same script.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Replica {
+    /// A factor on how fast it reads and answers.
+    pub speed: Option<Rate>,
+    /// When it is down, counted from its first request. It then breaks every connection, and loses its cache.
+    pub down: Option<(Seconds, Seconds)>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq)]

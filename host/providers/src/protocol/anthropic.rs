@@ -11,6 +11,7 @@ use super::body::{Body, Form};
 use super::dialect::LEAST_DEFAULT_CAP;
 use super::schema::{self, Subset};
 use super::{Unusable, finish, usage};
+use crate::caching;
 
 #[derive(Serialize)]
 struct Turn<'a> {
@@ -38,6 +39,8 @@ enum Part<'a> {
     },
     #[serde(untagged)]
     Unchanged(&'a Value),
+    #[serde(untagged)]
+    Marked(Value),
 }
 
 #[derive(Serialize)]
@@ -48,18 +51,29 @@ enum Source<'a> {
 }
 
 pub(super) fn encode(form: Form, request: &ChatRequest) -> Result<Vec<u8>, String> {
-    let mut system = Vec::new();
+    let places = form.marks.places(request);
+    let marked = |message, block, part| {
+        let ends = places
+            .iter()
+            .filter(|(part, _)| *part == caching::Part::Message { message, block });
+        with_marks(part, ends.map(|(_, end)| *end))
+    };
+    let (mut system, mut marked_system) = (Vec::new(), Vec::new());
     let mut turns: Vec<Turn> = Vec::new();
-    for message in &request.messages {
-        let (role, content) = match message {
+    for (index, message) in request.messages.iter().enumerate() {
+        let (role, mut content) = match message {
             Message::System(text) => {
                 system.push(text.as_str());
+                marked_system = marked(index, 0, Part::Text { text });
                 continue;
             }
-            Message::User(blocks) => (
-                "user",
-                blocks.iter().map(user_part).collect::<Result<_, _>>()?,
-            ),
+            Message::User(blocks) => {
+                let mut parts = Vec::new();
+                for (position, block) in blocks.iter().enumerate() {
+                    parts.extend(marked(index, position, user_part(block)?));
+                }
+                ("user", parts)
+            }
             Message::Tool { call_id, content } => (
                 "user",
                 vec![Part::ToolResult {
@@ -69,6 +83,11 @@ pub(super) fn encode(form: Form, request: &ChatRequest) -> Result<Vec<u8>, Strin
             ),
             Message::Assistant(reply) => ("assistant", assistant_parts(form, reply)),
         };
+        if !matches!(message, Message::User(_))
+            && let Some(last) = content.pop()
+        {
+            content.extend(marked(index, 0, last));
+        }
         // Merge messages of one role and skip empty ones: a turn's tool results must share a message.
         match turns.last_mut() {
             Some(last) if last.role == role => last.content.extend(content),
@@ -76,7 +95,18 @@ pub(super) fn encode(form: Form, request: &ChatRequest) -> Result<Vec<u8>, Strin
             _ => turns.push(Turn { role, content }),
         }
     }
-    let tools = request.tools.iter().map(|tool| json!({"name": form.tool_name(&tool.name), "description": tool.description, "input_schema": tool.parameters}));
+    let mut tools = Vec::from_iter(request.tools.iter().map(|tool| json!({"name": form.tool_name(&tool.name), "description": tool.description, "input_schema": tool.parameters})));
+    if let Some(last) = tools
+        .last_mut()
+        .filter(|_| places.iter().any(|(part, _)| *part == caching::Part::Tools))
+    {
+        last["cache_control"] = cache_control();
+    }
+    let system = match (system.as_slice(), marked_system.first()) {
+        ([], _) => None,
+        ([_], Some(Part::Marked(_))) => Some(json!(marked_system)),
+        _ => Some(system.join("\n\n").into()),
+    };
     // A schema that cannot be enforced is left to the prompt, which states it too.
     let schema = (request.response_schema.as_ref()).and_then(|schema| match form.wire {
         Some(wire) => schema::fit(schema, Subset::Anthropic).filter(|_| wire.enforces_schema),
@@ -90,16 +120,47 @@ pub(super) fn encode(form: Form, request: &ChatRequest) -> Result<Vec<u8>, Strin
         json!({"type": kind.unwrap_or("adaptive"), "display": "summarized"})
     });
     Body::new(form)
-        .optional("system", (!system.is_empty()).then(|| system.join("\n\n")))
+        .optional("system", system)
         .field("messages", turns)
         .optional("temperature", request.temperature)
         .optional("top_p", request.top_p)
         .field("max_tokens", request.max_tokens.unwrap_or(default_cap))
-        .list("tools", tools)
+        .list("tools", tools.into_iter())
         .optional("output_config", output_config)
         .optional("thinking", thinking)
         .streamed()
         .finish()
+}
+
+fn cache_control() -> Value {
+    json!({"type": "ephemeral"})
+}
+
+/// A part with a cache mark at each of `ends`. A mark is a block's, so a text is split there, at the end
+/// of a line. No block is left blank, which Anthropic would refuse.
+fn with_marks(part: Part<'_>, ends: impl Iterator<Item = usize>) -> Vec<Part<'_>> {
+    let mark = |part: Part| {
+        let mut block = json!(part);
+        block["cache_control"] = cache_control();
+        Part::Marked(block)
+    };
+    let (mut parts, mut rest, mut start) = (Vec::new(), part, 0);
+    for end in ends {
+        let halves = match rest {
+            Part::Text { text } => text.split_at_checked(end - start),
+            _ => None,
+        };
+        match halves {
+            Some((head, _)) if head.trim().is_empty() => {}
+            Some((head, tail)) if !tail.trim().is_empty() => {
+                parts.push(mark(Part::Text { text: head }));
+                (rest, start) = (Part::Text { text: tail }, end);
+            }
+            _ => rest = mark(rest),
+        }
+    }
+    parts.push(rest);
+    parts
 }
 
 fn user_part(block: &Block) -> Result<Part<'_>, &'static str> {

@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 use warpline_core::model::portable_tool_name;
 
 use super::Dialect;
+use crate::caching::CacheMarks;
 use crate::model::Model;
 
 /// What a request's body is written for: the model, its `extra_body`, and the wire or the journal.
@@ -15,6 +16,7 @@ pub(crate) struct Form<'a> {
     /// The dialect to send in, or `None` for the request's identity in the journal. Any change in the
     /// order or form of an identity's bytes makes every stored answer miss.
     pub wire: Option<Dialect>,
+    pub marks: CacheMarks<'a>,
 }
 
 impl Form<'_> {

@@ -26,6 +26,7 @@ pub(super) fn encode(form: Form, request: &ChatRequest) -> Result<Vec<u8>, Strin
             "response_format",
             schema.map(|schema| response_format(form, schema)),
         )
+        .optional("prompt_cache_key", form.marks.key())
         .streamed()
         .optional(
             "stream_options",

@@ -22,6 +22,8 @@ pub(crate) struct Dialect {
     pub enforces_schema: bool,
     /// Whether Claude is asked for the text of its thinking.
     pub shows_thinking: bool,
+    /// Whether it carries marks or a key for the provider's cache.
+    pub is_marked: bool,
 }
 
 /// A change of dialect after which a request is worth sending again. None is ever undone, so a
@@ -38,6 +40,8 @@ pub(crate) enum Lesson {
     LowerOwnCap,
     UnenforcedSchema,
     ShowThinking,
+    /// The server may not know cache marks. If this request then succeeds, no other is marked.
+    NoMarks,
 }
 
 impl Dialect {
@@ -50,6 +54,7 @@ impl Dialect {
             default_cap: DEFAULT_CAP,
             enforces_schema: true,
             shows_thinking: false,
+            is_marked: false,
         }
     }
 

@@ -52,6 +52,11 @@ pub(super) fn decode(body: &str, texts: usize) -> Result<EmbeddingReply, Unusabl
         .into());
     }
     items.sort_by_key(|item| item.index);
+    // Some servers number none, or all alike. Any other repeat leaves it unclear whose vector is whose.
+    let numbers = items.chunk_by(|a, b| a.index == b.index).count();
+    if numbers != texts && numbers != 1 {
+        return Err(Fault::unreadable("two of its embeddings have the same index").into());
+    }
     let embeddings = items
         .iter()
         .map(|item| vector(item.embedding.get()))

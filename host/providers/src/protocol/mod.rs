@@ -13,6 +13,7 @@ mod schema;
 mod stream;
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use warpline_core::model::{ModelReply, ModelRequest, Usage};
 
@@ -154,6 +155,13 @@ fn usage(raw: Option<&RawValue>) -> Option<Usage> {
         output_tokens: Option<u64>,
         cache_creation_input_tokens: Option<u64>,
         cache_read_input_tokens: Option<u64>,
+        #[serde(default)]
+        prompt_tokens_details: Value,
+        #[serde(default)]
+        input_tokens_details: Value,
+        /// DeepSeek's name.
+        #[serde(default)]
+        prompt_cache_hit_tokens: Value,
     }
     let counts: Counts = serde_json::from_str(raw?.get()).ok()?;
     // Anthropic counts cached input apart.
@@ -174,9 +182,14 @@ fn usage(raw: Option<&RawValue>) -> Option<Usage> {
     let rest = (counts.total_tokens).map(|total| total.saturating_sub(input_tokens));
     let output_tokens = counts.completion_tokens.or(counts.output_tokens).max(rest);
     let output_tokens = output_tokens.unwrap_or(0);
+    let cached_tokens = (counts.prompt_tokens_details["cached_tokens"].as_u64())
+        .or(counts.input_tokens_details["cached_tokens"].as_u64())
+        .or(counts.prompt_cache_hit_tokens.as_u64())
+        .or(counts.cache_read_input_tokens);
     // All zeros count as unknown, since some gateways fill them in.
     (input_tokens > 0 || output_tokens > 0).then_some(Usage {
         input_tokens,
         output_tokens,
+        cached_tokens: cached_tokens.map(|cached| cached.min(input_tokens)),
     })
 }

@@ -43,6 +43,7 @@ pub(super) fn encode(form: Form, request: &ChatRequest) -> Result<Vec<u8>, Strin
         .optional("text", text)
         .optional("include", include)
         .field("store", false)
+        .optional("prompt_cache_key", form.marks.key())
         .streamed()
         .finish()
 }

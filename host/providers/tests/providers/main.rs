@@ -1,4 +1,6 @@
+mod caching;
 mod dialects;
+mod embedding_batches;
 mod failures;
 mod identity;
 mod key_command;
@@ -6,6 +8,7 @@ mod limits;
 mod mock;
 mod network;
 mod protocols;
+mod replicas;
 mod replies;
 mod setup;
 mod spending;

@@ -110,6 +110,7 @@ async fn openai_chat_carries_media_tools_a_schema_and_the_users_extras() {
         usage: Some(Usage {
             input_tokens: 3,
             output_tokens: 4,
+            cached_tokens: None,
         }),
         tool_turn: reply.tool_turn.clone(),
         ..ChatReply::default()
@@ -173,6 +174,7 @@ async fn anthropic_messages_keep_signed_thinking_and_group_tool_results() {
         usage: Some(Usage {
             input_tokens: 13,
             output_tokens: 4,
+            cached_tokens: Some(10),
         }),
         ..ChatReply::default()
     };

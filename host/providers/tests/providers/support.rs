@@ -12,7 +12,7 @@ use warpline_core::{Failure, Problem, Random};
 use warpline_providers::{ExecutorOptions, ModelRequestExecutor};
 
 /// One alias `a` of a model on the provider `p`. The model is `m` unless `parameters` has `model`.
-pub(crate) struct Rig(pub ModelRequestExecutor);
+pub(crate) struct Rig(pub Arc<ModelRequestExecutor>);
 
 impl Rig {
     pub(crate) fn try_new(
@@ -29,7 +29,8 @@ impl Rig {
         let model = json!({"alias": "a", "model": name, "provider": "p", "inference_parameters": parameters});
         let model: ModelConfig = serde_json::from_value(model).unwrap();
         let provider: ProviderConfig = serde_json::from_value(provider).unwrap();
-        ModelRequestExecutor::new(&[model], &[provider], options).map(Self)
+        ModelRequestExecutor::new(&[model], &[provider], options)
+            .map(|executor| Self(executor.into()))
     }
 
     pub(crate) fn new(provider: Value, parameters: Value) -> Self {

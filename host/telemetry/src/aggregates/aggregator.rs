@@ -2,6 +2,7 @@ use warpline_core::{ProviderModelKey, RequestDomain};
 
 use super::constraint::{self, Endpoints};
 use super::pressure::{Demand, Pressure};
+use super::replicas::{ReplicaIndex, add_cached};
 use super::{ColumnTotals, EndpointTotals, RunAggregates, Traffic};
 use crate::RequestReason;
 use crate::view::{Joiner, RequestStep};
@@ -16,9 +17,10 @@ const QUANTUM_SECONDS: f64 = 0.000_5;
 /// Folds events into [`RunAggregates`].
 pub(crate) struct Aggregator {
     pub totals: RunAggregates,
-    joiner: Joiner,
+    pub joiner: Joiner,
     health: SchedulerHealth,
     pressures: Vec<Pressure>,
+    replicas: Vec<ReplicaIndex>,
     group_endpoints: Vec<Vec<EndpointId>>,
     job_has_models: bool,
 }
@@ -35,6 +37,7 @@ impl Aggregator {
             joiner: Joiner::default(),
             health: SchedulerHealth::default(),
             pressures: Vec::new(),
+            replicas: Vec::new(),
             group_endpoints: Vec::new(),
             job_has_models: false,
         }
@@ -50,8 +53,10 @@ impl Aggregator {
                     key: key.clone(),
                     cap: 0,
                     traffic: Traffic::default(),
+                    replicas: Vec::new(),
                 });
                 self.pressures.push(Pressure::default());
+                self.replicas.push(ReplicaIndex::default());
                 endpoints.len() - 1
             });
         EndpointId(index as u32)
@@ -127,6 +132,7 @@ impl Aggregator {
         ) else {
             return;
         };
+        self.replicas[index].count(&mut endpoint.replicas, event);
         let traffic = &mut endpoint.traffic;
         if let Some(snapshot) = event.snapshot {
             pressure.update(now, event.domain, snapshot);
@@ -136,6 +142,7 @@ impl Aggregator {
         if let Some(usage) = event.usage {
             traffic.input_tokens = traffic.input_tokens.saturating_add(usage.input_tokens);
             traffic.output_tokens = traffic.output_tokens.saturating_add(usage.output_tokens);
+            add_cached(&mut traffic.cached_tokens, usage.cached_tokens);
         }
         let step = RequestStep {
             kind: event.kind,
@@ -206,6 +213,7 @@ impl Aggregator {
             let mut endpoints = Endpoints::default();
             for (pressure, endpoint) in self.pressures.iter_mut().zip(&mut self.totals.endpoints) {
                 endpoints.holding_work |= pressure.book(from, to - from, &mut endpoint.traffic);
+                (endpoint.replicas.iter_mut()).for_each(|replica| replica.book(to - from));
                 endpoints.busy |= pressure.in_flight > 0;
                 endpoints.failing |= pressure.failing;
             }

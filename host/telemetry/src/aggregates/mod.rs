@@ -3,6 +3,7 @@
 mod aggregator;
 mod constraint;
 mod pressure;
+mod replicas;
 mod timeline;
 
 use std::borrow::Cow;
@@ -14,6 +15,7 @@ use warpline_text::excerpt;
 
 pub(crate) use aggregator::Aggregator;
 pub use constraint::Constraint;
+pub use replicas::ReplicaTotals;
 pub use timeline::{EndpointStep, Step, Timeline};
 
 use crate::Waits;
@@ -97,6 +99,9 @@ pub struct EndpointTotals {
     pub cap: u32,
     #[serde(flatten)]
     pub traffic: Traffic,
+    /// Empty unless its provider lists replicas.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replicas: Vec<ReplicaTotals>,
 }
 
 /// What went to one endpoint, and what held it.
@@ -121,6 +126,9 @@ pub struct Traffic {
     pub retries: u64,
     pub input_tokens: u64,
     pub output_tokens: u64,
+    /// The part of `input_tokens` that came from a cache. `None` if no reply said.
+    #[serde(default)]
+    pub cached_tokens: Option<u64>,
     pub most_in_flight: u32,
     /// Requests in flight, integrated over time.
     pub request_seconds: f64,
@@ -130,6 +138,9 @@ pub struct Traffic {
     pub at_cap_seconds: f64,
     /// Seconds at an adaptive limit below the cap, with more asked of it.
     pub at_limit_seconds: f64,
+    /// The part of `at_limit_seconds` in which that limit kept the servers' own queues short.
+    #[serde(default)]
+    pub servers_full_seconds: f64,
     /// The adaptive limit, integrated over `at_limit_seconds`.
     pub binding_limit_seconds: f64,
     /// Seconds in which work waited because requests were paced to a rate.

@@ -92,9 +92,14 @@ impl Pressure {
         } else if !full && paced {
             &mut traffic.at_rate_seconds
         } else if self.in_flight < self.cap
-            && self.any(|snapshot| snapshot.current_limit < snapshot.effective_max)
+            && self.any(|snapshot| {
+                snapshot.current_limit < snapshot.effective_max || snapshot.keeps_queues_short
+            })
         {
             traffic.binding_limit_seconds += f64::from(limit) * seconds;
+            if self.any(|snapshot| snapshot.keeps_queues_short) {
+                traffic.servers_full_seconds += seconds;
+            }
             &mut traffic.at_limit_seconds
         } else {
             &mut traffic.at_cap_seconds

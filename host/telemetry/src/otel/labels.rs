@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use opentelemetry::KeyValue;
+use rustc_hash::FxHashSet;
 use warpline_core::{ProviderModelKey, RequestDomain, RequestResourceKey};
 use warpline_text::excerpt;
 use xxhash_rust::xxh3::xxh3_64;
@@ -10,17 +11,29 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::RuntimeCorrelation;
 
 const MOST_ENDPOINTS: usize = 32;
+const MOST_REPLICAS: usize = 256;
 
 #[derive(Default)]
-pub(super) struct Labels(Vec<(ProviderModelKey, [Arc<str>; 2])>);
+pub(super) struct Labels {
+    endpoints: Vec<(ProviderModelKey, [Arc<str>; 2])>,
+    replicas: FxHashSet<Arc<str>>,
+}
 
 impl Labels {
+    pub(super) fn of_replica(&mut self, name: &Arc<str>) -> KeyValue {
+        if self.replicas.len() < MOST_REPLICAS {
+            self.replicas.insert(name.clone());
+        }
+        let name = self.replicas.get(name).cloned();
+        KeyValue::new("warpline.replica", name.unwrap_or_else(|| "other".into()))
+    }
+
     /// The labels for an endpoint and domain. A model's is a hash of its id, the same in every run.
     pub(super) fn of(&mut self, key: &RequestResourceKey) -> Vec<KeyValue> {
         let endpoint = &key.endpoint;
-        let [provider, model] = match self.0.iter().find(|(known, _)| known == endpoint) {
+        let [provider, model] = match self.endpoints.iter().find(|(known, _)| known == endpoint) {
             Some((_, labels)) => labels.clone(),
-            None if self.0.len() == MOST_ENDPOINTS => ["other".into(), "other".into()],
+            None if self.endpoints.len() == MOST_ENDPOINTS => ["other".into(), "other".into()],
             None => {
                 let model = format!("{:08x}", xxh3_64(endpoint.model.as_bytes()) as u32);
                 tracing::info!(
@@ -28,7 +41,7 @@ impl Labels {
                     excerpt(&endpoint.to_string(), 200)
                 );
                 let labels = [excerpt(&endpoint.provider, 64).into(), model.into()];
-                self.0.push((endpoint.clone(), labels.clone()));
+                self.endpoints.push((endpoint.clone(), labels.clone()));
                 labels
             }
         };

@@ -2,8 +2,8 @@ use opentelemetry::KeyValue;
 use opentelemetry::metrics::{Counter, Gauge, Histogram, Meter};
 
 use crate::{
-    LimitedBy, RequestAdmissionEvent, RequestTimeline, SchedulerAdmissionEvent, SchedulerEventKind,
-    TaskTimeline,
+    LimitedBy, ReplicaState, RequestAdmissionEvent, RequestEventKind, RequestTimeline,
+    SchedulerAdmissionEvent, SchedulerEventKind, TaskTimeline,
 };
 
 pub(super) struct Metrics {
@@ -20,6 +20,12 @@ pub(super) struct Metrics {
     waiters: Gauge<u64>,
     duration: Histogram<f64>,
     tokens: Histogram<u64>,
+    cached_tokens: Counter<u64>,
+    replica_requests: Counter<u64>,
+    replica_tokens: Counter<u64>,
+    replica_up: Gauge<u64>,
+    replica_in_flight: Gauge<u64>,
+    replica_limit: Gauge<u64>,
 }
 
 impl Metrics {
@@ -67,6 +73,30 @@ impl Metrics {
             duration: seconds(
                 "gen_ai.client.operation.duration",
                 "The time from a request to its reply",
+            ),
+            cached_tokens: counter(
+                "warpline.request.cached_tokens",
+                "Input tokens that came from a cache",
+            ),
+            replica_requests: counter(
+                "warpline.replica.requests",
+                "Requests that a replica has finished",
+            ),
+            replica_tokens: counter(
+                "warpline.replica.tokens",
+                "A replica's input tokens, and the cached ones among them",
+            ),
+            replica_up: gauge(
+                "warpline.replica.up",
+                "1 unless a replica is set aside or has left",
+            ),
+            replica_in_flight: gauge(
+                "warpline.replica.in_flight",
+                "Requests in flight to a replica",
+            ),
+            replica_limit: gauge(
+                "warpline.replica.limit",
+                "The limit on requests in flight to a replica",
             ),
             tokens: meter
                 .u64_histogram("gen_ai.client.token.usage")
@@ -153,11 +183,39 @@ impl Metrics {
                     .record(count, &with(Some(KeyValue::new("gen_ai.token.type", kind))));
             }
         }
+        if let Some(count) = event.cached_tokens {
+            self.cached_tokens.add(count, labels);
+        }
         if let Some(request) = finished.filter(|request| request.model_request_started.is_some()) {
             self.duration.record(
                 request.waits.provider_execution,
                 &with(super::error_type(event)),
             );
+        }
+    }
+
+    /// `labels` name the event's endpoint and replica.
+    pub(super) fn replica(&self, event: &RequestAdmissionEvent, labels: &[KeyValue]) {
+        let with = |extra: Option<KeyValue>| Vec::from_iter(labels.iter().cloned().chain(extra));
+        if let Some(replica) = event.snapshot.and_then(|snapshot| snapshot.replica) {
+            self.replica_up
+                .record((replica.state == ReplicaState::Up).into(), labels);
+            self.replica_in_flight
+                .record(replica.in_flight.into(), labels);
+            self.replica_limit.record(replica.limit.into(), labels);
+        }
+        if event.event_kind == RequestEventKind::ModelRequestCompleted {
+            self.replica_requests
+                .add(1, &with(super::error_type(event)));
+        }
+        for (kind, count) in [
+            ("input", event.input_tokens),
+            ("cached", event.cached_tokens),
+        ] {
+            if let Some(count) = count {
+                self.replica_tokens
+                    .add(count, &with(Some(KeyValue::new("gen_ai.token.type", kind))));
+            }
         }
     }
 }

@@ -74,6 +74,15 @@ impl SchedulerAdmissionEventSink for OpenTelemetryBridge {
 impl RequestAdmissionEventSink for OpenTelemetryBridge {
     fn emit_request_event(&self, event: &RequestAdmissionEvent) -> SinkResult {
         let labels = self.labels.lock().of(&event.request_resource_key);
+        if let Some(replica) = &event.replica {
+            // The operation is left out, since a replica's health is the same for all.
+            let labels = [
+                labels[0].clone(),
+                labels[1].clone(),
+                self.labels.lock().of_replica(replica),
+            ];
+            self.metrics.replica(event, &labels);
+        }
         let run_id = event.captured_correlation.run_id.clone();
         let mut runs = self.runs.lock();
         let run = runs

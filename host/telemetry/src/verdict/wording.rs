@@ -126,6 +126,17 @@ impl Finding<'_> {
                 endpoint.cap,
                 self.part(traffic.at_limit_seconds),
             );
+            if traffic.refusals == 0
+                && traffic.servers_full_seconds > traffic.at_limit_seconds / 2.0
+            {
+                let cause = format!(
+                    "{name} had all that its servers can work on, about {:.0} requests with those next in line, for {}",
+                    traffic.binding_limit_seconds / traffic.at_limit_seconds,
+                    self.part(traffic.at_limit_seconds),
+                );
+                let advice = "More requests would only queue: add a replica, or shorten the prompts or the replies";
+                return Words::no_setting(cause, advice);
+            }
             if traffic.refusals == 0 && traffic.failures == 0 {
                 let advice = "Shorten `startup_ramp_seconds` under `request_admission` in the run configuration".into();
                 return Words {

@@ -117,6 +117,14 @@ impl Joiner {
         None
     }
 
+    /// Books waits for which a task has no request events of its own.
+    pub(crate) fn shared_request(&mut self, tag: TaskTag, waits: Waits) {
+        if let Some(task) = self.tasks.get_mut(&tag.task_id) {
+            task.requesting += waits.request_admission + waits.provider_execution;
+            task.timeline.waits += waits;
+        }
+    }
+
     fn open(&mut self, tag: TaskTag) -> &mut TaskTimeline {
         &mut self.tasks.entry(tag.task_id).or_default().timeline
     }

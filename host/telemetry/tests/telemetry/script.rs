@@ -121,6 +121,7 @@ impl Column {
         let usage = Some(Usage {
             input_tokens: 11,
             output_tokens: 7,
+            cached_tokens: None,
         });
         self.request(ModelRequestCompleted)
             .attempt(attempt)

@@ -1,4 +1,4 @@
-//! Whether an endpoint is up. While it is down, its requests wait, and one at a time goes out as a probe.
+//! Whether a replica is up. While it is down, it gets only a request now and then, as a probe.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -18,19 +18,19 @@ const GAP_GROWTH: f64 = 1.25;
 const LONGEST_GAP: Duration = Duration::from_secs(5);
 /// The min time for which a probe must go without failing to count as accepted.
 const LEAST_SURVIVAL: Duration = Duration::from_secs(2);
-/// The weight of the latest success in the moving average `chance_of_failure`.
-const NEWEST_WEIGHT: f64 = 0.125;
+/// A listed replica's gap is at most this share of its outage so far, but may always be this long. Its
+/// probes cost little, since their requests go on to another replica.
+const LISTED_GAP: (u32, Duration) = (8, Duration::from_millis(500));
 /// The max size of `Health::failed`. Older failures are dropped, being far from the newest.
 const MOST_FAILURES_KEPT: usize = 4096;
 
 pub(crate) struct Health {
     failures_for_outage: usize,
     /// How many requests have been sent. Requests are numbered from 1 in that order.
-    pub sent: u64,
+    sent: u64,
     /// The highest number of a request that has succeeded.
-    pub newest_success: u64,
-    /// The share of recent successes that followed a failed attempt: about how often good requests fail.
-    pub chance_of_failure: f64,
+    newest_success: u64,
+    is_listed: bool,
     /// The numbers of the failed requests that were sent after `newest_success`.
     failed: BTreeSet<u64>,
     outage: Option<Outage>,
@@ -46,6 +46,8 @@ pub(super) struct Sent {
 }
 
 struct Outage {
+    /// When it began, for a listed replica.
+    listed_since: Option<Instant>,
     /// The end of the current gap between probes.
     paused_until: Option<Instant>,
     next_gap: Duration,
@@ -56,13 +58,13 @@ struct Outage {
 }
 
 impl Health {
-    pub(super) fn new(cap: u32) -> Self {
+    pub(super) fn new(cap: u32, is_listed: bool) -> Self {
         let (least, most) = FAILURES_FOR_OUTAGE;
         Self {
             failures_for_outage: cap.clamp(least, most) as usize,
             sent: 0,
             newest_success: 0,
-            chance_of_failure: 0.0,
+            is_listed,
             failed: BTreeSet::new(),
             outage: None,
         }
@@ -108,6 +110,19 @@ impl Health {
         sent
     }
 
+    /// Begins an outage at once, after the failure of the request that was `sent`.
+    pub(super) fn set_aside(&mut self, sent: Sent, now: Instant) {
+        let outage = (self.outage).get_or_insert_with(|| Outage::begin(self.is_listed, now));
+        outage.slowest_failure = outage.slowest_failure.max(now - sent.at);
+    }
+
+    /// Whether a probe is in flight.
+    pub(super) fn is_probed(&self) -> bool {
+        self.outage
+            .as_ref()
+            .is_some_and(|outage| outage.probe.is_some())
+    }
+
     pub(super) fn settle(
         &mut self,
         sent: Sent,
@@ -119,8 +134,6 @@ impl Health {
             outage.probe.take_if(|probe| probe.number == sent.number);
         }
         if matches!(outcome, RequestOutcome::Success { .. }) {
-            self.chance_of_failure +=
-                (f64::from(sent.has_failed) - self.chance_of_failure) * NEWEST_WEIGHT;
             self.newest_success = self.newest_success.max(sent.number);
             self.failed = self.failed.split_off(&self.newest_success);
             // Only a probe ends the outage: an earlier request shows just that the endpoint was up then.
@@ -130,7 +143,7 @@ impl Health {
             let is_explained = others_in_flight && (outcome.is_refusal() || sent.has_failed);
             if !self.is_down() && self.completes_a_run(sent.number) && !is_explained {
                 self.failed.clear();
-                self.outage = Some(Outage::begin(now));
+                self.outage = Some(Outage::begin(self.is_listed, now));
             }
             if let Some(outage) = &mut self.outage {
                 outage.slowest_failure = outage.slowest_failure.max(now - sent.at);
@@ -162,8 +175,9 @@ impl Health {
 }
 
 impl Outage {
-    fn begin(now: Instant) -> Self {
+    fn begin(is_listed: bool, now: Instant) -> Self {
         let mut outage = Self {
+            listed_since: is_listed.then_some(now),
             paused_until: None,
             next_gap: FIRST_GAP,
             slowest_failure: Duration::ZERO,
@@ -174,7 +188,11 @@ impl Outage {
     }
 
     fn pause(&mut self, now: Instant) {
-        self.paused_until = Some(now + self.next_gap);
+        let (share, least) = LISTED_GAP;
+        let most = self
+            .listed_since
+            .map_or(LONGEST_GAP, |since| ((now - since) / share).max(least));
+        self.paused_until = Some(now + self.next_gap.min(most));
         self.next_gap = self.next_gap.mul_f64(GAP_GROWTH).min(LONGEST_GAP);
     }
 

@@ -152,7 +152,7 @@ async fn a_waiter_times_out_on_time_and_shutdown_turns_the_rest_away() {
     assert!(waits(patient.as_mut()));
     let hasty = RequestAdmissionItem {
         queue_timeout: Some(Duration::from_secs(3)),
-        ..item
+        ..item.clone()
     };
     assert_eq!(
         controller.acquire(&hasty).await.unwrap_err(),
@@ -205,7 +205,7 @@ async fn every_kind_of_event_is_emitted() {
     }
     let hasty = RequestAdmissionItem {
         queue_timeout: Some(Duration::from_millis(1)),
-        ..item
+        ..item.clone()
     };
     assert!(controller.acquire(&hasty).await.is_err());
     assert!(waits(pin!(controller.acquire(&item))));

@@ -1,5 +1,6 @@
 mod driver;
 mod learning;
+mod prefixes;
 mod properties;
 mod rules;
 mod simulation;
@@ -15,7 +16,7 @@ use warpline_core::Random;
 
 use crate::config::RequestAdmissionConfig;
 use crate::endpoint::EndpointState;
-use crate::{RequestAlgorithm, RequestResourceResolver};
+use crate::{Prefix, PrefixBuilder, RequestAlgorithm, RequestResourceResolver};
 
 /// One endpoint, with an alias for each domain.
 fn resolver(parameters: &Value) -> RequestResourceResolver {
@@ -34,8 +35,29 @@ fn machine<W>(
     algorithm: RequestAlgorithm,
     now: Instant,
 ) -> EndpointState<W> {
+    pool(parameters, 0, settings, algorithm, now)
+}
+
+/// An endpoint with so many listed replicas. With none, it is a lone server.
+fn pool<W>(
+    parameters: &Value,
+    replicas: usize,
+    settings: RequestAdmissionSettings,
+    algorithm: RequestAlgorithm,
+    now: Instant,
+) -> EndpointState<W> {
+    let mut resolver = resolver(parameters);
+    resolver.set_replicas(0, (0..replicas).map(|it| it.to_string().into()).collect());
     let config = RequestAdmissionConfig::new(settings, algorithm);
-    EndpointState::new(&resolver(parameters).endpoints()[0], (0, 1), config, now)
+    EndpointState::new(&resolver.endpoints()[0], (0, 1), config, now)
+}
+
+/// A prompt of one line of about 3 KB for each of `lines`, and then a short `question`.
+fn prompt(lines: &[u64], question: u64) -> Prefix {
+    let mut builder = PrefixBuilder::default();
+    let text = String::from_iter(lines.iter().map(|line| format!("{line:<3000}\n")));
+    builder.text(&format!("{text}{question}?"));
+    builder.finish()
 }
 
 fn chosen_seed() -> Option<u64> {

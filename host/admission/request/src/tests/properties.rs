@@ -1,4 +1,4 @@
-//! What holds under any weights, latencies, faults and cancellations.
+//! What holds under any weights, latencies, faults, cancellations, replicas and prompts.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use warpline_core::model::Usage;
 use warpline_core::{Random, RequestDomain};
 use warpline_telemetry::{AttemptTag, RequestEventKind};
 
-use super::{for_seeds, machine};
+use super::{for_seeds, machine, pool, prompt};
 use crate::endpoint::{Admission, Effect, EndpointState, Grant};
 use crate::queue::WaiterId;
 use crate::{
@@ -36,7 +36,10 @@ struct World<'a> {
     arrivals: u64,
     waiting: BTreeMap<u64, (WaiterId, RequestDomain)>,
     held: Vec<Grant>,
-    paused_until: BTreeMap<RequestDomain, Instant>,
+    paused_until: BTreeMap<(usize, RequestDomain), Instant>,
+    /// Whether each replica is listed. It is empty for a lone server.
+    listed: Vec<bool>,
+    has_long_prompts: bool,
 }
 
 fn pick<T: Copy>(random: &mut Random, choices: &[T]) -> T {
@@ -67,8 +70,11 @@ impl<'a> World<'a> {
             ],
         );
         let now = Instant::now();
+        let replicas = pick(random, &[0, 0, 0, 1, 2, 5]);
         Self {
-            machine: machine(&parameters, settings, algorithm, now),
+            machine: pool(&parameters, replicas, settings, algorithm, now),
+            listed: vec![true; replicas],
+            has_long_prompts: random.random_bool(0.4),
             random,
             cap,
             now,
@@ -91,7 +97,51 @@ impl<'a> World<'a> {
             max_output: pick(self.random, &[None, Some(200), Some(u32::MAX)]),
         };
         item.queue_timeout = self.random.random_bool(0.2).then(|| self.any_time());
+        if self.has_long_prompts {
+            let lines = [(); 3].map(|()| self.random.random_range(0..3));
+            item.prefix = prompt(
+                &lines[..self.random.random_range(0..=3)],
+                self.random.random_range(0..3),
+            );
+            item.row = pick(self.random, &[None, Some(0), Some(1), Some(self.arrivals)]);
+        }
+        item.has_failed = self.random.random_bool(0.2);
+        for _ in 0..u32::from(item.has_failed) * 2 {
+            item.tried
+                .insert(self.random.random_range(0..self.listed.len().max(1)));
+        }
         item
+    }
+
+    /// Without replicas or prefixes, waiters go in the order of arrival, at the first instant that they can.
+    fn is_plain(&self) -> bool {
+        self.listed.is_empty() && !self.has_long_prompts
+    }
+
+    /// Starts a reply, finds a replica to be wrong, or changes the list.
+    fn stir(&mut self) {
+        let grant = self.held.iter_mut().choose(self.random);
+        match (self.random.random_range(0..8), grant) {
+            (0, _) if !self.listed.is_empty() => {
+                let replica = self.random.random_range(0..=self.listed.len());
+                self.listed
+                    .resize(self.listed.len().max(replica + 1), false);
+                self.listed[replica] =
+                    !self.listed[replica] || self.listed.iter().filter(|it| **it).count() == 1;
+                let names = self
+                    .listed
+                    .iter()
+                    .enumerate()
+                    .map(|(at, it)| (at.to_string().into(), *it));
+                self.machine.list_replicas(&Vec::from_iter(names), self.now);
+            }
+            (1, Some(grant)) => {
+                self.machine.set_aside_as_wrong(grant, self.now);
+                self.machine.advance(self.now);
+            }
+            (_, Some(grant)) if grant.awaits_start() => self.machine.start_reply(grant, self.now),
+            _ => {}
+        }
     }
 
     fn any_ending(&mut self) -> (RequestOutcome, RateReport) {
@@ -100,6 +150,7 @@ impl<'a> World<'a> {
         let usage = Some(Usage {
             input_tokens: pick(self.random, &[0, 40, u64::MAX]),
             output_tokens: 9,
+            cached_tokens: pick(self.random, &[None, Some(0), Some(u64::MAX)]),
         });
         let outcomes = [
             SUCCESS,
@@ -110,6 +161,8 @@ impl<'a> World<'a> {
             RequestOutcome::Overloaded { retry_after: None },
             RequestOutcome::ProviderFailure { retry_after: None },
             RequestOutcome::ProviderTimeout,
+            RequestOutcome::Silent,
+            RequestOutcome::Rejected,
             RequestOutcome::LocalCancelled,
         ];
         let mut allowance = || {
@@ -162,7 +215,10 @@ impl<'a> World<'a> {
             retry_after: Some(delay),
         } = outcome
         {
-            let until = self.paused_until.entry(grant.domain).or_insert(self.now);
+            let until = self
+                .paused_until
+                .entry((grant.replica, grant.domain))
+                .or_insert(self.now);
             *until = (*until).max(self.now + delay.min(Duration::from_secs(3600)));
         }
         self.machine.release(&grant, outcome, &report, self.now);
@@ -187,7 +243,7 @@ impl<'a> World<'a> {
             .map_or(self.now + longest, |wake| {
                 wake.clamp(self.now, self.now + longest)
             });
-        if until > self.now {
+        if until > self.now && self.is_plain() {
             self.machine.advance(until - Duration::from_nanos(1));
             assert_eq!(self.collect(), 0, "a wake-up was lost");
         }
@@ -200,10 +256,15 @@ impl<'a> World<'a> {
             .waiting
             .range(..arrival)
             .any(|(_, (_, domain))| *domain == grant.domain);
-        assert!(!passed, "an older waiter was passed");
+        assert!(!(passed && self.is_plain()), "an older waiter was passed");
+        assert_ne!(
+            self.listed.get(grant.replica),
+            Some(&false),
+            "a replica that had left was used"
+        );
         assert!(
             self.paused_until
-                .get(&grant.domain)
+                .get(&(grant.replica, grant.domain))
                 .is_none_or(|until| *until <= self.now),
             "a pause was ignored"
         );
@@ -240,25 +301,30 @@ impl<'a> World<'a> {
 
     fn check_ledger(&mut self) {
         self.collect();
-        for (line, state) in self.machine.domains.iter().enumerate() {
+        for (line, &(of_line, _)) in self.machine.lines.iter().enumerate() {
+            let states = || self.machine.replicas.iter().map(|it| &it.domains[line]);
             let held = self
                 .held
                 .iter()
-                .filter(|grant| grant.domain == state.domain)
+                .filter(|grant| grant.domain == of_line)
                 .count();
             let waiting = self
                 .waiting
                 .values()
-                .filter(|(_, domain)| *domain == state.domain)
+                .filter(|(_, domain)| *domain == of_line)
                 .count();
-            assert_eq!(state.in_flight as usize, held, "a lease was left or lost");
+            assert_eq!(
+                states().map(|it| it.in_flight as usize).sum::<usize>(),
+                held,
+                "a lease was left or lost"
+            );
             assert_eq!(
                 self.machine.queue.waiting(line) as usize,
                 waiting,
                 "a waiter was left or lost"
             );
             assert!(
-                (1..=self.cap).contains(&state.limit()),
+                states().all(|it| (1..=self.cap).contains(&it.limit())),
                 "a lone request could not go"
             );
         }
@@ -270,7 +336,8 @@ fn caps_hold_leases_end_once_no_wake_up_is_lost_and_nothing_is_left() {
     for_seeds(300, |random| {
         let mut world = World::new(random);
         for _ in 0..300 {
-            match world.random.random_range(0..20) {
+            match world.random.random_range(0..23) {
+                20.. => world.stir(),
                 0..7 => world.acquire(),
                 7 => world.cancel(),
                 8..16 => {
@@ -289,8 +356,14 @@ fn caps_hold_leases_end_once_no_wake_up_is_lost_and_nothing_is_left() {
             world.check_ledger();
             assert!(world.waiting.is_empty(), "a waiter was left after shutdown");
         }
-        for _ in 0..10 * (world.waiting.len() + world.held.len()) {
+        for _ in 0..500 + 20 * (world.waiting.len() + world.held.len()) {
+            if world.held.is_empty() && world.waiting.is_empty() {
+                break;
+            }
             if world.held.is_empty() {
+                let is_stuck =
+                    !world.waiting.is_empty() && world.machine.next_wake(world.now).is_none();
+                assert!(!is_stuck, "a wake-up was lost");
                 world.sleep(Duration::from_secs(48 * 3600));
             }
             world.check_ledger();

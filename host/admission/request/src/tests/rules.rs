@@ -78,7 +78,7 @@ impl Rig {
     }
 
     fn limit(&self) -> u32 {
-        self.machine.domains[0].limit()
+        self.machine.limit(0)
     }
 }
 
@@ -286,6 +286,7 @@ fn a_reservation_is_settled_by_the_count_and_stands_without_one() {
     let usage = Some(Usage {
         input_tokens: 0,
         output_tokens: 0,
+        cached_tokens: None,
     });
     for (outcome, refunded) in [(RequestOutcome::Success { usage }, true), (SUCCESS, false)] {
         let mut rig = Rig::learned(&json!({"tokens_per_minute": 600}));

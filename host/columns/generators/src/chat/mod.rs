@@ -16,6 +16,7 @@ use serde_json::Value;
 use warpline_config::{GenerationType, inline_schema};
 use warpline_core::model::{Block, Message};
 use warpline_core::{Cell, CellResult, DataType, Failure, Field, Output, Problem, Reason, decode};
+use warpline_template::Template;
 
 use self::conversation::Conversation;
 pub(crate) use self::form::{CodeKeys, StructuredKeys, TextKeys};
@@ -102,6 +103,7 @@ fn assemble(column: &Column<'_>, keys: SharedKeys, form: Form) -> Built {
         .system_prompt
         .filter(|source| !source.trim().is_empty());
     let context = Context::new(keys.multi_modal_context, column.job)?;
+    let sources = [system_prompt.clone(), Some(keys.prompt.clone())];
     let history = (keys.history.map(|name| History::new(name, column.job))).transpose()?;
     let chat = Chat {
         prompt: match history {
@@ -142,6 +144,15 @@ fn assemble(column: &Column<'_>, keys: SharedKeys, form: Form) -> Built {
     }
     for prompt in chat.prompt.iter().chain(&chat.system_prompt) {
         description = prompt.declare(description);
+    }
+    // A history or media come before the prompt, and cannot be moved behind it.
+    let movable = if chat.history.is_none() && chat.context.is_empty() {
+        2
+    } else {
+        1
+    };
+    for source in sources[..movable].iter().flatten() {
+        description.prompt.extend(Template::outline(source)?);
     }
     if let Some(history) = &chat.history {
         description = history.declare(description);

@@ -313,6 +313,7 @@ impl Simulation<'_> {
         let usage = Some(Usage {
             input_tokens: row.call.input,
             output_tokens: row.call.output,
+            cached_tokens: None,
         });
         let outcome = RequestOutcome::Success { usage };
         self.after(end - now, Step::End(row, grant, outcome, report.into()));
