@@ -257,6 +257,7 @@ pub(crate) fn classify(
         discard: (kind == BAD_SAMPLE).then_some(Discard::WrongForm),
         fix,
         retry_after,
+        may_be_stale: false,
         replica: None,
     }
 }

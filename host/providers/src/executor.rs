@@ -65,6 +65,13 @@ pub struct Appetite {
     pub call_bytes: u64,
 }
 
+/// The attempts at replicas that one request has had without using a retry.
+#[derive(Default)]
+pub(crate) struct Detours {
+    rejections: u32,
+    has_reconnected: bool,
+}
+
 /// A reply, and the time that the attempt which got it took.
 pub(crate) type Timed = (ModelReply, Duration);
 
@@ -170,7 +177,7 @@ impl ModelRequestExecutor {
         (item.tokens, item.prefix) = (request.tokens, request.prefix.clone());
         item.row = Some(request.row.unwrap_or(request.hash as u64));
         let mut tries = (self.admission).tries(request.endpoint(), policy);
-        let (mut failed_last, mut rejections) = (false, 0);
+        let (mut failed_last, mut detours) = (false, Detours::default());
         loop {
             item.has_failed = tries.has_failed();
             // Get the key first, so a slow `api_key_command` holds no lease. `attempt` reports faults.
@@ -204,7 +211,7 @@ impl ModelRequestExecutor {
                 }
                 Err(fault) => fault,
             };
-            if self.goes_again_at_once(request, &fault, &mut item, &mut rejections) {
+            if self.goes_again_at_once(request, &fault, &mut item, &mut detours) {
                 failed_last = true;
                 continue;
             }
@@ -225,21 +232,25 @@ impl ModelRequestExecutor {
         request: &PreparedRequest,
         fault: &Fault,
         item: &mut RequestAdmissionItem,
-        rejections: &mut u32,
+        detours: &mut Detours,
     ) -> bool {
         /// How many replicas must reject a request. One may have a smaller context than the others.
         const MOST_REJECTIONS: u32 = 3;
         let Some(replica) = fault.replica.as_ref() else {
             return fault.kind == FaultKind::Corrected;
         };
+        // llama.cpp closes a connection after a stream. The replica is well, and still has the prefix.
+        if fault.may_be_stale && !std::mem::replace(&mut detours.has_reconnected, true) {
+            return true;
+        }
         if !matches!(fault.kind, FaultKind::Corrected | FaultKind::RateLimit) {
             item.tried.insert(replica.position);
         }
         let goes_elsewhere = match fault.kind {
             // A reply that was paid for and withheld would be withheld elsewhere too.
             FaultKind::Final(_) if fault.discard.is_none() => {
-                *rejections += 1;
-                *rejections < MOST_REJECTIONS
+                detours.rejections += 1;
+                detours.rejections < MOST_REJECTIONS
                     && (self.admission).has_untried_replica(item.endpoint, &item.tried)
             }
             _ => replica.is_wrong,

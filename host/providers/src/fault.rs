@@ -20,6 +20,8 @@ pub(crate) struct Fault {
     pub retry_after: Option<Duration>,
     /// Why the reply is thrown away, if the provider may have worked on one and so bills for it.
     pub discard: Option<Discard>,
+    /// The connection broke before any reply, as a kept one does that the server has just closed.
+    pub may_be_stale: bool,
     /// The replica at which it happened, where the provider lists replicas.
     pub replica: Option<ReplicaFault>,
 }
@@ -59,6 +61,7 @@ impl Fault {
             fix: None,
             retry_after: None,
             discard: None,
+            may_be_stale: false,
             replica: None,
         }
     }

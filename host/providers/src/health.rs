@@ -8,7 +8,7 @@ use warpline_core::model::{ChatRequest, ImageRequest, Message, ModelRequest};
 use warpline_core::{Failure, Random, Reason, Recovery, RequestDomain};
 use warpline_request_admission::{RequestAdmissionItem, RequestDenial, RetryPolicy};
 
-use crate::executor::{Purpose, stopping};
+use crate::executor::{Detours, Purpose, stopping};
 use crate::fault::FaultKind;
 use crate::model::Model;
 use crate::{ModelRequestExecutor, PreparedRequest};
@@ -80,7 +80,7 @@ impl ModelRequestExecutor {
             ..RetryPolicy::default()
         };
         let mut tries = self.admission.tries(request.endpoint(), policy);
-        let mut rejections = 0;
+        let mut detours = Detours::default();
         loop {
             let lease = match self.admission.acquire(&item).await {
                 Ok(lease) => lease,
@@ -91,8 +91,8 @@ impl ModelRequestExecutor {
                 Err(_) => return Err(stopping()),
             };
             match (self.attempt(request, lease, Purpose::HealthCheck, !tries.is_first())).await {
-                Err(fault)
-                    if self.goes_again_at_once(request, &fault, &mut item, &mut rejections) => {}
+                Err(fault) if self.goes_again_at_once(request, &fault, &mut item, &mut detours) => {
+                }
                 Err(mut fault) if !PASSING.contains(&fault.kind) => {
                     if fault.kind == FaultKind::Overload {
                         fault = fault.fix("try again once it is up, or set `skip_health_check` on the model so that the run waits for it");

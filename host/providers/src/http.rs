@@ -1,6 +1,7 @@
 //! A keep-alive HTTP/1.1 pool that adds no cap, retry or redirect of its own.
 
 use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
@@ -9,6 +10,9 @@ use warpline_core::Reason;
 use warpline_text::root_cause;
 
 use crate::fault::{Fault, FaultKind};
+
+/// How soon a request fails on a connection that the server had closed before it.
+const STALE_WITHIN: Duration = Duration::from_millis(250);
 
 /// A reply of the mock, which comes all at once.
 pub(crate) struct RawReply {
@@ -50,7 +54,11 @@ impl Pool {
             request.headers_mut().insert(name, value.clone());
         }
         *request.body_mut() = body.map(Into::into);
-        (client.execute(request).await).map_err(|error| connection_fault(error, url))
+        let sent_at = Instant::now();
+        (client.execute(request).await).map_err(|error| Fault {
+            may_be_stale: !error.is_connect() && sent_at.elapsed() < STALE_WITHIN,
+            ..connection_fault(error, url)
+        })
     }
 }
 

@@ -65,9 +65,9 @@ pub struct RequestSnapshot {
     pub cooldown_remaining_seconds: f64,
     /// Requests are being spaced out to keep to a rate.
     pub paced: bool,
-    /// The limit follows what the servers can work on without queueing.
+    /// If requests wait, that is because the servers would only queue them, and not because of the cap.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub keeps_queues_short: bool,
+    pub servers_are_full: bool,
     pub rate_limit_ceiling: Option<u32>,
     pub consecutive_rate_limits: u32,
     /// The replica that the event names.

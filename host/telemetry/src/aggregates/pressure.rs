@@ -91,13 +91,17 @@ impl Pressure {
             return false;
         } else if !full && paced {
             &mut traffic.at_rate_seconds
-        } else if self.in_flight < self.cap
-            && self.any(|snapshot| {
-                snapshot.current_limit < snapshot.effective_max || snapshot.keeps_queues_short
-            })
+        } else if self.any(|snapshot| snapshot.servers_are_full)
+            || self.in_flight < self.cap
+                && self.any(|snapshot| snapshot.current_limit < snapshot.effective_max)
         {
-            traffic.binding_limit_seconds += f64::from(limit) * seconds;
-            if self.any(|snapshot| snapshot.keeps_queues_short) {
+            let servers_are_full = self.any(|snapshot| snapshot.servers_are_full);
+            traffic.binding_limit_seconds += f64::from(if servers_are_full {
+                self.in_flight
+            } else {
+                limit
+            }) * seconds;
+            if servers_are_full {
                 traffic.servers_full_seconds += seconds;
             }
             &mut traffic.at_limit_seconds

@@ -11,12 +11,10 @@ use rustc_hash::FxHashSet;
 use tokio::time::Instant;
 
 use super::queue_gauge::{Margin, QueueGauge, lower};
-use crate::prefix::{Need, Visit};
+use crate::prefix::Need;
 
 const FIRST_LIMIT: u32 = 16;
-/// A server's first reads are as many as make up this much text, and at least two.
-const FIRST_READ_BYTES: u32 = 32 << 10;
-
+const FIRST_LIMIT_OF_READS: u32 = 4;
 const MARGIN: Margin = (2.0, 2.0);
 const MARGIN_OF_READS: Margin = (1.5, 0.5);
 /// How far followers may pass the limit, and how far a row's next turn may.
@@ -29,8 +27,7 @@ const NEWEST_WEIGHT: f64 = 0.05;
 
 pub(crate) struct Backlog {
     all: QueueGauge,
-    /// `None` until the first, whose size decides the limit.
-    reads: Option<QueueGauge>,
+    reads: QueueGauge,
     followers: FxHashSet<u64>,
     /// How many conversations its cache seems to hold, once one has lost its prefix between two turns.
     conversations: Option<f64>,
@@ -39,13 +36,16 @@ pub(crate) struct Backlog {
     /// The least delay for a byte of a read with the size of that read, and the least delay of any other request.
     quickest_read: Option<(f64, f64)>,
     quickest_other: Option<f64>,
+    /// The least seconds of a whole reply.
+    pub quickest_reply: Option<f64>,
 }
 
 impl Default for Backlog {
     fn default() -> Self {
         Self {
             all: QueueGauge::new(FIRST_LIMIT, MARGIN),
-            reads: None,
+            reads: QueueGauge::new(FIRST_LIMIT_OF_READS, MARGIN_OF_READS),
+            quickest_reply: None,
             conversations: None,
             followers: FxHashSet::default(),
             service: (0.0, 0),
@@ -69,17 +69,17 @@ impl Backlog {
     /// Whether a request may join it, given that it is below its [`limit`](Self::limit).
     pub(super) fn has_room_for(&self, need: Need, order_matters: bool) -> bool {
         let leaders = self.len() - self.followers.len() as u32;
-        match (need, &self.reads) {
-            (Need::Follow, _) => true,
-            (Need::Return, _) => leaders < self.all.limit.saturating_add(TURNS),
+        match need {
+            Need::Follow => true,
+            Need::Return => leaders < self.all.limit.saturating_add(TURNS),
             // Until the first reads have come back, nothing shows whether order matters.
-            (Need::Read, Some(reads)) if order_matters || reads.began_by_queueing.is_none() => {
+            Need::Read if order_matters || self.reads.began_by_queueing.is_none() => {
                 let fits = |most: f64| f64::from(leaders + 1) <= most || !self.is_queueing();
-                reads.len() < reads.limit
+                self.reads.len() < self.reads.limit
                     && leaders < self.all.limit
                     && self.conversations.is_none_or(fits)
             }
-            _ => leaders < self.all.limit,
+            Need::Read | Need::Little => leaders < self.all.limit,
         }
     }
 
@@ -92,16 +92,13 @@ impl Backlog {
 
     /// Whether its first reads came back as from a queue. `None` until they have come.
     pub(super) fn began_by_queueing(&self) -> Option<bool> {
-        self.reads.as_ref().unwrap_or(&self.all).began_by_queueing
+        self.reads.began_by_queueing.or(self.all.began_by_queueing)
     }
 
     /// Lifts the limits to `cap`, until replies show a queue.
     pub(super) fn widen(&mut self, cap: u32) {
         self.all.widen(cap);
-        (self
-            .reads
-            .get_or_insert_with(|| QueueGauge::new(cap, MARGIN_OF_READS)))
-        .widen(cap);
+        self.reads.widen(cap);
     }
 
     /// The mean seconds of a whole reply without a wait. `None` until the first.
@@ -124,21 +121,17 @@ impl Backlog {
         let for_a_byte = self
             .quickest_read
             .map_or(USUAL_READ_TIME, |(for_a_byte, read)| {
-                (for_a_byte - self.quickest_other.unwrap_or(0.0) / read).max(0.0)
+                // A delay is not all reading, but the other requests' delays may be all waiting.
+                (for_a_byte - self.quickest_other.unwrap_or(0.0) / read).max(for_a_byte / 2.0)
             });
         for_a_byte * f64::from(bytes)
     }
 
     /// Adds a request. Numbers must rise.
-    pub(super) fn send(&mut self, number: u64, visit: &Visit, now: Instant) {
+    pub(super) fn send(&mut self, number: u64, need: Need, now: Instant) {
         self.all.send(number, now);
-        match visit.need {
-            Need::Read => {
-                let first = || {
-                    QueueGauge::new((FIRST_READ_BYTES / visit.new_bytes).max(2), MARGIN_OF_READS)
-                };
-                self.reads.get_or_insert_with(first).send(number, now);
-            }
+        match need {
+            Need::Read => self.reads.send(number, now),
             Need::Follow => drop(self.followers.insert(number)),
             Need::Return | Need::Little => {}
         }
@@ -148,7 +141,7 @@ impl Backlog {
     pub(super) fn forget(&mut self, number: u64) {
         self.all.forget(number);
         self.followers.remove(&number);
-        self.reads.iter_mut().for_each(|reads| reads.forget(number));
+        self.reads.forget(number);
     }
 
     /// Takes out a request whose reply has started after `delay`. Returns how long it waited in the server's queue.
@@ -161,10 +154,7 @@ impl Backlog {
     ) -> Duration {
         self.followers.remove(&number);
         let (delay, read) = (delay.as_secs_f64(), f64::from(new_bytes));
-        if (self.reads.as_mut())
-            .and_then(|reads| reads.end_delay(number, now))
-            .is_none()
-        {
+        if self.reads.end_delay(number, now).is_none() {
             lower(&mut self.quickest_other, delay);
         } else if self
             .quickest_read
@@ -185,7 +175,10 @@ impl Backlog {
         };
     }
 
-    pub(super) fn note_service(&mut self, time: Duration) {
+    /// Notes a whole reply, and the part of its `time` for which it waited in the queue.
+    pub(super) fn note_reply(&mut self, time: Duration, wait: Duration) {
+        lower(&mut self.quickest_reply, time.as_secs_f64());
+        let time = time.saturating_sub(wait);
         let (mean, replies) = &mut self.service;
         *replies = replies.saturating_add(1);
         *mean += (time.as_secs_f64() - *mean) * NEWEST_WEIGHT.max(f64::from(*replies).recip());

@@ -127,7 +127,12 @@ impl<W> EndpointState<W> {
             cooldown_remaining_seconds: (self.blocked_until(line))
                 .map_or(0.0, |until| (until - now).as_secs_f64()),
             paced: self.rate_binds() || states().any(|state| state.is_paced()),
-            keeps_queues_short: rule != BacklogRule::Unlimited,
+            servers_are_full: rule != BacklogRule::Unlimited
+                && (self.in_flight() < self.static_cap
+                    || self
+                        .replicas
+                        .iter()
+                        .all(|it| !it.is_up() || it.backlog.is_queueing())),
             rate_limit_ceiling: states()
                 .filter_map(|state| state.rate_limit_ceiling)
                 .reduce(u32::saturating_add),

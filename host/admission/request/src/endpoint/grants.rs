@@ -93,7 +93,7 @@ impl<W> EndpointState<W> {
         {
             true => Stage::Uncounted,
             false => {
-                replica.backlog.send(self.evidence.sent, &visit, now);
+                replica.backlog.send(self.evidence.sent, visit.need, now);
                 Stage::Delayed
             }
         };
@@ -130,6 +130,7 @@ impl<W> EndpointState<W> {
 
     /// Notes that the first piece of a streamed reply has come.
     pub(crate) fn start_reply(&mut self, grant: &mut Grant, now: Instant) {
+        self.caches.check_overlap(grant.replica, &mut grant.visit);
         grant.stage = Stage::Started(self.end_delay(grant, true, now));
         self.advance(now);
     }
@@ -148,7 +149,8 @@ impl<W> EndpointState<W> {
         } else {
             self.replicas[index].backlog.forget(grant.number);
         }
-        if let Some(is_hit) = self.caches.end(index, &grant.visit, outcome.usage())
+        let usage = matches!(outcome, RequestOutcome::Success { .. }).then(|| outcome.usage().unwrap_or_default());
+if let Some(is_hit) = self.caches.end(index, &grant.visit, usage)
             && grant.visit.need == Need::Return
             && grant.visit.was_hot
         {
@@ -266,7 +268,7 @@ impl<W> EndpointState<W> {
         let replica = &mut self.replicas[grant.replica];
         (replica.last_sign, replica.is_wrong) = (now, false);
         wait.into_iter()
-            .for_each(|wait| replica.backlog.note_service(time.saturating_sub(wait)));
+            .for_each(|wait| replica.backlog.note_reply(time, wait));
     }
 
     /// Returns how long the request waited in the server's queue.

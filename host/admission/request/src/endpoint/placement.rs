@@ -157,29 +157,38 @@ impl<W> EndpointState<W> {
         if best.missed == 0 || is_overdue {
             return Some(Place { missed: 0, ..best });
         }
-        let (here, warmth) = (&self.replicas[best.replica], warmth(best.replica));
+        let (here, own) = (&self.replicas[best.replica], warmth(best.replica));
         let read_time = here.backlog.read_time(best.missed);
-        let is_waiting_dearer = match (warmth.state, short_of(warmth.bytes).and(home)) {
-            _ if !here.is_up() => false,
-            (_, Some((_, home))) => self.wait_for(home, line, now) >= read_time,
-            (Use::ReadingSince(since), None) => {
+        let (home, at_home) = short_of(own.bytes)
+            .and(home)
+            .map_or((here, own), |(index, it)| (it, warmth(index)));
+        let is_waiting_dearer = match at_home.state {
+            Use::ReadingSince(since) if std::ptr::eq(home, here) => {
                 (now - since).as_secs_f64() >= LONGEST_HOLD.as_secs_f64() + read_time
             }
-            // Its server shares no prefix that is in use, so it goes only to fill a free slot.
-            (_, None) => !here.backlog.is_queueing(),
+            _ => at_home.is_popular || self.wait_for(home, line, now) >= read_time,
         };
-        is_waiting_dearer.then_some(best)
+        (here.is_up() && is_waiting_dearer).then_some(best)
     }
 
-    /// About how many seconds a waiter would wait for `home`. This matters only when no waiter has a better
-    /// place, so all of them are taken to want one of the busy replicas.
+    /// About how many seconds a waiter would wait for `home`, if all its requests were hits. This matters only
+    /// when no waiter has a better place, so all of them are taken to want one of the busy replicas.
     fn wait_for(&self, home: &Replica, line: usize, now: Instant) -> f64 {
         let busy = self
             .replicas
             .iter()
             .filter(|replica| replica.in_flight() > 0)
             .count();
-        f64::from(self.queue.waiting(line).max(1)) / busy.max(1) as f64 / home.throughput(now)
+        let ahead = f64::from(self.queue.waiting(line).max(1)) / busy.max(1) as f64;
+        let reply_time = home
+            .backlog
+            .quickest_reply
+            .unwrap_or(0.0)
+            .max(home.quiet(now));
+        match home.in_flight() {
+            0 => f64::INFINITY,
+            in_flight => ahead * reply_time / f64::from(in_flight),
+        }
     }
 
     fn horizon(&self, line: usize, now: Instant) -> Option<(usize, f64)> {

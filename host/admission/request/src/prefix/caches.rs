@@ -14,6 +14,7 @@ const HOT_FOR_REQUESTS: u64 = 4;
 /// The most requests of other rows that join a hot prefix's family as they arrive. Without a limit, a
 /// prefix that never cools would keep passing all other requests.
 const MOST_LATE_JOINS: u16 = 256;
+const POPULAR_USES: u16 = 32;
 /// How long a hosted provider keeps a marked prefix after its last use.
 const MARK_LIFE: Duration = Duration::from_secs(300);
 
@@ -41,6 +42,8 @@ struct Holder {
     replica: u32,
     /// The requests in flight that have the cut.
     users: u32,
+    /// All the requests that have had it.
+    uses: u16,
     /// When it was sent, until the replica shows that it has read it.
     reading_since: Option<Instant>,
     /// [`Habits::read`] when it was last sent.
@@ -61,7 +64,9 @@ struct Habits {
     streams: Option<bool>,
     /// Hits less misses, of requests that were sent while their prefix was being read, or was in use.
     while_reading: i8,
-    while_in_use: i8,
+    while_in_use: Option<i8>,
+    /// A request is out that may show the latter.
+    is_testing: bool,
 }
 
 /// What a replica is doing with a prefix.
@@ -81,6 +86,8 @@ pub(crate) struct Warmth {
     pub state: Use,
     /// The part of `bytes` that a request would find if it were sent now.
     pub usable: u32,
+    /// So many requests have had the longest part that another copy of it would pay for itself.
+    pub is_popular: bool,
 }
 
 /// What a request asks of a replica.
@@ -120,6 +127,8 @@ pub(crate) struct Visit {
     /// How much of it the replica had been sent before, however long ago.
     known_bytes: u32,
     state: Use,
+    /// Another request still had that part when this one's reply started.
+    has_overlapped: bool,
     /// The text that the replica has read since that part was last used.
     distance: u64,
 }
@@ -156,14 +165,20 @@ impl Habits {
     fn shares(&self, state: Use) -> bool {
         match state {
             Use::Idle => true,
-            Use::InUse => self.while_in_use >= 0,
-            Use::ReadingSince(_) => {
-                self.streams == Some(false) && self.while_reading >= 0 && self.while_in_use >= 0
-            }
+            // Until a reply has shown it, one request at a time finds out.
+            Use::InUse => self
+                .while_in_use
+                .map_or(!self.is_testing, |score| score >= 0),
+            Use::ReadingSince(_) => self.streams == Some(false) && self.while_reading >= 0,
         }
     }
 
     fn learn(&mut self, visit: &Visit, usage: Usage) -> Option<bool> {
+        if usage.cached_tokens.is_none() && visit.known_bytes >= 2 * LONG_BYTES
+            || self.streams == Some(false)
+        {
+            self.while_in_use.get_or_insert(0);
+        }
         let cached = usage
             .cached_tokens
             .filter(|_| visit.known_bytes >= 2 * LONG_BYTES)?;
@@ -176,7 +191,8 @@ impl Habits {
         let tally = |score: &mut i8| *score = (*score + if is_hit { 1 } else { -3 }).clamp(-4, 4);
         match visit.state {
             Use::ReadingSince(_) => tally(&mut self.while_reading),
-            Use::InUse => tally(&mut self.while_in_use),
+            Use::InUse if is_hit && !visit.has_overlapped && self.streams == Some(true) => {}
+            Use::InUse => tally(self.while_in_use.get_or_insert(0)),
             Use::Idle if is_hit => self.farthest_hit = self.farthest_hit.max(visit.distance),
             Use::Idle => {
                 self.nearest_miss = Some(self.nearest_miss.unwrap_or(u64::MAX).min(visit.distance));
@@ -207,6 +223,7 @@ impl Caches {
                 let (habits, warmth) = (&self.habits[replica], &mut warmth[replica]);
                 if habits.still_has(holder) {
                     (warmth.bytes, warmth.state) = (cut.bytes, state);
+                    warmth.is_popular = holder.uses >= POPULAR_USES;
                     warmth.usable = if habits.shares(state) {
                         cut.bytes
                     } else {
@@ -278,6 +295,7 @@ impl Caches {
                 node.holders.push(Holder {
                     replica: replica as u32,
                     users: 1,
+                    uses: 1,
                     reading_since: Some(now),
                     read_then: habits.read,
                 });
@@ -293,11 +311,23 @@ impl Caches {
             }
             visit.known_bytes *= u32::from(!is_newly_marked);
             holder.users += 1;
+            holder.uses = holder.uses.saturating_add(1);
             holder.read_then = habits.read;
         }
         habits.read += u64::from(visit.new_bytes);
+        habits.is_testing |= visit.state == Use::InUse && visit.known_bytes >= 2 * LONG_BYTES;
         self.sent += 1;
         visit
+    }
+
+    /// As a streamed reply starts: if its prefix is no longer in use by another, a hit shows nothing about that.
+    pub(crate) fn check_overlap(&mut self, replica: usize, visit: &mut Visit) {
+        let known = visit
+            .prefix
+            .iter()
+            .find(|cut| cut.bytes == visit.known_bytes);
+        let holder = known.and_then(|cut| self.nodes.get_mut(&cut.hash)?.holder(replica));
+        visit.has_overlapped = holder.is_some_and(|holder| holder.users > 1);
     }
 
     /// Notes that the replica has read the prompt, since its reply has started or has come whole.
@@ -314,7 +344,7 @@ impl Caches {
         }
     }
 
-    /// Returns whether the request found the prefix that its replica had been sent, if `usage` says.
+    /// Returns whether the request found the prefix that its replica had been sent, if the `usage` of its reply says.
     pub(crate) fn end(
         &mut self,
         replica: usize,
@@ -338,6 +368,7 @@ impl Caches {
                 self.nodes.remove(&cut.hash);
             }
         }
+        self.habits[replica].is_testing &= visit.state != Use::InUse;
         self.habits[replica].learn(visit, usage?)
     }
 
