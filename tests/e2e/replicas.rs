@@ -46,7 +46,7 @@ fn each_replica_is_explained_and_adding_one_changes_no_stored_answer() {
         Vec::from_iter(
             explained
                 .lines()
-                .find(|it| it.contains(&host(server)))
+                .rfind(|it| it.contains(&host(server)))
                 .unwrap()
                 .split_whitespace(),
         )
@@ -134,19 +134,27 @@ fn a_rows_own_value_before_shared_text_is_named_with_the_saving() {
     let cases = [
         (
             format!("Row {{{{ id }}}}. {rules}"),
-            Some("about 900 tokens"),
+            Some("about 885 tokens"),
         ),
         (
-            format!("{{% if id > 3 %}}Late.{{% endif %}} {rules}"),
-            Some("about 900 tokens"),
+            format!("{{% if kind == 0 %}}{{{{ id }}}}{{% endif %}} {rules}"),
+            Some("`kind` differs"),
+        ),
+        (
+            format!("{{% set n = 2 %}}{{{{ id }}}}{{% if kind < n %}}{rules}{{% endif %}}"),
+            Some("`id` differs"),
         ),
         (
             "Row {{ id }} of {{ page.text }}".into(),
-            Some("about 903 tokens"),
+            Some("about 902 tokens"),
         ),
         (format!("{rules} Row {{{{ id }}}}."), None),
-        (format!("Kind {{{{ kind }}}}. {rules} {{{{ id }}}}"), None),
+        (format!("Kind {{{{ id % 2 }}}}. {rules} {{{{ id }}}}"), None),
         ("{{ page.text }} Row {{ id }}".into(), None),
+        (
+            "Row {{ id }} of {{ page.text | truncate(100) }}".into(),
+            None,
+        ),
     ];
     for (prompt, saving) in cases {
         let column = json!({"name": "answer", "column_type": "llm-text", "model_alias": "chat", "prompt": prompt});
@@ -159,15 +167,12 @@ fn a_rows_own_value_before_shared_text_is_named_with_the_saving() {
             assert_eq!(validated.stderr, "", "{prompt}");
             continue;
         };
-        validated
-            .says("column `answer`: `id` differs from row to row")
-            .says(saving);
+        validated.says("warning: column `answer`: ").says(saving);
         std::fs::remove_dir_all(scratch.path("artifacts")).ok();
         scratch.run("create job.json -n 2").exits(0);
         scratch
             .run("explain artifacts/dataset")
             .exits(0)
-            .says("`id` differs")
             .says(saving);
     }
 }

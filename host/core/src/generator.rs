@@ -38,6 +38,12 @@ pub trait Generator: Send + Sync {
         None
     }
 
+    /// What its prompts would be made of for these rows, some of whose cells may be missing. It is used
+    /// only to advise on the order of the parts.
+    fn prompt_parts(&self, _batch: &Batch) -> Vec<PromptPart> {
+        Vec::new()
+    }
+
     /// One result for each of the batch's cells, in order. A result never depends on the other cells.
     fn generate(&self, batch: Batch) -> BoxFuture<'_, Vec<CellResult>>;
 
@@ -122,16 +128,17 @@ pub struct Description {
     pub is_repeatable: bool,
     /// Its model may call tools, which [`Generator::tool_definitions`] lists.
     pub offers_tools: bool,
-    /// The parts of what it sends to its model, in order, as far as they are known before the run.
-    pub prompt: Vec<PromptPart>,
+    /// The size of the templates that [`Generator::prompt_parts`] renders.
+    pub prompt_template_bytes: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum PromptPart {
-    /// So many bytes that are the same in every row.
-    Text(usize),
-    /// Something that depends on a column, or on a field inside it.
-    Value { column: String, fields: Vec<String> },
+/// One top-level statement of a prompt's template, such as a text, an expression or a loop.
+#[derive(Clone, Debug, Default)]
+pub struct PromptPart {
+    /// The first column that it reads, if any.
+    pub variable: Option<String>,
+    /// For each row, a hash of its text and the size of that. `None` where it could not be rendered.
+    pub texts: Vec<Option<(u64, usize)>>,
 }
 
 impl Description {
@@ -149,7 +156,7 @@ impl Description {
             expected_bytes: 0,
             is_repeatable: false,
             offers_tools: false,
-            prompt: Vec::new(),
+            prompt_template_bytes: 0,
         }
     }
 

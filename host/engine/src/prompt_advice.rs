@@ -1,166 +1,174 @@
 //! Finds prompts that put a row's own value before long shared text, which no prefix cache can then hold.
+//!
+//! It draws some rows, and compares what a server would read of their prompts with what it would read if
+//! the parts that vary least came first.
 
+use std::cell::LazyCell;
+use std::hash::BuildHasher;
+use std::ops::Range;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use rustc_hash::{FxHashMap, FxHashSet};
-use warpline_core::{Batch, Offline, PromptPart, RowKey, RowTable, RunInfo};
-use warpline_plan::{Plan, PlanNode};
+use rustc_hash::{FxBuildHasher, FxHashSet};
+use warpline_core::{Batch, DataType, Offline, PromptPart, RowKey, RowTable, RunInfo};
+use warpline_plan::{Plan, PlanNode, Role};
 use warpline_telemetry::PromptAdvice;
 
-const BYTES_PER_TOKEN: f64 = 4.0;
-/// A saving of less than this, or than this share of the prompt, is not worth an edit.
-const LEAST_SAVING: (f64, f64) = (1024.0, 0.1);
-/// How many rows are drawn to see how often a value repeats, and the most bytes that they may take.
-const SAMPLE: (u64, u64) = (2000, 16 << 20);
+const BYTES_PER_TOKEN: usize = 4;
+/// A saving of fewer bytes than this, or of less than one part in so many of the prompt, is not worth an edit.
+const LEAST_SAVING: (usize, usize) = (1024, 10);
+/// How many rows are drawn, and the most bytes that they may take.
+const SAMPLE: (u32, usize) = (2000, 16 << 20);
+/// How many children an `expand` is taken to give a row.
+const CHILDREN: usize = 4;
 
-/// A part's mean size, and the share of requests in which an earlier request had the same.
-#[derive(Clone, Copy, Default)]
-struct Spread {
-    bytes: f64,
-    repeats: f64,
-}
+/// One part's hash and size in each request.
+type Texts = Vec<(u64, usize)>;
 
 pub(crate) fn find(plan: &Plan) -> Vec<PromptAdvice> {
-    let mut samples = Samples {
-        plan,
-        by_node: FxHashMap::default(),
+    let row_bytes: u64 = drawn(plan)
+        .map(|node| node.generator.description().expected_bytes)
+        .sum();
+    let sample = LazyCell::new(|| draw(plan));
+    let may_be_long = |node: &&PlanNode| {
+        let template_bytes = node.generator.description().prompt_template_bytes;
+        template_bytes > 0 && template_bytes + row_bytes as usize >= LEAST_SAVING.0
     };
-    let long_seed = (plan.nodes.iter().filter(|node| is_drawn(node)))
-        .any(|node| node.generator.description().expected_bytes as f64 >= LEAST_SAVING.0);
-    let advise = |node: &PlanNode| {
-        let parts = &node.generator.description().prompt;
-        // Drawing rows takes time, so look first whether anything long could follow a value.
-        let mut after_value = parts
-            .iter()
-            .skip_while(|part| matches!(part, PromptPart::Text(_)))
-            .skip(1);
-        let mut text = 0;
-        let may_be_long = after_value.any(|part| match part {
-            PromptPart::Text(bytes) => {
-                text += bytes;
-                text as f64 >= LEAST_SAVING.0
-            }
-            PromptPart::Value { .. } => long_seed,
-        });
-        may_be_long.then_some(())?;
-        let spreads = Vec::from_iter(parts.iter().map(|part| samples.spread(node, part)));
-        let first_own = spreads.iter().position(|spread| spread.repeats < 0.5)?;
-        let PromptPart::Value { column, fields } = &parts[first_own] else {
-            return None;
-        };
-        let shared: f64 = spreads[first_own + 1..]
-            .iter()
-            .map(|it| it.bytes * it.repeats)
-            .sum();
-        let known: f64 = spreads.iter().map(|spread| spread.bytes).sum();
-        (shared >= LEAST_SAVING.0.max(LEAST_SAVING.1 * known)).then(|| PromptAdvice {
-            column: node.name.clone(),
-            variable: Vec::from_iter([column].into_iter().chain(fields).map(String::as_str))
-                .join("."),
-            shared_tokens: (shared / BYTES_PER_TOKEN) as u64,
-            known_tokens: (known / BYTES_PER_TOKEN) as u64,
-        })
+    let advise = |node| {
+        advise(
+            plan,
+            node,
+            &node
+                .generator
+                .prompt_parts(&batch(node, &sample.0, 0..sample.1)),
+        )
     };
-    plan.nodes.iter().filter_map(advise).collect()
-}
-
-/// Whether the node is the seed or a sampler, whose values cost nothing and need no other column.
-fn is_drawn(node: &PlanNode) -> bool {
-    node.inputs.is_empty() && matches!(node.column_type.as_str(), "seed-dataset" | "sampler")
-}
-
-/// Some rows of each node that has been asked for.
-struct Samples<'a> {
-    plan: &'a Plan,
-    by_node: FxHashMap<usize, Vec<Vec<serde_json::Value>>>,
-}
-
-impl Samples<'_> {
-    /// A value that cannot be drawn, such as a model's answer, is taken to be each row's own.
-    fn spread(&mut self, reader: &PlanNode, part: &PromptPart) -> Spread {
-        let (column, fields) = match part {
-            PromptPart::Text(bytes) => {
-                return Spread {
-                    bytes: *bytes as f64,
-                    repeats: 1.0,
-                };
-            }
-            PromptPart::Value { column, fields } => (column, fields),
-        };
-        let position = reader
-            .inputs
-            .iter()
-            .find(|(name, _)| name == column)
-            .map(|(_, input)| input.position);
-        let plan = self.plan;
-        let maker = (plan.nodes.iter().enumerate()).find_map(|(index, node)| {
-            let output = position?.checked_sub(node.first_column)?;
-            (output < node.generator.description().outputs.len()).then_some((index, node, output))
-        });
-        let Some((index, maker, output)) = maker else {
-            return Spread::default();
-        };
-        let rows = self
-            .by_node
-            .entry(index)
-            .or_insert_with(|| draw(plan, maker));
-        let (mut distinct, mut bytes) = (FxHashSet::default(), 0);
-        for value in rows.iter().filter_map(|row| row.get(output)) {
-            let text = fields
-                .iter()
-                .fold(value, |owner, field| &owner[field])
-                .to_string();
-            bytes += text.len();
-            distinct.insert(text);
-        }
-        let count = rows.len().max(1) as f64;
-        // The children of an `expand` share their parent's values, and there are at least two of them.
-        let least = if maker.level == reader.level {
-            0.0
-        } else {
-            0.5
-        };
-        let repeats = (rows.len() - distinct.len()) as f64 / count;
-        Spread {
-            bytes: bytes as f64 / count,
-            repeats: repeats.max(least),
-        }
-    }
-}
-
-fn draw(plan: &Plan, node: &PlanNode) -> Vec<Vec<serde_json::Value>> {
-    if !is_drawn(node) {
-        return Vec::new();
-    }
-    let records = plan
-        .seed_records
-        .filter(|_| node.column_type != "sampler")
-        .map(|it| it.count);
-    let fitting = SAMPLE.1 / node.generator.description().expected_bytes.max(1);
-    let rows = records.unwrap_or(u64::MAX).min(SAMPLE.0).min(fitting);
-    let table = RowTable::new((0..rows).map(RowKey::first_draw).collect(), 0);
-    let scope = node.scope(
-        RunInfo {
-            rows,
-            ..RunInfo::default()
-        }
-        .into(),
-    );
-    let batch = Batch::new(
-        scope.into(),
-        table.into(),
-        (0..rows as u32).collect(),
-        Arc::new(Offline),
-    );
-    let results = node
-        .generator
-        .generate(batch)
-        .now_or_never()
-        .unwrap_or_default();
-    results
-        .into_iter()
-        .flatten()
-        .map(|row| row.values())
+    plan.nodes
+        .iter()
+        .filter(may_be_long)
+        .filter_map(advise)
         .collect()
+}
+
+/// The nodes whose values cost nothing, and reach nothing outside.
+fn drawn(plan: &Plan) -> impl Iterator<Item = &PlanNode> {
+    let is_free = |node: &&PlanNode| {
+        matches!(
+            node.column_type.as_str(),
+            "seed-dataset" | "sampler" | "expression"
+        )
+    };
+    plan.nodes.iter().filter(is_free)
+}
+
+/// A table, and how many of its rows have been drawn.
+fn draw(plan: &Plan) -> (Arc<RowTable>, u32) {
+    const ROWS_AT_ONCE: u32 = 8;
+    let records = plan.seed_records.map_or(u64::MAX, |records| records.count);
+    let rows = records.min(SAMPLE.0.into()) as u32;
+    let table = Arc::new(RowTable::new(
+        (0..rows.into()).map(RowKey::first_draw).collect(),
+        plan.columns.len(),
+    ));
+    let (mut done, mut bytes) = (0, 0);
+    while done < rows && bytes < SAMPLE.1 {
+        let slots = done..rows.min(done + ROWS_AT_ONCE);
+        for node in drawn(plan) {
+            let results = node
+                .generator
+                .generate(batch(node, &table, slots.clone()))
+                .now_or_never();
+            for (slot, result) in slots.clone().zip(results.into_iter().flatten()) {
+                bytes += result.map_or(0, |values| {
+                    table.fill(slot as usize, node.first_column, values)
+                });
+            }
+        }
+        done = slots.end;
+    }
+    (table, done)
+}
+
+fn batch(node: &PlanNode, table: &Arc<RowTable>, slots: Range<u32>) -> Batch {
+    let run = RunInfo {
+        rows: table.keys().len() as u64,
+        ..RunInfo::default()
+    };
+    Batch::new(
+        node.scope(run.into()).into(),
+        table.clone(),
+        slots.collect(),
+        Arc::new(Offline),
+    )
+}
+
+fn advise(plan: &Plan, node: &PlanNode, parts: &[PromptPart]) -> Option<PromptAdvice> {
+    let texts = Vec::from_iter(parts.iter().map(|part| texts(plan, node, part)));
+    let requests = texts.first()?.len().max(1);
+    let variety = Vec::from_iter(texts.iter().map(|texts| FxHashSet::from_iter(texts).len()));
+    let mut best_order = Vec::from_iter(0..parts.len());
+    best_order.sort_by_key(|&part| variety[part]);
+    let [as_written, at_best] = [Vec::from_iter(0..parts.len()), best_order]
+        .map(|order| bytes_read(order.into_iter().map(|part| &texts[part]), requests) / requests);
+    let size = |part: usize| texts[part].iter().map(|(_, bytes)| bytes).sum::<usize>() / requests;
+    let (saving, known) = (
+        as_written.saturating_sub(at_best),
+        (0..parts.len()).map(size).sum::<usize>(),
+    );
+    // The part that is in the way of most text.
+    let hidden = |part: usize| {
+        (part + 1..parts.len())
+            .filter(|&later| variety[later] < variety[part])
+            .map(size)
+            .sum::<usize>()
+            * variety[part]
+    };
+    let culprit = (0..parts.len()).rev().max_by_key(|&part| hidden(part))?;
+    (saving >= LEAST_SAVING.0.max(known / LEAST_SAVING.1)).then_some(PromptAdvice {
+        column: node.name.clone(),
+        variable: parts[culprit].variable.clone()?,
+        shared_tokens: (saving / BYTES_PER_TOKEN) as u64,
+        known_tokens: (known / BYTES_PER_TOKEN) as u64,
+    })
+}
+
+/// A part that could not be rendered, as for a model's answer, is taken to be short. It is each row's own,
+/// unless it is the number of a child or comes from the child's parent.
+fn texts(plan: &Plan, node: &PlanNode, part: &PromptPart) -> Texts {
+    let children = if node.level == 0 { 1 } else { CHILDREN };
+    let input = node
+        .inputs
+        .iter()
+        .find(|(name, _)| part.variable.as_ref() == Some(name))
+        .map(|(_, input)| input);
+    let maker = input.and_then(|input| {
+        plan.nodes.iter().find(|maker| {
+            let outputs = maker.generator.description().outputs.len();
+            (maker.first_column..maker.first_column + outputs).contains(&input.position)
+        })
+    });
+    let is_number = input.is_some_and(|input| input.data_type == DataType::Int);
+    let stand_in = |row: usize, child: usize| match maker {
+        Some(maker) if children > 1 && is_number && maker.role != Role::Column => child,
+        Some(maker) if maker.level == 0 && maker.role == Role::Column => row,
+        _ => row * children + child,
+    };
+    let rows = part.texts.iter().enumerate();
+    rows.flat_map(|(row, text)| {
+        (0..children).map(move |child| text.unwrap_or((stand_in(row, child) as u64, 0)))
+    })
+    .collect()
+}
+
+/// What a server with a perfect cache reads of all the requests, whose parts come in this order.
+fn bytes_read<'a>(parts: impl Iterator<Item = &'a Texts>, requests: usize) -> usize {
+    let (mut prefixes, mut bytes) = (vec![0; requests], 0);
+    for texts in parts {
+        let mut seen = FxHashSet::default();
+        for (prefix, (hash, size)) in prefixes.iter_mut().zip(texts) {
+            *prefix = FxBuildHasher.hash_one((*prefix, hash));
+            bytes += if seen.insert(*prefix) { *size } else { 0 };
+        }
+    }
+    bytes
 }

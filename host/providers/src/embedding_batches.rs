@@ -13,11 +13,11 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 use warpline_core::model::{EmbeddingReply, ModelReply, ModelRequest, Usage};
-use warpline_core::{Failure, Random, Recovery};
-use warpline_request_admission::RetryPolicy;
+use warpline_core::{Failure, Random, Reason, Recovery};
+
 use warpline_telemetry::{RuntimeCorrelationProvider, TaskTag};
 
-use crate::executor::{Timed, stopping};
+use crate::executor::{Payload, Timed, stopping};
 use crate::model::{BYTES_PER_TOKEN, Model};
 use crate::{Appetite, ModelRequestExecutor, PreparedRequest};
 
@@ -26,14 +26,16 @@ const FIRST_TEXTS: usize = 16;
 const MOST_TEXTS: usize = 2048;
 /// A third of OpenAI's limit, since some languages have three times the tokens that are estimated.
 const MOST_TOKENS: u64 = 100_000;
+/// A batch takes at most one part in so many of a rate limit on tokens.
+const SHARE_OF_RATE: u64 = 10;
 /// The most numbers in a reply, which then takes about 3 MB.
 const MOST_NUMBERS: usize = 1 << 17;
 /// The most calls that are kept at hand to fill batches.
 const MOST_CALLS: u64 = 4096;
 /// A batch that takes longer than this, or than a quarter of the `timeout`, is large enough.
 const LONGEST_BATCH: Duration = Duration::from_secs(10);
-/// How many full batches must succeed before a size that has failed is tried again.
-const SUCCESSES_AFTER_FAILURE: u32 = 256;
+/// The most full batches that must succeed before a size that has failed is tried again.
+const MOST_SUCCESSES_OWED: u32 = 1024;
 /// How long a new carrier waits for more riders.
 const BOARDING: Duration = Duration::from_millis(10);
 
@@ -47,6 +49,12 @@ struct State {
     most_texts: usize,
     /// The full batches that must still succeed before `most_texts` doubles.
     successes_owed: u32,
+    /// What `successes_owed` was last set to. It grows with each size that fails.
+    caution: u32,
+    /// The most texts that a batch has succeeded with.
+    proven_texts: usize,
+    /// The tokens that the provider's rate limit allows, by its headers.
+    allowance: Option<u64>,
     /// The estimated tokens of the latest call.
     call_tokens: u64,
 }
@@ -58,6 +66,9 @@ impl Default for State {
             carriers: 0,
             most_texts: FIRST_TEXTS,
             successes_owed: 0,
+            caution: 1,
+            proven_texts: 0,
+            allowance: None,
             call_tokens: 0,
         }
     }
@@ -95,9 +106,14 @@ impl Batches {
         }
     }
 
-    /// The riders of the next batch, and whether one was left for want of room. Without any, the carrier has ended.
-    fn board(&self, most_tokens: u64) -> Option<(Vec<Rider>, bool)> {
+    pub(crate) fn note_allowance(&self, tokens: u64) {
+        self.0.lock().allowance = Some(tokens).filter(|&tokens| tokens > 0);
+    }
+
+    /// The riders of the next batch, and its size if it is full. Without any, the carrier has ended.
+    fn board(&self, most_tokens: u64) -> Option<(Vec<Rider>, Option<usize>)> {
         let state = &mut *self.0.lock();
+        let most_tokens = most_tokens.min(state.allowance.unwrap_or(u64::MAX) / SHARE_OF_RATE);
         let (mut riders, mut texts, mut tokens) = (Vec::new(), 0, 0);
         while let Some(rider) = state.waiting.pop_front() {
             if rider.arrival.is_closed() {
@@ -112,26 +128,40 @@ impl Batches {
             riders.push(rider);
         }
         state.carriers -= u32::from(riders.is_empty());
-        (!riders.is_empty()).then_some((riders, texts >= state.most_texts))
+        (!riders.is_empty())
+            .then_some((riders, Some(state.most_texts).filter(|&most| texts >= most)))
     }
 
-    fn note_success(&self, dimensions: usize, may_grow: bool) {
-        let state = &mut *self.0.lock();
+    /// `full_size` is as [`board`](Self::board) gave it, and `slowness` is its time over the longest that is wanted.
+    fn note_success(&self, reply: &EmbeddingReply, full_size: Option<usize>, slowness: f64) {
+        let (state, texts) = (&mut *self.0.lock(), reply.embeddings.len());
+        state.proven_texts = state.proven_texts.max(texts);
         match state.successes_owed {
-            _ if !may_grow => {}
+            _ if slowness > 2.0 && texts > FIRST_TEXTS => {
+                state.most_texts = state.most_texts.min(texts / 2)
+            }
+            _ if slowness > 1.0 || full_size != Some(state.most_texts) => {}
             0 => state.most_texts *= 2,
             _ => state.successes_owed -= 1,
         }
-        state.most_texts = state
-            .most_texts
-            .min((MOST_NUMBERS / dimensions.max(1)).clamp(1, MOST_TEXTS));
+        let dimensions = reply.embeddings.first().map_or(1, Vec::len).max(1);
+        state.most_texts = (state.most_texts).min((MOST_NUMBERS / dimensions).clamp(1, MOST_TEXTS));
     }
 
-    /// Notes a batch that failed though both of its halves succeeded.
-    fn note_too_large(&self, texts: usize) {
+    /// Notes a batch that was too large. Unless that `is_certain`, a size that has worked before is kept.
+    fn note_too_large(&self, model: &Model, texts: usize, is_certain: bool) {
         let state = &mut *self.0.lock();
-        state.most_texts = state.most_texts.min(texts.div_ceil(2));
-        state.successes_owed = SUCCESSES_AFTER_FAILURE;
+        let most_texts = texts
+            .div_ceil(2)
+            .max(if is_certain { 0 } else { state.proven_texts });
+        if most_texts < state.most_texts {
+            state.caution = (state.caution * 4).min(MOST_SUCCESSES_OWED);
+            (state.most_texts, state.successes_owed) = (most_texts, state.caution);
+            tracing::info!(
+                "model `{}` failed with {texts} texts in a request, so it gets up to {most_texts}",
+                model.alias
+            );
+        }
     }
 }
 
@@ -181,14 +211,17 @@ impl ModelRequestExecutor {
         let endpoint = &self.resolver().endpoints()[model.resolved.endpoint];
         let of_budget = (self.spending.budget.max_tokens)
             .map(|tokens| tokens / 20 / u64::from(endpoint.static_cap));
-        let of_rate = endpoint.tokens_per_minute.map(|tokens| tokens / 10);
+        let of_rate = endpoint
+            .tokens_per_minute
+            .map(|tokens| tokens / SHARE_OF_RATE);
         let most_tokens = of_budget
             .into_iter()
             .chain(of_rate)
             .fold(MOST_TOKENS, u64::min);
         sleep(BOARDING).await;
-        while let Some((riders, is_full)) = model.batches.board(most_tokens) {
-            self.deliver(&model, riders, is_full).await;
+        while let Some((riders, full_size)) = model.batches.board(most_tokens) {
+            self.deliver(&model, riders, Payload::Batch, full_size)
+                .await;
         }
     }
 
@@ -197,23 +230,29 @@ impl ModelRequestExecutor {
         &'a self,
         model: &'a Arc<Model>,
         mut riders: Vec<Rider>,
-        is_full: bool,
+        payload: Payload,
+        full_size: Option<usize>,
     ) -> BoxFuture<'a, bool> {
         async move {
             let (boarded, texts) = (
                 Instant::now(),
                 riders.iter().map(|it| it.texts().len()).sum(),
             );
-            let result = match self.send_together(model, &mut riders).await {
+            let result = match self.send_together(model, &mut riders, payload).await {
                 Err(failure) if riders.len() > 1 && failure.recovery != Recovery::StopRun => {
+                    if failure.reason == Reason::Timeout {
+                        model.batches.note_too_large(model, texts, true);
+                    }
                     let second = riders.split_off(riders.len() / 2);
-                    let halves = join(
-                        self.deliver(model, riders, false),
-                        self.deliver(model, second, false),
-                    );
-                    let are_good = halves.await == (true, true);
+                    let [first, second] = [riders, second]
+                        .map(|half| self.deliver(model, half, Payload::HalfOfBatch, None));
+                    let are_good = join(first, second).await == (true, true);
                     if are_good {
-                        model.batches.note_too_large(texts);
+                        model.batches.note_too_large(
+                            model,
+                            texts,
+                            failure.reason == Reason::Rejected,
+                        );
                     }
                     return are_good;
                 }
@@ -223,12 +262,12 @@ impl ModelRequestExecutor {
                 let ModelReply::Embedding(reply) = reply else {
                     return Vec::new().into_iter();
                 };
-                let is_quick = time
-                    <= model
-                        .timeout
-                        .map_or(LONGEST_BATCH, |it| LONGEST_BATCH.min(it / 4));
-                let dimensions = reply.embeddings.first().map_or(0, Vec::len);
-                model.batches.note_success(dimensions, is_full && is_quick);
+                let longest = model
+                    .timeout
+                    .map_or(LONGEST_BATCH, |it| LONGEST_BATCH.min(it / 4));
+                model
+                    .batches
+                    .note_success(&reply, full_size, time.div_duration_f64(longest));
                 share_out(reply, &riders).into_iter()
             });
             for (position, rider) in riders.into_iter().enumerate() {
@@ -253,19 +292,15 @@ impl ModelRequestExecutor {
         &self,
         model: &Arc<Model>,
         riders: &mut [Rider],
+        payload: Payload,
     ) -> Result<Timed, Failure> {
-        let (request, policy) = match &*riders {
-            [alone] => (alone.request.clone(), RetryPolicy::default()),
+        let (request, payload) = match &*riders {
+            [alone] => (alone.request.clone(), Payload::OneCall),
             _ => {
                 let texts = riders.iter().flat_map(Rider::texts).cloned().collect();
-                // Its halves are tried next, and each rider has all its retries once it is alone.
-                let policy = RetryPolicy {
-                    retries: 1,
-                    ..RetryPolicy::default()
-                };
                 (
                     model.prepare(ModelRequest::Embedding(texts), Random::new(0))?,
-                    policy,
+                    payload,
                 )
             }
         };
@@ -273,7 +308,7 @@ impl ModelRequestExecutor {
         tokio::select! {
             biased;
             _ = join_all(riders.iter_mut().map(|rider| rider.arrival.closed())) => Err(stopping()),
-            result = RuntimeCorrelationProvider::scope(task, self.send(&request, policy)) => result,
+            result = RuntimeCorrelationProvider::scope(task, self.send(&request, payload)) => result,
         }
     }
 }

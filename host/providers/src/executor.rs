@@ -1,11 +1,10 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::convert::Infallible;
+
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures::future;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -19,10 +18,11 @@ use warpline_request_admission::{
 };
 use warpline_telemetry::Telemetry;
 
-use crate::fault::{Fault, FaultKind, ReplicaFault};
+use crate::fault::{Fault, FaultKind};
 use crate::log::Warnings;
 use crate::model::Model;
-use crate::provider::{Provider, Remote, Transport};
+use crate::provider::{Provider, Transport};
+use crate::replicas::{self, Detours};
 use crate::request::Exchange;
 use crate::usage::{Discard, Spending};
 use crate::{Budget, EndpointUsage, MockLedger, PreparedRequest};
@@ -65,11 +65,15 @@ pub struct Appetite {
     pub call_bytes: u64,
 }
 
-/// The attempts at replicas that one request has had without using a retry.
-#[derive(Default)]
-pub(crate) struct Detours {
-    rejections: u32,
-    has_reconnected: bool,
+/// A batch that has been refused for longer than a provider's window may be larger than all that it allows.
+const LONGEST_BATCH_REFUSAL: Duration = Duration::from_secs(65);
+
+/// Whose texts a request carries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Payload {
+    OneCall,
+    Batch,
+    HalfOfBatch,
 }
 
 /// A reply, and the time that the attempt which got it took.
@@ -113,7 +117,11 @@ impl ModelRequestExecutor {
             );
         }
         for model in by_alias.values() {
-            resolver.set_replicas(model.resolved.endpoint, model.transport.replicas());
+            resolver.describe_provider(
+                model.resolved.endpoint,
+                model.transport.replicas(),
+                model.needs_marks(),
+            );
         }
         let endpoints = resolver.endpoints().iter().map(|endpoint| Account {
             usage: Mutex::new(EndpointUsage::new(endpoint.key.clone())),
@@ -162,7 +170,7 @@ impl ModelRequestExecutor {
     ) -> Result<ModelReply, Failure> {
         match &*request.request {
             ModelRequest::Embedding(_) => self.embed_in_a_batch(request).await,
-            _ => Ok(self.send(request, RetryPolicy::default()).await?.0),
+            _ => Ok(self.send(request, Payload::OneCall).await?.0),
         }
     }
 
@@ -170,16 +178,17 @@ impl ModelRequestExecutor {
     pub(crate) async fn send(
         &self,
         request: &PreparedRequest,
-        policy: RetryPolicy,
+        payload: Payload,
     ) -> Result<Timed, Failure> {
         let account = &self.endpoints[request.endpoint()];
         let mut item = RequestAdmissionItem::new(request.endpoint(), request.model.resolved.domain);
         (item.tokens, item.prefix) = (request.tokens, request.prefix.clone());
         item.row = Some(request.row.unwrap_or(request.hash as u64));
-        let mut tries = (self.admission).tries(request.endpoint(), policy);
+        let mut tries = (self.admission).tries(request.endpoint(), RetryPolicy::default());
+        let mut refused_since = None;
         let (mut failed_last, mut detours) = (false, Detours::default());
         loop {
-            item.has_failed = tries.has_failed();
+            item.failures = tries.failures() + u32::from(payload == Payload::HalfOfBatch);
             // Get the key first, so a slow `api_key_command` holds no lease. `attempt` reports faults.
             self.stopping.run_until_cancelled(request.token()).await;
             // A spent budget ends the wait for a lease, which may take minutes under a rate limit.
@@ -203,7 +212,9 @@ impl ModelRequestExecutor {
             }
             item.row = None;
             let sent_at = Instant::now();
-            let result = (self.attempt(request, lease, Purpose::Answer, !tries.is_first())).await;
+            let stall = self.stall(request, lease.stall_watch());
+            let result =
+                (self.attempt(request, lease, Purpose::Answer, !tries.is_first(), stall)).await;
             let fault = match result {
                 Ok(reply) => {
                     *account.last_fault.lock() = None;
@@ -217,6 +228,11 @@ impl ModelRequestExecutor {
             }
             failed_last = fault.kind != FaultKind::RateLimit;
             account.usage.lock().refusals += u64::from(!failed_last);
+            let is_refused_for_long = !failed_last
+                && refused_since.get_or_insert(sent_at).elapsed() > LONGEST_BATCH_REFUSAL;
+            if payload != Payload::OneCall && (failed_last || is_refused_for_long) {
+                return Err(self.give_up_batch(request, &fault, &mut tries).await);
+            }
             tokio::select! {
                 biased;
                 waited = self.retry_or_fail(request, &fault, &mut tries) => waited?,
@@ -225,53 +241,34 @@ impl ModelRequestExecutor {
         }
     }
 
-    /// Notes where an attempt failed. Returns whether the next one is due now and uses no retry, because
-    /// the fault is mended, or may be that of one replica alone.
-    pub(crate) fn goes_again_at_once(
+    /// A batch has no retries, since its halves are tried next. Those wait for a sign that the endpoint works,
+    /// or an outage would break every batch into single rows.
+    async fn give_up_batch(
         &self,
         request: &PreparedRequest,
         fault: &Fault,
-        item: &mut RequestAdmissionItem,
-        detours: &mut Detours,
-    ) -> bool {
-        /// How many replicas must reject a request. One may have a smaller context than the others.
-        const MOST_REJECTIONS: u32 = 3;
-        let Some(replica) = fault.replica.as_ref() else {
-            return fault.kind == FaultKind::Corrected;
-        };
-        // llama.cpp closes a connection after a stream. The replica is well, and still has the prefix.
-        if fault.may_be_stale && !std::mem::replace(&mut detours.has_reconnected, true) {
-            return true;
-        }
-        if !matches!(fault.kind, FaultKind::Corrected | FaultKind::RateLimit) {
-            item.tried.insert(replica.position);
-        }
-        let goes_elsewhere = match fault.kind {
-            // A reply that was paid for and withheld would be withheld elsewhere too.
-            FaultKind::Final(_) if fault.discard.is_none() => {
-                detours.rejections += 1;
-                detours.rejections < MOST_REJECTIONS
-                    && (self.admission).has_untried_replica(item.endpoint, &item.tried)
+        tries: &mut Tries<'_>,
+    ) -> Failure {
+        let failure = self.note_failure(request, fault);
+        if failure.recovery == Recovery::GiveUp && fault.kind != FaultKind::RateLimit {
+            tokio::select! {
+                biased;
+                () = tries.wait_until_it_works(|| Box::pin(self.probe(&request.model, None))) => {}
+                () = self.stopping.cancelled() => return stopping(),
+                spent = self.spending.spent() => return spent,
             }
-            _ => replica.is_wrong,
-        };
-        if goes_elsewhere
-            && self
-                .admission
-                .is_replica_down(item.endpoint, replica.position)
-        {
-            self.log(request, fault);
         }
-        goes_elsewhere || fault.kind == FaultKind::Corrected
+        failure
     }
 
-    /// Sends the request once, and counts what that costs.
+    /// Sends the request once, unless `stall` ends first, and counts what that costs.
     pub(crate) async fn attempt(
         &self,
         request: &PreparedRequest,
         mut lease: RequestAdmissionLease,
         purpose: Purpose,
         retry: bool,
+        stall: impl Future<Output = Fault>,
     ) -> Result<ModelReply, Fault> {
         let account = &self.endpoints[request.endpoint()];
         lease.start(retry);
@@ -280,13 +277,16 @@ impl ModelRequestExecutor {
             mut result,
             report,
             bill,
-        } = request.send(&mut lease, pieces).await;
+        } = tokio::select! {
+            biased;
+            exchange = request.send(&mut lease, pieces) => exchange,
+            fault = stall => Exchange { result: Err(fault), report: Default::default(), bill: Some(Default::default()) },
+        };
+        if purpose == Purpose::Answer {
+            result = result.and_then(|reply| replicas::refuse_if_empty(reply, &lease));
+        }
         if let Err(fault) = &mut result {
-            fault.replica = lease.replica_name().map(|name| ReplicaFault {
-                position: lease.replica(),
-                name: name.clone(),
-                is_wrong: matches!(fault.kind, FaultKind::Fatal(_)) && lease.set_aside_as_wrong(),
-            });
+            replicas::place_fault(fault, &lease);
         }
         let (outcome, discard) = match &result {
             Ok(reply) => {
@@ -307,6 +307,9 @@ impl ModelRequestExecutor {
                 usage.replies += u64::from(result.is_ok());
                 discard.into_iter().for_each(|why| usage.count_discard(why));
             }
+        }
+        if let Some(allowance) = report.tokens.or(report.input_tokens) {
+            request.model.batches.note_allowance(allowance.limit);
         }
         lease.release(outcome, report);
         result
@@ -367,57 +370,6 @@ impl ModelRequestExecutor {
         .unwrap_or_default()
     }
 
-    /// Keeps the replicas of each provider that has an `endpoints_file` in step with it. It never ends.
-    pub async fn follow_endpoints_files(&self) -> Infallible {
-        let mut providers = HashMap::<_, (_, Vec<_>)>::new();
-        for (index, endpoint) in self.resolver.endpoints().iter().enumerate() {
-            if let Some(Transport::Http(remote)) = self.transport(index) {
-                let provider = providers.entry(&endpoint.key.provider);
-                provider
-                    .or_insert((&remote.addresses, Vec::new()))
-                    .1
-                    .push(index);
-            }
-        }
-        let following = providers.iter().map(|(name, (addresses, endpoints))| {
-            addresses.follow_file(name, move || {
-                let listing = addresses.listing();
-                (endpoints.iter())
-                    .for_each(|&endpoint| self.admission.list_replicas(endpoint, &listing));
-            })
-        });
-        future::join_all(following).await;
-        future::pending().await
-    }
-
-    /// For each replica that a provider lists now, its name and the provider with that replica alone.
-    /// It is empty for any other provider.
-    pub fn single_replicas(
-        &self,
-        alias: &str,
-        provider: &ProviderConfig,
-    ) -> Vec<(Arc<str>, ProviderConfig)> {
-        let Some(Transport::Http(Remote { addresses, .. })) =
-            self.models.get(alias).map(|it| &it.transport)
-        else {
-            return Vec::new();
-        };
-        let listing = addresses
-            .listing()
-            .into_iter()
-            .enumerate()
-            .filter(|_| addresses.are_replicas);
-        let alone = |replica| ProviderConfig {
-            endpoint: addresses.url(replica).into(),
-            endpoints: None,
-            endpoints_file: None,
-            ..provider.clone()
-        };
-        listing
-            .map(|(replica, (name, _))| (name, alone(replica)))
-            .collect()
-    }
-
     pub fn pressure(&self) -> RequestPressureSnapshotProvider {
         self.admission.pressure()
     }
@@ -441,7 +393,7 @@ impl ModelRequestExecutor {
         }
     }
 
-    fn transport(&self, endpoint: usize) -> Option<&Transport> {
+    pub(crate) fn transport(&self, endpoint: usize) -> Option<&Transport> {
         let alias = self.resolver.endpoints().get(endpoint)?.aliases.first()?;
         Some(&self.models.get(&alias.alias)?.transport)
     }
@@ -455,13 +407,8 @@ impl ModelRequestExecutor {
         })
     }
 
-    /// Waits until the next attempt is due, or fails if there is to be none.
-    pub(crate) async fn retry_or_fail(
-        &self,
-        request: &PreparedRequest,
-        fault: &Fault,
-        tries: &mut Tries<'_>,
-    ) -> Result<(), Failure> {
+    /// Logs and keeps a fault. Returns what the caller is told if there is no further attempt.
+    fn note_failure(&self, request: &PreparedRequest, fault: &Fault) -> Failure {
         let account = &self.endpoints[request.endpoint()];
         let key = &self.resolver.endpoints()[request.endpoint()].key;
         let failure = fault.failure(key, &request.model.secrets);
@@ -472,9 +419,20 @@ impl ModelRequestExecutor {
             self.log(request, fault);
             *account.last_fault.lock() = Some(failure.clone());
         }
+        failure
+    }
+
+    /// Waits until the next attempt is due, or fails if there is to be none.
+    pub(crate) async fn retry_or_fail(
+        &self,
+        request: &PreparedRequest,
+        fault: &Fault,
+        tries: &mut Tries<'_>,
+    ) -> Result<(), Failure> {
+        let failure = self.note_failure(request, fault);
         tokio::select! {
             biased;
-            goes_on = tries.wait(fault.outcome(), Box::pin(self.probe(&request.model))) => {
+            goes_on = tries.wait(fault.outcome(), Box::pin(self.probe(&request.model, None))) => {
                 goes_on.then_some(()).ok_or(failure)
             }
             () = self.stopping.cancelled() => Err(stopping()),

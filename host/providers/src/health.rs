@@ -3,14 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::future::pending;
+use futures::stream::FuturesUnordered;
 use warpline_config::GenerationType;
 use warpline_core::model::{ChatRequest, ImageRequest, Message, ModelRequest};
 use warpline_core::{Failure, Random, Reason, Recovery, RequestDomain};
 use warpline_request_admission::{RequestAdmissionItem, RequestDenial, RetryPolicy};
 
-use crate::executor::{Detours, Purpose, stopping};
+use crate::executor::{Purpose, stopping};
 use crate::fault::FaultKind;
 use crate::model::Model;
+use crate::replicas::Detours;
 use crate::{ModelRequestExecutor, PreparedRequest};
 
 /// The faults that pass a health check, since they show that the address, key and model are right.
@@ -20,12 +24,28 @@ const PASSING: [FaultKind; 2] = [
 ];
 /// The max time that a health check waits for a lease, as at an endpoint that asked for a pause.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const BETWEEN_CHECKS: Duration = Duration::from_secs(2);
 
 impl ModelRequestExecutor {
     /// Sends the smallest request that shows whether the address, key and model are right. A rate
     /// limit passes, and so does a reply that is empty or cut off.
     pub async fn health_check(&self, alias: &str) -> Result<(), Failure> {
         let model = self.model(alias)?;
+        // A replica may hang, so while no check has ended, another starts now and then at another replica.
+        let replicas = self.resolver().endpoints()[model.resolved.endpoint]
+            .replicas
+            .len();
+        let mut checks =
+            FuturesUnordered::from_iter((0..replicas.max(1) as u32).map(|earlier| async move {
+                if earlier > 0 {
+                    tokio::time::sleep(BETWEEN_CHECKS * earlier).await;
+                }
+                self.check_model(model).await
+            }));
+        checks.next().await.unwrap_or(Ok(()))
+    }
+
+    async fn check_model(&self, model: &Arc<Model>) -> Result<(), Failure> {
         let mut result = self.check_smallest(model).await;
         // Try again without streaming: a server that cannot stream may reject without saying why.
         if is_rejected(&result) && model.stop_streaming() {
@@ -45,19 +65,24 @@ impl ModelRequestExecutor {
         result
     }
 
-    /// Sends one small request, whose success shows that another's failure was its own.
-    pub(crate) async fn probe(&self, model: &Arc<Model>) {
+    /// Sends one small request, whose success shows that another's failure was its own, or that a
+    /// silent `replica` is alive.
+    pub(crate) async fn probe(&self, model: &Arc<Model>, replica: Option<usize>) {
         // An image is never cheap, so other requests in flight stand in for the probe.
         let others = self.pressure().endpoint(model.resolved.endpoint).in_flight;
         if model.resolved.generation_type == GenerationType::Image && others > 0 {
             return;
         }
         for request in smallest_requests(model).flatten() {
+            let mut item = item(&request);
+            item.only_replica = replica;
             loop {
-                let Ok(lease) = self.admission.acquire(&item(&request)).await else {
+                let Ok(lease) = self.admission.acquire(&item).await else {
                     return;
                 };
-                let result = self.attempt(&request, lease, Purpose::Probe, false).await;
+                let result = self
+                    .attempt(&request, lease, Purpose::Probe, false, pending())
+                    .await;
                 match result.map_err(|fault| fault.kind) {
                     Err(FaultKind::Corrected) => {}
                     Err(FaultKind::Final(Reason::Rejected)) => break,
@@ -90,7 +115,15 @@ impl ModelRequestExecutor {
                 }
                 Err(_) => return Err(stopping()),
             };
-            match (self.attempt(request, lease, Purpose::HealthCheck, !tries.is_first())).await {
+            match (self.attempt(
+                request,
+                lease,
+                Purpose::HealthCheck,
+                !tries.is_first(),
+                pending(),
+            ))
+            .await
+            {
                 Err(fault) if self.goes_again_at_once(request, &fault, &mut item, &mut detours) => {
                 }
                 Err(mut fault) if !PASSING.contains(&fault.kind) => {

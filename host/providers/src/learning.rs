@@ -14,6 +14,9 @@ use crate::classify::Complaint;
 use crate::model::Model;
 use crate::protocol::{Dialect, Lesson, Route};
 
+/// One or two requests may have failed by chance.
+const FAILURES_TO_DROP_MARKS: u32 = 3;
+
 /// What is known of a model's server.
 pub(crate) struct Learned {
     dialect: Dialect,
@@ -23,6 +26,8 @@ pub(crate) struct Learned {
     unenforced: Vec<Value>,
     /// Whether it takes marks or a key for its cache, once a reply has shown that.
     takes_marks: Option<bool>,
+    /// How many requests have failed with them and then succeeded without.
+    failures_with_marks: u32,
 }
 
 impl Learned {
@@ -32,6 +37,7 @@ impl Learned {
             has_answered: false,
             unenforced: Vec::new(),
             takes_marks: None,
+            failures_with_marks: 0,
         }
     }
 }
@@ -74,8 +80,21 @@ impl PreparedRequest {
     pub(crate) fn note_answer(&self, sent: Dialect) {
         let learned = &mut *self.model.learned.lock();
         learned.has_answered = true;
-        if sent.is_marked || self.corrections.is_unmarked.load(Ordering::Relaxed) {
-            learned.takes_marks.get_or_insert(sent.is_marked);
+        let has_failed_with_marks =
+            !sent.is_marked && self.corrections.is_unmarked.load(Ordering::Relaxed);
+        learned.failures_with_marks = learned
+            .failures_with_marks
+            .saturating_add(has_failed_with_marks.into());
+        match learned.takes_marks {
+            None if sent.is_marked => learned.takes_marks = Some(true),
+            None if learned.failures_with_marks >= FAILURES_TO_DROP_MARKS => {
+                learned.takes_marks = Some(false);
+                tracing::info!(
+                    "model `{}` fails with marks or keys for its cache, so it gets no more",
+                    self.model.alias
+                );
+            }
+            _ => {}
         }
     }
 

@@ -18,6 +18,7 @@ mod protocol;
 mod provider;
 mod rate_headers;
 mod receive;
+mod replicas;
 mod request;
 mod secrets;
 mod usage;

@@ -88,6 +88,11 @@ impl Model {
         })
     }
 
+    /// Whether its provider caches only what is marked.
+    pub(crate) fn needs_marks(&self) -> bool {
+        self.usual_route == Route::Messages
+    }
+
     pub(crate) fn prepare(
         self: &Arc<Self>,
         mut request: ModelRequest,

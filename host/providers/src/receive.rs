@@ -1,6 +1,5 @@
 //! One reply as it arrives, plain or streamed, within limits of size and silence.
 
-use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -22,8 +21,6 @@ use warpline_http::headers;
 
 /// The max time with no bytes from the server, where no `timeout` is set.
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
-/// How often a silent request to a replica asks whether that has stalled.
-const BETWEEN_LOOKS: Duration = Duration::from_secs(5);
 /// The max time with only keep-alives and no part of an answer, as while a model thinks unseen.
 const LONGEST_IDLING: Duration = Duration::from_secs(3600);
 /// The max raw size of a stream. It is large, since a stream wraps each token in some 300 bytes.
@@ -164,18 +161,8 @@ impl<'a> Receiver<'a> {
         if self.last_piece.elapsed() >= LONGEST_IDLING {
             return silence("no part of an answer", LONGEST_IDLING);
         }
-        let slice = self
-            .lease
-            .replica_name()
-            .map_or(LONGEST_SILENCE, |_| BETWEEN_LOOKS);
-        let (mut step, mut silent) = (pin!(step), Duration::ZERO);
-        while silent < LONGEST_SILENCE && (silent.is_zero() || !self.lease.has_stalled(silent)) {
-            if let Some(result) = awake_timeout(slice, &mut step).await {
-                return result;
-            }
-            silent += slice;
-        }
-        silence("nothing", silent)
+        (awake_timeout(LONGEST_SILENCE, step).await)
+            .unwrap_or_else(|| silence("nothing", LONGEST_SILENCE))
     }
 
     fn push(&mut self, chunk: &[u8]) -> Result<(), Fault> {

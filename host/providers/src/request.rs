@@ -167,6 +167,9 @@ impl PreparedRequest {
             if bill.is_some() {
                 fault.discard.get_or_insert(Discard::Unfinished);
             }
+            if dialect.is_marked && fault.kind == FaultKind::Transient(Reason::ProviderError) {
+                self.learn(Lesson::NoMarks, dialect);
+            }
         }
         if let Some(token) = token {
             self.renew_if_refused(&token, result.as_mut().err());

@@ -93,7 +93,7 @@ pub enum ReplicaState {
     Up,
     /// It is set aside, since its requests fail or it does not answer.
     Down,
-    /// It is set aside, since it lacks the model or refuses the key.
+    /// It is set aside, since it lacks the model, refuses the key, or fails what the others answer.
     Wrong,
     /// It is no longer in its provider's `endpoints_file`.
     Left,

@@ -83,10 +83,7 @@ impl AdaptiveRequestAdmissionController {
 
     /// Whether an endpoint has a replica that is up, other than those of `tried`.
     pub fn has_untried_replica(&self, endpoint: usize, tried: &ReplicaSet) -> bool {
-        self.drivers[endpoint].inspect(|machine| {
-            (machine.replicas.iter().enumerate())
-                .any(|(index, it)| it.is_up() && !tried.contains(index))
-        })
+        self.drivers[endpoint].inspect(|machine| machine.has_untried(tried))
     }
 
     pub fn is_replica_down(&self, endpoint: usize, replica: usize) -> bool {

@@ -18,10 +18,12 @@ pub struct RequestAdmissionItem {
     pub domain: RequestDomain,
     pub tokens: TokenEstimate,
     pub queue_timeout: Option<Duration>,
-    /// An earlier attempt at the same request has failed.
-    pub has_failed: bool,
+    /// How many earlier attempts at the same request have failed.
+    pub failures: u32,
     /// The replicas at which earlier attempts failed. It goes to another, if one is up.
     pub tried: ReplicaSet,
+    /// The replica that a health check is for, where any other will not do.
+    pub only_replica: Option<usize>,
     pub prefix: Prefix,
     /// A number for the row that asks, which tells a row's next turn from another row's prompt. It is
     /// `None` for a repeated attempt, which is neither.
@@ -35,10 +37,21 @@ impl RequestAdmissionItem {
             domain,
             tokens: TokenEstimate::default(),
             queue_timeout: None,
-            has_failed: false,
+            failures: 0,
+            only_replica: None,
             tried: ReplicaSet::default(),
             prefix: Prefix::default(),
             row: None,
+        }
+    }
+
+    /// The prefix by which it is ordered. One that keeps failing has none: it may be failing for its
+    /// prefix, and its siblings with it, and together they would pass all good requests.
+    pub(crate) fn ordering_prefix(&self) -> Prefix {
+        if self.failures > 1 {
+            Prefix::default()
+        } else {
+            self.prefix.clone()
         }
     }
 }
@@ -56,6 +69,10 @@ impl ReplicaSet {
 
     pub(crate) fn contains(&self, replica: usize) -> bool {
         self.0.contains(&replica)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().copied()
     }
 
     pub(crate) fn is_empty(&self) -> bool {

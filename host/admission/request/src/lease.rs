@@ -7,7 +7,7 @@ use warpline_telemetry::{RequestDraft, RequestEventKind, RequestReason};
 
 use crate::driver::Driver;
 use crate::endpoint::Grant;
-use crate::{Cut, RateReport, RequestOutcome};
+use crate::{Cut, RateReport, ReplicaSet, RequestOutcome, Stall};
 
 /// The right to send one request. Dropping it releases it as cancelled.
 #[must_use = "dropping a lease releases it"]
@@ -15,7 +15,20 @@ pub struct RequestAdmissionLease {
     driver: Arc<Driver>,
     grant: Grant,
     started: bool,
+    piece_noted_at: Option<Instant>,
     ending: Option<(RequestOutcome, RateReport)>,
+}
+
+/// Says whether the replica of a request in flight has stalled.
+pub struct StallWatch {
+    driver: Arc<Driver>,
+    pub replica: usize,
+}
+
+impl StallWatch {
+    pub fn look(&self) -> Stall {
+        (self.driver).operate(|machine, now| machine.stall(self.replica, now))
+    }
 }
 
 impl RequestAdmissionLease {
@@ -24,6 +37,7 @@ impl RequestAdmissionLease {
             driver,
             grant,
             started: false,
+            piece_noted_at: None,
             ending: None,
         }
     }
@@ -55,21 +69,37 @@ impl RequestAdmissionLease {
         &self.grant.marks
     }
 
-    /// Records that a piece of a streamed reply has come, so the server has read the prompt.
+    /// Records that a piece of a streamed reply has come: the server has read the prompt, and is alive.
     pub fn note_piece(&mut self) {
-        if self.grant.awaits_start() {
-            (self.driver).operate(|machine, now| machine.start_reply(&mut self.grant, now));
+        const BETWEEN_NOTES: Duration = Duration::from_secs(1);
+        if self.grant.minds_pieces()
+            && self
+                .piece_noted_at
+                .is_none_or(|at| at.elapsed() >= BETWEEN_NOTES)
+        {
+            self.piece_noted_at = Some(Instant::now());
+            (self.driver).operate(|machine, now| machine.note_piece(&mut self.grant, now));
         }
     }
 
-    /// Whether to give up a request that has been `silent` for so long, because its replica has stalled.
-    pub fn has_stalled(&self, silent: Duration) -> bool {
-        (self.driver).inspect(|machine| machine.has_stalled(&self.grant, silent, Instant::now()))
+    /// `None` where the provider lists no replicas.
+    pub fn stall_watch(&self) -> Option<StallWatch> {
+        (self.grant.replica_name.is_some()).then(|| StallWatch {
+            driver: self.driver.clone(),
+            replica: self.grant.replica,
+        })
+    }
+
+    /// Whether this is the request's first replica, and another is up.
+    pub fn could_go_elsewhere(&self) -> bool {
+        let mut tried = ReplicaSet::default();
+        tried.insert(self.grant.replica);
+        self.grant.tried().is_empty() && self.driver.inspect(|machine| machine.has_untried(&tried))
     }
 
     /// Sets the replica aside as one that can serve no request. False if no other might.
     pub fn set_aside_as_wrong(&self) -> bool {
-        (self.driver).operate(|machine, now| machine.set_aside_as_wrong(&self.grant, now))
+        (self.driver).operate(|machine, now| machine.set_aside_as_wrong(self.grant.replica, now))
     }
 
     pub fn release(mut self, outcome: RequestOutcome, report: RateReport) {

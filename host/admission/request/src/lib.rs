@@ -26,11 +26,12 @@ mod timeout;
 
 pub use config::RequestAlgorithm;
 pub use controller::AdaptiveRequestAdmissionController;
+pub use endpoint::Stall;
 pub use item::{
     Allowance, RateReport, ReplicaSet, RequestAdmissionItem, RequestDenial, RequestOutcome,
     TokenEstimate,
 };
-pub use lease::RequestAdmissionLease;
+pub use lease::{RequestAdmissionLease, StallWatch};
 pub use prefix::{Cut, Prefix, PrefixBuilder};
 pub use pressure::{
     DomainMaxima, DomainRecord, EndpointPressure, EndpointRecord, RequestPressureSnapshotProvider,

@@ -78,7 +78,8 @@ impl<W> RequestFairQueue<W> {
         self.deadlines
             .extend(waiter.deadline.map(|deadline| (deadline, id)));
         let line = &mut self.lines[line];
-        line.siblings.insert(id.number, &waiter.item.prefix, family);
+        line.siblings
+            .insert(id.number, &waiter.item.ordering_prefix(), family);
         line.waiters.insert(id.number, waiter);
         id
     }
@@ -147,7 +148,8 @@ impl<W> RequestFairQueue<W> {
     pub(crate) fn remove(&mut self, id: WaiterId) -> Option<Waiter<W>> {
         let line = &mut self.lines[id.line];
         let waiter = line.waiters.remove(&id.number)?;
-        line.siblings.remove(id.number, &waiter.item.prefix);
+        line.siblings
+            .remove(id.number, &waiter.item.ordering_prefix());
         if (line.waiters.first_key_value()).is_none_or(|(oldest, _)| id.number < *oldest) {
             line.passes = (self.arrivals, 0);
         }

@@ -21,6 +21,8 @@ pub struct Endpoint {
     pub static_cap: u32,
     /// An alias has `max_parallel_requests: auto`, so the cap is only a ceiling.
     pub is_auto: bool,
+    /// Its provider keeps only the prefixes that are marked, and charges more for writing one.
+    pub needs_marks: bool,
     /// The names of the replicas that its provider lists at first. Empty for a provider with one address.
     pub replicas: Vec<Arc<str>>,
     pub aliases: Vec<AliasCap>,
@@ -88,9 +90,15 @@ impl RequestResourceResolver {
         &self.endpoints
     }
 
-    /// Gives an endpoint the replicas with which it starts.
-    pub fn set_replicas(&mut self, endpoint: usize, names: Vec<Arc<str>>) {
-        self.endpoints[endpoint].replicas = names;
+    /// Gives an endpoint what its provider decides: its first `replicas`, and whether it `needs_marks`.
+    pub fn describe_provider(
+        &mut self,
+        endpoint: usize,
+        replicas: Vec<Arc<str>>,
+        needs_marks: bool,
+    ) {
+        let endpoint = &mut self.endpoints[endpoint];
+        (endpoint.replicas, endpoint.needs_marks) = (replicas, needs_marks);
     }
 
     pub fn resolve(&self, alias: &str) -> Option<ResolvedAlias> {
@@ -107,6 +115,7 @@ impl Endpoint {
             },
             static_cap: u32::MAX,
             is_auto: false,
+            needs_marks: false,
             replicas: Vec::new(),
             aliases: Vec::new(),
             domains: vec![RequestDomain::Healthcheck],

@@ -90,8 +90,8 @@ impl<'a> Tries<'a> {
         }
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.failures > 0
+    pub fn failures(&self) -> u32 {
+        self.failures
     }
 
     pub fn is_first(&self) -> bool {
@@ -163,6 +163,21 @@ impl<'a> Tries<'a> {
             {}
         }
         true
+    }
+
+    /// Waits until the endpoint has answered a request that is sent from now on, or else for as long as it
+    /// is in an outage. `probe` is as for [`wait`](Self::wait).
+    pub async fn wait_until_it_works<F: Future<Output = ()>>(&mut self, probe: impl Fn() -> F) {
+        self.last_use = Some(self.driver.inspect(|machine| machine.evidence.sent));
+        let _only_prober = self.driver.probing.lock().await;
+        for probes in 0_u32.. {
+            let is_down = self.driver.inspect(|machine| machine.is_down());
+            if self.another_has_succeeded() || probes > self.policy.retries && !is_down {
+                return;
+            }
+            sleep(self.policy.backoff(0) * probes.min(1)).await;
+            probe().await;
+        }
     }
 
     /// A short backoff after repeated 429s, against spinning. Admission waits out the limit itself.

@@ -49,7 +49,7 @@ impl Service {
         let mut tries = self.admission.tries(0, self.policy);
         let mut item = RequestAdmissionItem::new(0, RequestDomain::Chat);
         loop {
-            item.has_failed = tries.has_failed();
+            item.failures = tries.failures();
             let fault = match self.send(&item, Box::pin(attempt())).await {
                 Ok(answer) => return Ok(answer),
                 Err(fault) => fault,

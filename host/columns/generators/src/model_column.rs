@@ -6,9 +6,9 @@ use warpline_config::GenerationType;
 use warpline_core::model::Block;
 use warpline_core::{
     Batch, BoxFuture, Cell, CellResult, DataType, Description, Failure, Generator, Granularity,
-    Placement, Problem, Reason,
+    Placement, Problem, PromptPart, Reason,
 };
-use warpline_template::Template;
+use warpline_template::{Template, prompt_parts};
 
 use crate::built_in::Column;
 use crate::media::Context;
@@ -23,6 +23,11 @@ pub(crate) trait Asks: Send + Sync {
 
     fn tool_definitions(&self) -> Option<Value> {
         None
+    }
+
+    /// The templates with which its requests begin, in order.
+    fn leading_templates(&self) -> &[String] {
+        &[]
     }
 }
 
@@ -42,6 +47,12 @@ impl<A: Asks> Generator for ModelColumn<A> {
 
     fn tool_definitions(&self) -> Option<Value> {
         self.asker.tool_definitions()
+    }
+
+    fn prompt_parts(&self, batch: &Batch) -> Vec<PromptPart> {
+        (self.asker.leading_templates().iter())
+            .flat_map(|source| prompt_parts(source, batch))
+            .collect()
     }
 
     fn generate(&self, batch: Batch) -> BoxFuture<'_, Vec<CellResult>> {

@@ -38,15 +38,6 @@ impl Path {
         self
     }
 
-    /// Its column and the fields that lead from there, if nothing else does.
-    pub(crate) fn into_fields(self) -> Option<(String, Vec<String>)> {
-        let fields = self.steps.into_iter().map(|step| match step {
-            FieldStep::Field(name) => Some(name),
-            _ => None,
-        });
-        Some((self.column, fields.collect::<Option<_>>()?))
-    }
-
     /// Its value in a row, if only objects' fields lead there.
     pub(crate) fn value_in<'a>(&self, cell: Cell<'a>) -> Option<ValueRef<'a>> {
         (self.steps.iter()).try_fold(cell.value(&self.column)?, |owner, step| {

@@ -1,15 +1,14 @@
 use minijinja::machinery::ast::Expr;
 use serde_json::Value;
 use warpline_core::{
-    Batch, Cell, ColumnBuilder, DataType, Description, Failure, PathStep, Problem, PromptPart,
-    Reason, TypedColumn, ValueRef,
+    Batch, Cell, ColumnBuilder, DataType, Description, Failure, PathStep, Problem, Reason,
+    TypedColumn, ValueRef,
 };
 use warpline_text::excerpt;
 use warpline_text::reply::check_digits_are_kept;
 
 use crate::cast;
 use crate::environment::{EXPORT_TEXT, JSON_LEAF, JSON_VALUE, TEXT};
-use crate::outline::outline;
 use crate::program::Program;
 use crate::rewrite::lone_expression;
 use crate::simple::{Number, Simple};
@@ -49,16 +48,6 @@ impl Template {
             as_value: as_value.transpose()?,
             simple,
         })
-    }
-
-    /// The fixed texts and the values of a template's `source`, in order.
-    pub fn outline(source: &str) -> Result<Vec<PromptPart>, Problem> {
-        let mut parts = Vec::new();
-        Program::compile(source, |rewriter, tree| {
-            parts = outline(tree);
-            rewriter.statement(tree)
-        })?;
-        Ok(parts)
     }
 
     /// Whether it is one `{{ … }}`, with at most white space round it.

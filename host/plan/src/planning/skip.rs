@@ -6,7 +6,7 @@ use futures::FutureExt;
 use serde_json::Value;
 use warpline_core::{
     Batch, BoxFuture, Cell, CellResult, DataType, Description, Failure, Generated, Generator,
-    Problem, SchedulingMetadata, SchedulingMetadataError,
+    Problem, PromptPart, SchedulingMetadata, SchedulingMetadataError,
 };
 use warpline_template::{Condition, cast};
 
@@ -128,6 +128,10 @@ impl Generator for Skipping {
 
     fn start(&self) -> BoxFuture<'_, Result<(), Problem>> {
         self.inner.start()
+    }
+
+    fn prompt_parts(&self, batch: &Batch) -> Vec<PromptPart> {
+        self.inner.prompt_parts(batch)
     }
 
     fn tool_definitions(&self) -> Option<Value> {

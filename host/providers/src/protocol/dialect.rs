@@ -40,7 +40,7 @@ pub(crate) enum Lesson {
     LowerOwnCap,
     UnenforcedSchema,
     ShowThinking,
-    /// The server may not know cache marks. If this request then succeeds, no other is marked.
+    /// The server may not know cache marks. If some requests then succeed without, no other is marked.
     NoMarks,
 }
 

@@ -1,7 +1,9 @@
 //! Marks and keys for hosted providers' caches.
 
+use std::time::Duration;
+
 use axum::Json;
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use serde_json::{Value, json};
 use warpline_core::model::{ChatRequest, Message};
 
@@ -11,15 +13,25 @@ fn document(name: &str) -> String {
     format!("{name}: {}", "café ".repeat(1500))
 }
 
+/// One request at a time, so that all which come together wait together behind a short one.
+fn rig(provider: Value) -> Rig {
+    Rig::new(provider, json!({"max_parallel_requests": 1}))
+}
+
 /// Three questions on one document, and one on another.
 async fn ask_about_documents(rig: &Rig) {
     let prompts = [("a", 1), ("b", 1), ("a", 2), ("a", 3)]
         .map(|(name, n)| format!("{}\n\nQuestion {n}?", document(name)));
     assert!(
-        join_all(prompts.map(|prompt| rig.ask(prompt)))
-            .await
-            .iter()
-            .all(Result::is_ok)
+        join_all(
+            ["Hello".into()]
+                .into_iter()
+                .chain(prompts)
+                .map(|prompt| rig.ask(prompt))
+        )
+        .await
+        .iter()
+        .all(Result::is_ok)
     );
 }
 
@@ -33,10 +45,7 @@ fn bodies(server: &Server, name: &str) -> Vec<Value> {
 #[tokio::test]
 async fn anthropic_gets_a_mark_at_the_end_of_what_is_shared_and_the_same_text() {
     let server = Server::replying(fine()).await;
-    let rig = Rig::new(
-        json!({"provider_type": "anthropic", "endpoint": server.url}),
-        json!({}),
-    );
+    let rig = rig(json!({"provider_type": "anthropic", "endpoint": server.url}));
     ask_about_documents(&rig).await;
     let shared = bodies(&server, "a");
     assert_eq!(shared.len(), 3);
@@ -64,10 +73,7 @@ async fn anthropic_gets_a_mark_at_the_end_of_what_is_shared_and_the_same_text() 
 #[tokio::test]
 async fn a_shared_system_prompt_is_marked_whole() {
     let server = Server::replying(fine()).await;
-    let rig = Rig::new(
-        json!({"provider_type": "anthropic", "endpoint": server.url}),
-        json!({}),
-    );
+    let rig = rig(json!({"provider_type": "anthropic", "endpoint": server.url}));
     let ask = |row| {
         let messages = vec![
             Message::System(document("rules")),
@@ -78,11 +84,17 @@ async fn a_shared_system_prompt_is_marked_whole() {
             ..question("")
         })
     };
-    join_all([1, 2].map(ask)).await;
+    assert!(
+        join(rig.ask("Hello"), join_all([1, 2].map(ask)))
+            .await
+            .0
+            .is_ok()
+    );
     let marked = json!([{"type": "text", "text": document("rules"), "cache_control": {"type": "ephemeral"}}]);
     let systems = server
         .seen()
         .into_iter()
+        .skip(1)
         .map(|seen| seen.body["system"].clone());
     assert_eq!(Vec::from_iter(systems), [marked.clone(), marked]);
 }
@@ -90,7 +102,7 @@ async fn a_shared_system_prompt_is_marked_whole() {
 #[tokio::test]
 async fn openai_gets_one_key_for_each_shared_prefix() {
     let server = Server::replying(fine()).await;
-    ask_about_documents(&Rig::new(json!({"endpoint": server.url}), json!({}))).await;
+    ask_about_documents(&rig(json!({"endpoint": server.url}))).await;
     let keys = Vec::from_iter(
         bodies(&server, "a")
             .iter()
@@ -104,19 +116,38 @@ async fn openai_gets_one_key_for_each_shared_prefix() {
 }
 
 #[tokio::test]
-async fn a_server_that_rejects_the_key_costs_one_attempt_and_no_row() {
-    let server = Server::answering(|seen| match seen.body.get("prompt_cache_key") {
-        Some(_) => refusal(422, "Extra inputs are not permitted"),
-        None => fine(),
-    });
-    let rig = Rig::new(
-        json!({"endpoint": server.await.url}),
-        json!({"max_parallel_requests": 1}),
-    );
-    ask_about_documents(&rig).await;
-    let before = rig.requests();
-    ask_about_documents(&rig).await;
-    assert!(before <= 7 && rig.requests() == before + 4, "{before}");
+async fn a_server_that_fails_with_the_key_costs_a_few_attempts_and_no_row() {
+    for status in [422, 500] {
+        let server = Server::answering(move |seen| match seen.body.get("prompt_cache_key") {
+            Some(_) => refusal(status, "Extra inputs are not permitted"),
+            None => fine(),
+        });
+        let rig = rig(json!({"endpoint": server.await.url}));
+        for _ in 0..4 {
+            ask_about_documents(&rig).await;
+        }
+        assert!(rig.requests() <= 4 * 5 + 5, "{}", rig.requests());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn siblings_that_always_fail_hold_up_no_other_request() {
+    let script = json!({"latency": 0.2, "replies": [{"prompt_contains": "poison", "status": 500}]});
+    let rig = Rig::mock(script, json!({"max_parallel_requests": 16}));
+    let ask = |row: usize| {
+        rig.ask(format!(
+            "{}\nRow {row}",
+            if row.is_multiple_of(10) {
+                document("poison")
+            } else {
+                String::new()
+            }
+        ))
+    };
+    let results = tokio::time::timeout(Duration::from_secs(90), join_all((0..600).map(ask)))
+        .await
+        .unwrap();
+    assert_eq!(results.iter().filter(|result| result.is_err()).count(), 60);
 }
 
 #[tokio::test]

@@ -111,24 +111,63 @@ async fn so_does_one_that_breaks_the_server() {
 }
 
 #[tokio::test]
-async fn a_servers_own_limit_is_learned() {
-    let server = Server::answering(|seen| match inputs(seen).len() {
-        ..=32 => vectors(seen),
-        _ => refusal(413, "the batch is larger than 32"),
-    })
-    .await;
+async fn a_servers_own_limit_is_learned_however_it_shows_it() {
+    for status in [413, 500, 200] {
+        let server = Server::answering(move |seen| match inputs(seen).len() {
+            ..=40 => vectors(seen),
+            _ if status == 200 => (StatusCode::OK, Json(json!({"data": [{"embedding": [1]}]}))),
+            _ => refusal(status, "the batch is larger than 40"),
+        })
+        .await;
+        let rig = Rig::new(json!({"endpoint": server.url}), parameters());
+        assert!(embed(&rig, 3000).await.iter().all(Result::is_ok));
+        let refused = server
+            .seen()
+            .iter()
+            .filter(|seen| inputs(seen).len() > 40)
+            .count();
+        assert!(
+            refused < 20 && rig.requests() < 200,
+            "{status}: {refused} of {}",
+            rig.requests()
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_batch_is_a_small_part_of_an_announced_rate() {
+    let headers = [
+        ("x-ratelimit-limit-tokens", "600"),
+        ("x-ratelimit-remaining-tokens", "600"),
+    ];
+    let server = Server::answering(move |seen| (headers, vectors(seen))).await;
     let rig = Rig::new(json!({"endpoint": server.url}), parameters());
-    assert!(embed(&rig, 3000).await.iter().all(Result::is_ok));
-    let refused = server
-        .seen()
-        .iter()
-        .filter(|seen| inputs(seen).len() > 32)
-        .count();
-    assert!(
-        refused < 15 && rig.requests() < 300,
-        "{refused} of {}",
-        rig.requests()
-    );
+    assert!(embed(&rig, 300).await.iter().all(Result::is_ok));
+    assert!(server.seen().iter().all(|seen| inputs(seen).len() <= 90));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_server_is_not_sent_more_than_it_can_do_in_time_and_an_outage_breaks_no_batch_up() {
+    let texts = || (0..3000).map(|row| ModelRequest::Embedding(vec![format!("{row:<400}")]));
+    let slow = json!({"reading": {"tokens_per_second": 5000}});
+    let down = json!({"latency": 0.5, "outages": [{"from": 1, "to": 100, "status": 500, "retry_after": false}]});
+    for script in [slow, down] {
+        let rig = Rig::mock(
+            script,
+            json!({"generation_type": "embedding", "timeout": 5}),
+        );
+        assert!(
+            join_all(texts().map(|request| rig.call(request)))
+                .await
+                .iter()
+                .all(Result::is_ok)
+        );
+        assert!(
+            rig.0.usage()[0].timed_out <= 4 && rig.requests() < 250,
+            "{:?}",
+            rig.0.usage()
+        );
+    }
 }
 
 #[tokio::test]

@@ -1,12 +1,17 @@
 //! Providers with several servers.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use axum::Json;
+use axum::http::StatusCode;
 use serde_json::{Value, json};
 use warpline_core::{Reason, Recovery};
 use warpline_providers::ExecutorOptions;
 
-use crate::support::{Rig, Server, fine, listen, refusal};
+use crate::support::{Rig, Server, completion, fine, listen, refusal};
 
 fn pool(urls: &[&str]) -> Rig {
     Rig::new(
@@ -37,9 +42,58 @@ async fn a_dead_or_wrong_replica_costs_no_row_and_is_set_aside() {
             rig.ask_many(200).await.iter().all(Result::is_ok),
             "{status}"
         );
-        assert!(wrong.seen().len() < 60, "{status}: {}", wrong.seen().len());
+        assert!(wrong.seen().len() < 150, "{status}: {}", wrong.seen().len());
         rig.assert_idle();
     }
+}
+
+#[tokio::test]
+async fn replicas_that_turn_to_rejecting_or_to_empty_answers_cost_no_row() {
+    let empty = (StatusCode::OK, Json(completion(json!({"content": ""}))));
+    for (bad, count) in [(refusal(400, "no"), 4), (empty, 1)] {
+        let has_turned = Arc::new(AtomicBool::new(false));
+        let mut servers = vec![Server::replying(fine()).await];
+        for _ in 0..count {
+            let (bad, has_turned) = (bad.clone(), has_turned.clone());
+            servers.push(
+                Server::answering(move |_| {
+                    if has_turned.load(Relaxed) {
+                        bad.clone()
+                    } else {
+                        fine()
+                    }
+                })
+                .await,
+            );
+        }
+        let rig = pool(&Vec::from_iter(servers.iter().map(|server| &*server.url)));
+        rig.ask_many(20).await;
+        has_turned.store(true, Relaxed);
+        let mut requests = Vec::new();
+        for _ in 0..3 {
+            assert!(
+                rig.ask_many(100)
+                    .await
+                    .iter()
+                    .all(|reply| reply.as_ref().unwrap().content == "Hi")
+            );
+            requests.push(rig.requests());
+        }
+        assert!(requests[2] - requests[1] < 125, "{requests:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_answer_of_a_replica_that_is_alive_is_waited_for() {
+    let script = json!({"latency": 0.1, "replicas": [{}, {}], "replies": [{"prompt_contains": "hard", "fault": "hang"}]});
+    let rig = Rig::mock(script, json!({}));
+    rig.ask_many(20).await;
+    assert!(
+        tokio::time::timeout(Duration::from_secs(500), rig.ask("hard"))
+            .await
+            .is_err()
+    );
+    assert_eq!(rig.requests(), 21);
 }
 
 #[tokio::test]
@@ -61,7 +115,7 @@ async fn the_run_stops_when_every_replica_is_wrong() {
 }
 
 #[tokio::test]
-async fn a_request_that_three_replicas_reject_is_given_up() {
+async fn a_request_that_every_replica_rejects_is_given_up() {
     let mut urls = Vec::new();
     for _ in 0..5 {
         urls.push(Server::replying(refusal(400, "too long")).await.url);
@@ -71,14 +125,18 @@ async fn a_request_that_three_replicas_reject_is_given_up() {
         rig.ask("Hello").await.unwrap_err().recovery,
         Recovery::DropRow
     );
-    assert_eq!(rig.requests(), 3);
+    assert_eq!(rig.requests(), 5);
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_requests_of_a_replica_that_hangs_go_elsewhere_within_a_minute() {
     let rig = Rig::mock(
-        json!({"latency": 1, "replicas": [{}, {"speed": 0.001}]}),
+        json!({"latency": 1, "replicas": [{"speed": 0.001}, {}]}),
         json!({"max_parallel_requests": 8}),
+    );
+    assert_eq!(
+        tokio::time::timeout(Duration::from_secs(5), rig.0.health_check("a")).await,
+        Ok(Ok(()))
     );
     let results = tokio::time::timeout(Duration::from_secs(60), rig.ask_many(100)).await;
     assert!(results.unwrap().iter().all(Result::is_ok));

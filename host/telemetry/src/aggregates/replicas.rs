@@ -18,6 +18,7 @@ pub struct ReplicaTotals {
     pub limit: u32,
     pub requests: u64,
     pub successes: u64,
+    pub refusals: u64,
     /// Errors, rejections and timeouts.
     pub failures: u64,
     pub input_tokens: u64,
@@ -53,6 +54,7 @@ impl ReplicaIndex {
         }
         match (event.kind, event.reason) {
             (RequestEventKind::ModelRequestStarted, _) => replica.requests += 1,
+            (RequestEventKind::RequestRateLimited, _) => replica.refusals += 1,
             (RequestEventKind::ModelRequestCompleted, Some(RequestReason::Success)) => {
                 replica.successes += 1
             }

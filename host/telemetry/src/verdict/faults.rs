@@ -75,6 +75,24 @@ impl Finding<'_> {
         })
     }
 
+    /// Words to follow a cause, about the replica that was set aside for longest, if that was for long.
+    pub(super) fn set_aside(&self) -> Option<String> {
+        const WORTH_MENTIONING: f64 = 0.05;
+        let replicas = self
+            .run
+            .endpoints
+            .iter()
+            .flat_map(|endpoint| &endpoint.replicas);
+        let worst = largest(replicas, |replica| replica.set_aside_seconds)?;
+        (self.run.share(worst.set_aside_seconds) >= WORTH_MENTIONING).then(|| {
+            format!(
+                "; the replica {} was set aside for {}",
+                excerpt(&worst.name, 100),
+                self.part(worst.set_aside_seconds)
+            )
+        })
+    }
+
     fn outage(&self, endpoint: &EndpointTotals) -> Words {
         let traffic = &endpoint.traffic;
         let cause = format!(

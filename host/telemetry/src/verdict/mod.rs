@@ -97,10 +97,11 @@ impl RunAggregates {
             seconds,
         };
         let wording::Words {
-            cause,
+            mut cause,
             advice,
             setting,
         } = finding.with_faults(constraint);
+        cause.extend(finding.set_aside());
         Verdict {
             limited_by,
             shares,

@@ -60,6 +60,10 @@ impl Backlog {
         self.all.len()
     }
 
+    pub(super) fn reads(&self) -> u32 {
+        self.reads.len()
+    }
+
     pub(super) fn limit(&self, order_matters: bool) -> u32 {
         self.all
             .limit

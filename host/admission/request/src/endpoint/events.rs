@@ -44,16 +44,26 @@ impl<W> EndpointState<W> {
     }
 
     pub(super) fn note_listing(&mut self, replica: usize, now: Instant) {
-        let reason = match self.replicas[replica].is_listed {
-            true => RequestReason::Other("replica_joined"),
-            false => RequestReason::Other("replica_left"),
-        };
+        let is_listed = self.replicas[replica].is_listed;
+        self.note_replica(
+            replica,
+            if is_listed {
+                "replica_joined"
+            } else {
+                "replica_left"
+            },
+            now,
+        );
+    }
+
+    pub(super) fn note_replica(&mut self, replica: usize, reason: &'static str, now: Instant) {
+        let reason = Some(RequestReason::Other(reason));
         self.note(
             Kind::RequestEffectiveCapChanged,
             0,
             Some(replica),
             None,
-            Some(reason),
+            reason,
             now,
         );
     }

@@ -13,13 +13,10 @@ use crate::config::RequestAlgorithm;
 use crate::policy::Ticket;
 use crate::prefix::{LONG_BYTES, Need, Visit, last_break};
 use crate::rates::Charge;
-use crate::{Cut, Prefix, RateReport, RequestAdmissionItem, RequestOutcome};
+use crate::{Cut, Prefix, RateReport, ReplicaSet, RequestAdmissionItem, RequestOutcome};
 
 /// Anthropic takes four cache marks in a request. One is left for `extra_body`.
 const MOST_MARKS: usize = 3;
-/// A replica has stalled once it has been silent for this long, and for so many times the longest reply.
-/// One that is down already gets only the latter.
-const LEAST_STALL: (Duration, u32) = (Duration::from_secs(30), 10);
 /// The weight of the latest success in the moving average `chance_of_failure`.
 const NEWEST_WEIGHT: f64 = 0.125;
 
@@ -35,6 +32,7 @@ pub(crate) struct Grant {
     /// Its place among the endpoint's requests, from 1.
     number: u64,
     has_failed: bool,
+    tried: ReplicaSet,
     ticket: Ticket,
     /// What it took from the replica's rates, and from the stated ones.
     charges: (Charge, Option<Charge>),
@@ -61,7 +59,8 @@ pub(crate) struct Evidence {
     pub newest_success: u64,
     /// The share of recent successes that followed a failed attempt: about how often good requests fail.
     pub chance_of_failure: f64,
-    longest_reply: Duration,
+    /// The longest that a reply has taken to start.
+    pub(super) longest_delay: Duration,
 }
 
 impl<W> EndpointState<W> {
@@ -80,7 +79,10 @@ impl<W> EndpointState<W> {
         if !item.prefix.is_empty() {
             self.reuse.send(&item.prefix);
             marks = self.marks(line, &item.prefix, now);
-            (self.queue.siblings(line)).gather(&item.prefix, self.caches.hot_cuts(&item.prefix));
+            if self.replicas[index].is_up() {
+                (self.queue.siblings(line))
+                    .gather(&item.ordering_prefix(), self.caches.hot_cuts(&item.prefix));
+            }
             visit = self.caches.send(index, &item.prefix, &marks, now);
         }
         let replica = &mut self.replicas[index];
@@ -107,10 +109,11 @@ impl<W> EndpointState<W> {
             marks,
             line,
             number: self.evidence.sent,
-            has_failed: item.has_failed,
+            has_failed: item.failures > 0,
+            tried: item.tried.clone(),
             ticket: replica.domains[line].grant(now),
             charges: (replica.rates.charge(item.tokens, now), stated),
-            sent: replica.health.send(item.has_failed, now),
+            sent: replica.health.send(item.failures > 0, now),
             visit,
             stage,
         });
@@ -128,11 +131,14 @@ impl<W> EndpointState<W> {
         grant
     }
 
-    /// Notes that the first piece of a streamed reply has come.
-    pub(crate) fn start_reply(&mut self, grant: &mut Grant, now: Instant) {
-        self.caches.check_overlap(grant.replica, &mut grant.visit);
-        grant.stage = Stage::Started(self.end_delay(grant, true, now));
-        self.advance(now);
+    /// Notes that a piece of a streamed reply has come.
+    pub(crate) fn note_piece(&mut self, grant: &mut Grant, now: Instant) {
+        self.replicas[grant.replica].last_sign = now;
+        if matches!(grant.stage, Stage::Delayed) {
+            self.caches.check_overlap(grant.replica, &mut grant.visit);
+            grant.stage = Stage::Started(self.end_delay(grant, true, now));
+            self.advance(now);
+        }
     }
 
     pub(crate) fn release(
@@ -149,8 +155,9 @@ impl<W> EndpointState<W> {
         } else {
             self.replicas[index].backlog.forget(grant.number);
         }
-        let usage = matches!(outcome, RequestOutcome::Success { .. }).then(|| outcome.usage().unwrap_or_default());
-if let Some(is_hit) = self.caches.end(index, &grant.visit, usage)
+        let usage = matches!(outcome, RequestOutcome::Success { .. })
+            .then(|| outcome.usage().unwrap_or_default());
+        if let Some(is_hit) = self.caches.end(index, &grant.visit, usage)
             && grant.visit.need == Need::Return
             && grant.visit.was_hot
         {
@@ -182,21 +189,18 @@ if let Some(is_hit) = self.caches.end(index, &grant.visit, usage)
             outcome,
             RequestOutcome::Silent | RequestOutcome::ProviderTimeout
         );
-        if has_stand_in && is_timeout && replica.last_sign <= grant.ticket.sent_at {
-            replica.health.set_aside(grant.sent, now);
+        if has_stand_in
+            && is_timeout
+            && (replica.last_sign <= grant.ticket.sent_at || replica.has_failed_its_check())
+        {
+            replica.health.set_aside(now - grant.ticket.sent_at, now);
         }
-        // One that has only ever rejected requests may reject them all, as for a smaller context.
-        let is_suspect = outcome == RequestOutcome::Rejected && replica.backlog.service().is_none();
-        let for_health = match is_suspect && has_stand_in && self.evidence.newest_success > 0 {
-            true => RequestOutcome::ProviderFailure { retry_after: None },
-            false => outcome,
-        };
         let others_in_flight = replica.in_flight() > 0;
-        (replica.health).settle(grant.sent, for_health, others_in_flight, now);
+        (replica.health).settle(grant.sent, outcome, others_in_flight, now);
         if replica.health.is_down() && !was_down {
-            self.caches.empty(index);
+            self.note_outage(index);
         }
-        let reports_later = outcome.is_refusal() && replica.domains[line].cuts_settle;
+        let reports_later = outcome.is_refusal() && self.replicas[index].domains[line].cuts_settle;
         let reason = Some(outcome.into());
         if matches!(outcome, RequestOutcome::RateLimited { .. }) {
             self.note(
@@ -222,53 +226,23 @@ if let Some(is_hit) = self.caches.end(index, &grant.visit, usage)
         self.advance(now);
     }
 
-    /// Sets aside a replica that can serve no request. It refuses, and returns false, if that is true of
-    /// all the others too.
-    pub(crate) fn set_aside_as_wrong(&mut self, grant: &Grant, now: Instant) -> bool {
-        let mut others =
-            (self.replicas.iter().enumerate()).filter(|(index, _)| *index != grant.replica);
-        let has_other = others.any(|(_, replica)| replica.is_listed && !replica.is_wrong);
-        if has_other {
-            let replica = &mut self.replicas[grant.replica];
-            replica.is_wrong = true;
-            replica.health.set_aside(grant.sent, now);
-            self.caches.empty(grant.replica);
-        }
-        has_other
-    }
-
-    /// Whether a request that has been `silent` for so long should go elsewhere: its whole replica has been
-    /// silent too, for far longer than any reply took, while another has answered.
-    pub(crate) fn has_stalled(&self, grant: &Grant, silent: Duration, now: Instant) -> bool {
-        let (least, times) = LEAST_STALL;
-        let least = if grant.sent.is_probe {
-            Duration::ZERO
-        } else {
-            least
-        };
-        let limit = least.max(self.evidence.longest_reply * times);
-        let mut others =
-            (self.replicas.iter().enumerate()).filter(|(index, _)| *index != grant.replica);
-        !grant.has_failed
-            && silent.min(now - self.replicas[grant.replica].last_sign) >= limit
-            && others.any(|(_, replica)| replica.is_up() && replica.backlog.service().is_some())
-    }
-
     fn note_success(&mut self, grant: &Grant, now: Instant) {
         let (time, evidence) = (now - grant.ticket.sent_at, &mut self.evidence);
         evidence.chance_of_failure +=
             (f64::from(grant.has_failed) - evidence.chance_of_failure) * NEWEST_WEIGHT;
         evidence.newest_success = evidence.newest_success.max(grant.number);
-        evidence.longest_reply = evidence.longest_reply.max(time);
+
         let wait = match grant.stage {
             Stage::Started(wait) => Some(wait),
             Stage::Delayed => Some(self.end_delay(grant, false, now)),
             Stage::Uncounted => None,
         };
         let replica = &mut self.replicas[grant.replica];
-        (replica.last_sign, replica.is_wrong) = (now, false);
+        (replica.last_sign, replica.is_wrong, replica.blames) = (now, false, 0);
         wait.into_iter()
             .for_each(|wait| replica.backlog.note_reply(time, wait));
+        (grant.tried.iter().filter(|&other| other != grant.replica))
+            .for_each(|other| self.blame(other, now));
     }
 
     /// Returns how long the request waited in the server's queue.
@@ -276,6 +250,7 @@ if let Some(is_hit) = self.caches.end(index, &grant.visit, usage)
         let replica = &mut self.replicas[grant.replica];
         replica.last_sign = now;
 
+        self.evidence.longest_delay = (self.evidence.longest_delay).max(now - grant.ticket.sent_at);
         self.caches.start(grant.replica, &grant.visit, is_streamed);
         (replica.backlog).end_delay(
             grant.number,
@@ -308,8 +283,12 @@ if let Some(is_hit) = self.caches.end(index, &grant.visit, usage)
 }
 
 impl Grant {
-    /// Whether admission has a use for the start of its reply.
-    pub(crate) fn awaits_start(&self) -> bool {
-        matches!(self.stage, Stage::Delayed)
+    pub(crate) fn tried(&self) -> &ReplicaSet {
+        &self.tried
+    }
+
+    /// Whether admission has a use for the pieces of its reply.
+    pub(crate) fn minds_pieces(&self) -> bool {
+        !matches!(self.stage, Stage::Uncounted)
     }
 }

@@ -110,10 +110,10 @@ impl Health {
         sent
     }
 
-    /// Begins an outage at once, after the failure of the request that was `sent`.
-    pub(super) fn set_aside(&mut self, sent: Sent, now: Instant) {
+    /// Begins an outage at once, after a failure that `took` so long.
+    pub(super) fn set_aside(&mut self, took: Duration, now: Instant) {
         let outage = (self.outage).get_or_insert_with(|| Outage::begin(self.is_listed, now));
-        outage.slowest_failure = outage.slowest_failure.max(now - sent.at);
+        outage.slowest_failure = outage.slowest_failure.max(took);
     }
 
     /// Whether a probe is in flight.

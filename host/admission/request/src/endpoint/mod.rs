@@ -10,6 +10,7 @@ mod health;
 mod placement;
 mod queue_gauge;
 mod replica;
+mod trouble;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +25,7 @@ pub(crate) use self::grants::{Evidence, Grant};
 use self::health::Health;
 
 use self::replica::{BacklogRule, Replica};
+pub use self::trouble::Stall;
 use crate::config::{LONGEST_WAIT, RequestAdmissionConfig};
 use crate::limit::AdaptiveRequestLimitState;
 use crate::prefix::{Caches, Reuse};
@@ -34,7 +36,8 @@ use crate::{DomainMaxima, Endpoint, RequestAdmissionItem, RequestDenial};
 /// How soon waiters that were left for a better place are looked at again.
 pub(crate) const LOOK_AGAIN: Duration = Duration::from_millis(20);
 /// How long a prompt with a new prefix waits for siblings, which decide whether it is marked for a cache.
-const GATHERING: Duration = Duration::from_millis(2);
+/// The longer time is for a provider that keeps nothing unmarked.
+const GATHERING: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(20));
 /// How long a lone server gets few long prompts: at least, and while they share prefixes and none has
 /// been answered. The first wave would otherwise go out before its siblings had arrived.
 const OPENING: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(2));
@@ -110,7 +113,7 @@ impl<W> EndpointState<W> {
             queue: RequestFairQueue::new(endpoint.domains.len()),
             evidence: Evidence::default(),
             reuse: Reuse::default(),
-            caches: Caches::default(),
+            caches: Caches::new(endpoint.needs_marks),
             stated_rates: Rates::stated(endpoint, now),
             config,
             short_queues: if is_lone && !endpoint.is_auto {
@@ -208,11 +211,19 @@ impl<W> EndpointState<W> {
             }
             Err(denial) => denial,
         };
-        let family = self.caches.family(&item.prefix, own_cuts);
+        let family = self
+            .caches
+            .family(&item.ordering_prefix(), own_cuts)
+            .filter(|_| !self.is_down());
+        let gathering = if self.caches.needs_marks {
+            GATHERING.1
+        } else {
+            GATHERING.0
+        };
         let is_new = !item.prefix.is_empty() && family.is_none();
         let waiter = Waiter {
             item: item.clone(),
-            due: if is_new { now + GATHERING } else { now },
+            due: if is_new { now + gathering } else { now },
             deadline: (item.queue_timeout).map(|timeout| now + timeout.min(LONGEST_WAIT)),
             caller: (attempt, caller),
         };
@@ -310,6 +321,8 @@ impl<W> EndpointState<W> {
         self.replicas.push(Replica {
             is_listed: true,
             is_wrong: false,
+            blames: 0,
+            checked_at: None,
             domains: self.lines.iter().map(limit_state).collect(),
             health: Health::new(self.static_cap, name.is_some()),
             rates: Rates::default(),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 use tokio::time::Instant;
+use warpline_core::RequestDomain;
 
 use super::EndpointState;
 use super::replica::{BacklogRule, Replica};
@@ -17,6 +18,8 @@ const CANDIDATES: usize = 32;
 /// How long siblings wait for a first reply to start while there is nothing else to send, besides the
 /// time to read the prefix. A model that thinks unseen has read it long before its reply starts.
 const LONGEST_HOLD: Duration = Duration::from_secs(2);
+/// The same where each sibling that goes too early is charged for writing the prefix again.
+const LONGEST_HOLD_FOR_A_MARK: Duration = Duration::from_secs(30);
 
 /// The replicas that could take a request of one line now.
 pub(super) struct Room {
@@ -40,7 +43,7 @@ impl<W> EndpointState<W> {
         if self.in_flight() >= self.static_cap {
             return None;
         }
-        let rule = self.backlog_rule();
+        let rule = self.backlog_rule_for(line);
         let has_room = |&index: &usize| self.replicas[index].obstacle(line, rule, now).is_none();
         let replicas: SmallVec<_> = (0..self.replicas.len()).filter(has_room).collect();
         (!replicas.is_empty()).then(|| Room {
@@ -88,7 +91,13 @@ impl<W> EndpointState<W> {
         is_overdue: bool,
         now: Instant,
     ) -> Option<Place> {
-        let rule = self.backlog_rule();
+        if let Some(replica) = item.only_replica {
+            return room
+                .replicas
+                .contains(&replica)
+                .then_some(Place { replica, missed: 0 });
+        }
+        let rule = self.backlog_rule_for(line);
         if self.replicas.len() == 1 && item.prefix.is_empty() && rule == BacklogRule::Unlimited {
             return Some(Place {
                 replica: 0,
@@ -153,7 +162,13 @@ impl<W> EndpointState<W> {
             .replicas
             .iter()
             .filter(|&&index| has_room(index) && is_allowed(index));
-        let best = allowed.map(|&index| place(index)).min_by_key(rank)?;
+        // A probe is not worth a miss.
+        let is_worthwhile =
+            |place: &Place| place.missed == 0 || self.replicas[place.replica].is_up();
+        let best = allowed
+            .map(|&index| place(index))
+            .filter(is_worthwhile)
+            .min_by_key(rank)?;
         if best.missed == 0 || is_overdue {
             return Some(Place { missed: 0, ..best });
         }
@@ -164,11 +179,20 @@ impl<W> EndpointState<W> {
             .map_or((here, own), |(index, it)| (it, warmth(index)));
         let is_waiting_dearer = match at_home.state {
             Use::ReadingSince(since) if std::ptr::eq(home, here) => {
-                (now - since).as_secs_f64() >= LONGEST_HOLD.as_secs_f64() + read_time
+                let longest = if self.caches.needs_marks {
+                    LONGEST_HOLD_FOR_A_MARK
+                } else {
+                    LONGEST_HOLD
+                };
+                (now - since).as_secs_f64() >= longest.as_secs_f64() + read_time
             }
-            _ => at_home.is_popular || self.wait_for(home, line, now) >= read_time,
+            _ => {
+                at_home.is_popular
+                    || self.wait_for(home, line, now)
+                        >= read_time * f64::from(here.backlog.reads() + 1)
+            }
         };
-        (here.is_up() && is_waiting_dearer).then_some(best)
+        is_waiting_dearer.then_some(best)
     }
 
     /// About how many seconds a waiter would wait for `home`, if all its requests were hits. This matters only
@@ -188,6 +212,14 @@ impl<W> EndpointState<W> {
         match home.in_flight() {
             0 => f64::INFINITY,
             in_flight => ahead * reply_time / f64::from(in_flight),
+        }
+    }
+
+    /// A health check is in no backlog.
+    fn backlog_rule_for(&self, line: usize) -> BacklogRule {
+        match self.lines[line].0 {
+            RequestDomain::Healthcheck => BacklogRule::Unlimited,
+            _ => self.backlog_rule(),
         }
     }
 

@@ -19,12 +19,16 @@ pub(crate) struct Replica {
     pub is_listed: bool,
     /// Its last answer showed that it can serve no request at all, as with another model or key.
     pub is_wrong: bool,
+    /// How many requests that it failed have succeeded elsewhere, since its own last success.
+    pub blames: u32,
+    /// When it was sent a health check for being silent.
+    pub checked_at: Option<Instant>,
     pub domains: Vec<AdaptiveRequestLimitState>,
     pub health: Health,
     /// The rates that its own replies announce.
     pub rates: Rates,
     pub backlog: Backlog,
-    /// When it last began or finished a reply, or else got a request while it had none.
+    /// When it last sent any of a reply, or else got a request while it had none.
     pub last_sign: Instant,
 }
 
@@ -42,6 +46,11 @@ impl Replica {
 
     pub(crate) fn is_up(&self) -> bool {
         self.is_listed && !self.health.is_down()
+    }
+
+    /// Whether it has shown no sign of life since it was sent a health check for that.
+    pub(super) fn has_failed_its_check(&self) -> bool {
+        self.checked_at.is_some_and(|at| at > self.last_sign)
     }
 
     pub(super) fn state(&self) -> ReplicaState {

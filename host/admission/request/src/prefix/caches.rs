@@ -20,6 +20,8 @@ const MARK_LIFE: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub(crate) struct Caches {
+    /// See [`Endpoint::needs_marks`](crate::Endpoint::needs_marks).
+    pub needs_marks: bool,
     nodes: FxHashMap<u64, Node>,
     /// By replica.
     habits: Vec<Habits>,
@@ -203,8 +205,23 @@ impl Habits {
 }
 
 impl Caches {
+    pub(crate) fn new(needs_marks: bool) -> Self {
+        Self {
+            needs_marks,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn add_replica(&mut self) {
-        self.habits.push(Habits::default());
+        // A marked prefix is known to be readable once its reply starts, and no sooner.
+        self.habits.push(match self.needs_marks {
+            true => Habits {
+                while_reading: -1,
+                while_in_use: Some(0),
+                ..Habits::default()
+            },
+            false => Habits::default(),
+        });
     }
 
     pub(crate) fn empty(&mut self, replica: usize) {

@@ -10,8 +10,8 @@ const WORTHWHILE_SHARE: f64 = 0.03;
 const NEARBY_REQUESTS: u32 = 16;
 /// The shares are means over about this many requests.
 const REMEMBERED_REQUESTS: f64 = 1000.0;
-/// Visits to a prefix are counted up to this. One that has so many is taken to have more to come.
-const MANY_VISITS: u8 = 4;
+/// Visits to a prefix are counted up to this. One that has had so many is taken to have more to come.
+const MANY_VISITS: u8 = 8;
 
 #[derive(Default)]
 pub(crate) struct Reuse {
@@ -25,8 +25,10 @@ pub(crate) struct Reuse {
     scattered: f64,
     own: f64,
     sent_bytes: f64,
-    /// By the number of visits: how much text has had at least so many.
-    visited: [f64; MANY_VISITS as usize + 1],
+    /// About how much text at the end of a row's first prompt its next one does not repeat.
+    own_tail: f64,
+    /// By a number of turns: how many rows have come with their own text at least so often.
+    turns: [u64; MANY_VISITS as usize + 1],
 }
 
 #[derive(Clone, Copy)]
@@ -35,6 +37,8 @@ struct Seen {
     row: Option<u32>,
     arrival: u32,
     visits: u8,
+    /// The size of what came after it in its latest prompt, up to the most that fits.
+    tail: u16,
 }
 
 impl Reuse {
@@ -50,7 +54,8 @@ impl Reuse {
             self.seen.swap(0, 1);
             self.seen[0].clear();
         }
-        let (row, mut start, mut own_cuts) = (Some(row as u32), 0, 0);
+        let (row, mut start, mut own_cuts, mut own_tail) = (Some(row as u32), 0, 0, None);
+        let mut is_counted = false;
         for (position, cut) in prefix.iter().enumerate() {
             let bytes = f64::from(cut.bytes - std::mem::replace(&mut start, cut.bytes));
             let before = self.find(cut.hash);
@@ -58,6 +63,7 @@ impl Reuse {
                 Some(seen) if seen.row == row => {
                     self.own += bytes;
                     own_cuts = position + 1;
+                    own_tail = Some(seen.tail).filter(|_| seen.visits == 1);
                 }
                 Some(seen) if self.arrivals.wrapping_sub(seen.arrival) > NEARBY_REQUESTS => {
                     self.scattered += bytes;
@@ -65,16 +71,20 @@ impl Reuse {
                 _ => {}
             }
             let visits = before.map_or(0, |seen| seen.visits) + 1;
-            if let Some(visited) = self.visited.get_mut(usize::from(visits)) {
-                *visited += bytes;
-            }
             let seen = Seen {
                 row: row.filter(|_| before.is_none_or(|seen| seen.row == row)),
                 arrival: self.arrivals,
                 visits: visits.min(MANY_VISITS),
+                tail: u16::try_from(prefix.bytes() - cut.bytes).unwrap_or(u16::MAX),
             };
+            if seen.row.is_some() && !std::mem::replace(&mut is_counted, true) {
+                self.turns[usize::from(seen.visits)] += 1;
+            }
             self.seen[0].insert(cut.hash, seen);
         }
+        self.own_tail = own_tail.map_or(self.own_tail, |tail| {
+            f64::from(tail).max(0.9 * self.own_tail)
+        });
         own_cuts
     }
 
@@ -101,16 +111,26 @@ impl Reuse {
             .then(|| (self.bytes / self.requests) as u64)
     }
 
-    /// How many cuts of `prefix` have come before, and are more likely than not to come again, to
-    /// judge by what became of other text with as many visits.
+    /// How many cuts of `prefix` are more likely than not to come again: those that many requests have had,
+    /// and the row's own if most rows that have had as many turns have had one more.
     pub(crate) fn cuts_expected_again(&self, prefix: &Prefix) -> usize {
-        let is_expected = |seen: Seen| match usize::from(seen.visits) {
-            _ if seen.visits == MANY_VISITS => true,
-            visits => visits > 1 && self.visited[visits + 1] * 2.0 > self.visited[visits],
+        let seen = || prefix.iter().map_while(|cut| self.find(cut.hash));
+        let turns = seen()
+            .find(|seen| seen.row.is_some())
+            .map(|seen| usize::from(seen.visits));
+        let goes_on = |turns| {
+            self.turns
+                .get(turns + 1)
+                .is_none_or(|more| more * 2 > self.turns[turns])
         };
-        (prefix.iter())
-            .take_while(|cut| self.find(cut.hash).is_some_and(is_expected))
-            .count()
+        match turns.is_some_and(goes_on) {
+            true => {
+                prefix.partition_point(|cut| f64::from(prefix.bytes() - cut.bytes) >= self.own_tail)
+            }
+            false => seen()
+                .take_while(|seen| seen.row.is_none() && seen.visits == MANY_VISITS)
+                .count(),
+        }
     }
 
     fn find(&self, hash: u64) -> Option<Seen> {

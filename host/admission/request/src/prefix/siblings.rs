@@ -61,6 +61,13 @@ impl Siblings {
         }
     }
 
+    /// Makes all waiters loose.
+    pub(crate) fn disband(&mut self) {
+        self.families.clear();
+        self.loose
+            .extend(self.family_of.drain().map(|(number, _)| number));
+    }
+
     /// The waiters to consider, best first: the oldest of each family, and then the loose ones by age.
     /// It gives at most `most` of each.
     pub(crate) fn candidates(&self, most: usize) -> impl Iterator<Item = u64> {

@@ -47,7 +47,11 @@ fn pool<W>(
     now: Instant,
 ) -> EndpointState<W> {
     let mut resolver = resolver(parameters);
-    resolver.set_replicas(0, (0..replicas).map(|it| it.to_string().into()).collect());
+    resolver.describe_provider(
+        0,
+        (0..replicas).map(|it| it.to_string().into()).collect(),
+        false,
+    );
     let config = RequestAdmissionConfig::new(settings, algorithm);
     EndpointState::new(&resolver.endpoints()[0], (0, 1), config, now)
 }

@@ -75,7 +75,7 @@ impl Rig {
 
     fn start(&mut self, row: u64) {
         let mut grant = self.grant(row).clone();
-        self.machine.start_reply(&mut grant, self.now);
+        self.machine.note_piece(&mut grant, self.now);
         *self.grant(row) = grant;
     }
 
@@ -256,4 +256,22 @@ fn only_a_prefix_that_will_be_read_again_is_marked() {
     rig.ask(4, &[7, 8]);
     rig.pass(5);
     assert_eq!(rig.marks(4), [0; 0]);
+}
+
+#[test]
+fn a_first_turn_is_marked_once_other_rows_have_shown_that_a_second_follows() {
+    let mut rig = Rig::new(1, 0);
+    let mut marks = Vec::new();
+    for row in 0..4 {
+        for lines in [[row, 100], [row, 200]] {
+            rig.ask(row, &lines);
+            rig.pass(5);
+            marks.push(rig.marks(row));
+            rig.end(row, None);
+        }
+    }
+    assert_eq!(
+        (&marks[0], &marks[6], &marks[7]),
+        (&vec![], &vec![3000], &vec![3000])
+    );
 }

@@ -105,8 +105,8 @@ impl<'a> World<'a> {
             );
             item.row = pick(self.random, &[None, Some(0), Some(1), Some(self.arrivals)]);
         }
-        item.has_failed = self.random.random_bool(0.2);
-        for _ in 0..u32::from(item.has_failed) * 2 {
+        item.failures = pick(self.random, &[0, 0, 0, 0, 0, 1, 2]);
+        for _ in 0..item.failures {
             item.tried
                 .insert(self.random.random_range(0..self.listed.len().max(1)));
         }
@@ -136,10 +136,10 @@ impl<'a> World<'a> {
                 self.machine.list_replicas(&Vec::from_iter(names), self.now);
             }
             (1, Some(grant)) => {
-                self.machine.set_aside_as_wrong(grant, self.now);
+                self.machine.set_aside_as_wrong(grant.replica, self.now);
                 self.machine.advance(self.now);
             }
-            (_, Some(grant)) if grant.awaits_start() => self.machine.start_reply(grant, self.now),
+            (_, Some(grant)) => self.machine.note_piece(grant, self.now),
             _ => {}
         }
     }
@@ -333,7 +333,7 @@ impl<'a> World<'a> {
 
 #[test]
 fn caps_hold_leases_end_once_no_wake_up_is_lost_and_nothing_is_left() {
-    for_seeds(300, |random| {
+    for_seeds(400, |random| {
         let mut world = World::new(random);
         for _ in 0..300 {
             match world.random.random_range(0..23) {

@@ -16,7 +16,6 @@ use serde_json::Value;
 use warpline_config::{GenerationType, inline_schema};
 use warpline_core::model::{Block, Message};
 use warpline_core::{Cell, CellResult, DataType, Failure, Field, Output, Problem, Reason, decode};
-use warpline_template::Template;
 
 use self::conversation::Conversation;
 pub(crate) use self::form::{CodeKeys, StructuredKeys, TextKeys};
@@ -76,6 +75,7 @@ impl<Own: DeserializeOwned + JsonSchema> Keys<Own> {
 }
 
 struct Chat {
+    leading_templates: Vec<String>,
     prompt: Option<Prompt>,
     system_prompt: Option<Prompt>,
     history: Option<History>,
@@ -103,9 +103,13 @@ fn assemble(column: &Column<'_>, keys: SharedKeys, form: Form) -> Built {
         .system_prompt
         .filter(|source| !source.trim().is_empty());
     let context = Context::new(keys.multi_modal_context, column.job)?;
-    let sources = [system_prompt.clone(), Some(keys.prompt.clone())];
     let history = (keys.history.map(|name| History::new(name, column.job))).transpose()?;
+    // A history or media come before the prompt, and cannot be moved behind it.
+    let prompt = (history.is_none() && context.is_empty()).then(|| keys.prompt.clone());
+    let leading_templates = Vec::from_iter(system_prompt.iter().cloned().chain(prompt));
+    description.prompt_template_bytes = leading_templates.iter().map(String::len).sum();
     let chat = Chat {
+        leading_templates,
         prompt: match history {
             Some(_) if keys.prompt.trim().is_empty() => None,
             _ => Prompt::beside(&context, &keys.prompt)?,
@@ -144,15 +148,6 @@ fn assemble(column: &Column<'_>, keys: SharedKeys, form: Form) -> Built {
     }
     for prompt in chat.prompt.iter().chain(&chat.system_prompt) {
         description = prompt.declare(description);
-    }
-    // A history or media come before the prompt, and cannot be moved behind it.
-    let movable = if chat.history.is_none() && chat.context.is_empty() {
-        2
-    } else {
-        1
-    };
-    for source in sources[..movable].iter().flatten() {
-        description.prompt.extend(Template::outline(source)?);
     }
     if let Some(history) = &chat.history {
         description = history.declare(description);
@@ -212,6 +207,10 @@ impl Asks for Chat {
     fn tool_definitions(&self) -> Option<Value> {
         let toolbox = self.conversation.tools.as_ref()?.toolbox().ok()?;
         Some(toolbox.offered().iter().map(trace::definition).collect())
+    }
+
+    fn leading_templates(&self) -> &[String] {
+        &self.leading_templates
     }
 
     async fn ask(&self, cell: Cell<'_>) -> CellResult {

@@ -189,7 +189,7 @@ impl Simulation<'_> {
     fn submit(&mut self, row: Row) {
         let mut item = RequestAdmissionItem::new(0, RequestDomain::Chat);
         item.tokens.input = row.call.input;
-        item.has_failed = row.failures > 0;
+        item.failures = row.failures;
         let admission = (self.machine).acquire(&item, AttemptTag::default(), row, self.now);
         if let Admission::Granted(grant) = admission.unwrap() {
             self.send(row, grant);
