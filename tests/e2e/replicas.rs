@@ -178,6 +178,22 @@ fn a_rows_own_value_before_shared_text_is_named_with_the_saving() {
 }
 
 #[test]
+fn so_is_a_childs_number_before_its_parents_document() {
+    let scratch = Scratch::new();
+    let page =
+        json!({"name": "own", "column_type": "expression", "expr": "{{ id }}{{ page.text }}"});
+    let mut job = documents_job(&scratch, &page);
+    let column = json!({"name": "answer", "column_type": "llm-text", "model_alias": "chat", "prompt": "{{ n }} of {{ own }}"});
+    job["steps"] = json!([{"expand": {"times": 4, "as": "n"}}, {"columns": [column]}]);
+    scratch.write("job.json", job.to_string());
+    scratch
+        .run("validate job.json")
+        .exits(0)
+        .says("`n` differs")
+        .says("up to 74%");
+}
+
+#[test]
 fn a_plugins_calls_are_ordered_by_their_prefixes_too() {
     let scratch = Scratch::new();
     let mut job = documents_job(

@@ -1,9 +1,10 @@
 //! Finds prompts that put a row's own value before long shared text, which no prefix cache can then hold.
 //!
 //! It draws some rows, and compares what a server would read of their prompts with what it would read if
-//! the parts that vary least came first.
+//! the parts that vary least came first, or the longest.
 
 use std::cell::LazyCell;
+use std::cmp::Reverse;
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
@@ -106,22 +107,28 @@ fn advise(plan: &Plan, node: &PlanNode, parts: &[PromptPart]) -> Option<PromptAd
     let texts = Vec::from_iter(parts.iter().map(|part| texts(plan, node, part)));
     let requests = texts.first()?.len().max(1);
     let variety = Vec::from_iter(texts.iter().map(|texts| FxHashSet::from_iter(texts).len()));
-    let mut best_order = Vec::from_iter(0..parts.len());
-    best_order.sort_by_key(|&part| variety[part]);
-    let [as_written, at_best] = [Vec::from_iter(0..parts.len()), best_order]
-        .map(|order| bytes_read(order.into_iter().map(|part| &texts[part]), requests) / requests);
     let size = |part: usize| texts[part].iter().map(|(_, bytes)| bytes).sum::<usize>() / requests;
+    let read =
+        |order: &[usize]| bytes_read(order.iter().map(|&part| &texts[part]), requests) / requests;
+    let written = Vec::from_iter(0..parts.len());
+    let (mut by_variety, mut by_size) = (written.clone(), written.clone());
+    by_variety.sort_by_key(|&part| variety[part]);
+    by_size.sort_by_key(|&part| Reverse(size(part)));
+    let best = [by_variety, by_size]
+        .into_iter()
+        .min_by_key(|order| read(order))?;
+    let (as_written, at_best) = (read(&written), read(&best));
     let (saving, known) = (
         as_written.saturating_sub(at_best),
         (0..parts.len()).map(size).sum::<usize>(),
     );
     // The part that is in the way of most text.
     let hidden = |part: usize| {
-        (part + 1..parts.len())
-            .filter(|&later| variety[later] < variety[part])
-            .map(size)
-            .sum::<usize>()
-            * variety[part]
+        let moved_ahead = best
+            .iter()
+            .take_while(|&&other| other != part)
+            .filter(|&&other| other > part);
+        moved_ahead.map(|&other| size(other)).sum::<usize>() * variety[part].saturating_sub(1)
     };
     let culprit = (0..parts.len()).rev().max_by_key(|&part| hidden(part))?;
     (saving >= LEAST_SAVING.0.max(known / LEAST_SAVING.1)).then_some(PromptAdvice {

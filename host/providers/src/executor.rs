@@ -349,25 +349,25 @@ impl ModelRequestExecutor {
         let Endpoint {
             is_auto, aliases, ..
         } = &self.resolver.endpoints()[endpoint];
-        let found = is_auto.then(|| Appetite {
-            calls: 2 * u64::from(pressure.limit),
-            call_bytes: 0,
-        });
-        let lookahead = (pressure.lookahead_bytes).map(|call_bytes| Appetite {
-            calls: u64::MAX,
-            call_bytes,
-        });
+        let calls = match is_auto {
+            _ if pressure.wants_lookahead => u64::MAX,
+            true => 2 * u64::from(pressure.limit),
+            false => 0,
+        };
+        let own = Appetite {
+            calls,
+            call_bytes: pressure.prompt_bytes,
+        };
         let models = aliases
             .iter()
             .filter_map(|alias| self.models.get(&alias.alias));
         let batches =
             models.filter(|model| model.resolved.generation_type == GenerationType::Embedding);
         let batches = batches.map(|model| model.batches.appetite(pressure.limit));
-        (batches
-            .chain(found)
-            .chain(lookahead)
-            .max_by_key(|it| it.calls))
-        .unwrap_or_default()
+        batches.fold(
+            own,
+            |most, it| if it.calls > most.calls { it } else { most },
+        )
     }
 
     pub fn pressure(&self) -> RequestPressureSnapshotProvider {

@@ -99,7 +99,7 @@ impl Driver {
                 it.limit,
                 it.blocked_until,
                 it.order_matters,
-                it.lookahead_bytes.is_some(),
+                it.wants_lookahead,
             )
         };
         if news(before) != news(after) {

@@ -23,11 +23,12 @@ pub struct RequestAdmissionLease {
 pub struct StallWatch {
     driver: Arc<Driver>,
     pub replica: usize,
+    sent_at: Instant,
 }
 
 impl StallWatch {
     pub fn look(&self) -> Stall {
-        (self.driver).operate(|machine, now| machine.stall(self.replica, now))
+        (self.driver).operate(|machine, now| machine.stall(self.replica, self.sent_at, now))
     }
 }
 
@@ -87,6 +88,7 @@ impl RequestAdmissionLease {
         (self.grant.replica_name.is_some()).then(|| StallWatch {
             driver: self.driver.clone(),
             replica: self.grant.replica,
+            sent_at: Instant::now(),
         })
     }
 

@@ -28,8 +28,10 @@ pub struct EndpointPressure {
     pub is_down: bool,
     /// A server may read less if each row's requests followed each other closely.
     pub order_matters: bool,
-    /// The mean size of a prompt, while more waiters would bring more prompts with one prefix together.
-    pub lookahead_bytes: Option<u64>,
+    /// More waiters would bring more prompts with one prefix together.
+    pub wants_lookahead: bool,
+    /// The mean size of a prompt, counting short ones as empty.
+    pub prompt_bytes: u64,
 }
 
 /// An endpoint's state now, and the most that it has had at once, for the capacity plan.
@@ -126,7 +128,8 @@ impl<W> EndpointState<W> {
                 .flatten(),
             is_down: self.is_down(),
             order_matters: self.reuse.may_reward_order(),
-            lookahead_bytes: self.reuse.rewards_lookahead(),
+            wants_lookahead: self.reuse.rewards_lookahead(),
+            prompt_bytes: self.reuse.mean_bytes(),
         }
     }
 }

@@ -107,11 +107,12 @@ impl<W> RequestFairQueue<W> {
         &self,
         line: usize,
         most: usize,
+        is_for_probe: bool,
     ) -> impl Iterator<Item = (WaiterId, &Waiter<W>)> {
         let Line {
             waiters, siblings, ..
         } = &self.lines[line];
-        (siblings.candidates(most))
+        (siblings.candidates(most, is_for_probe))
             .filter_map(move |number| Some((WaiterId { number, line }, waiters.get(&number)?)))
     }
 

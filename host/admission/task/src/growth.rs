@@ -38,8 +38,12 @@ impl<W> TaskAdmission<W> {
 
     /// Admits as many tasks as an endpoint can use, where that is more than its first share: to choose the
     /// order of their requests, to fill batches, or because its limit has grown. Gives how many more.
-    pub fn want_share(&mut self, endpoint: usize, tasks: u64) -> u64 {
-        let (resource, wanted) = (Endpoint(endpoint), tasks.max(self.first_shares[endpoint]));
+    ///
+    /// The share falls only to the number that is `fitting` in memory, since every row's next call waits while it does.
+    pub fn want_share(&mut self, endpoint: usize, tasks: u64, fitting: u64) -> u64 {
+        let resource = Endpoint(endpoint);
+        let wanted =
+            (tasks.max(self.wanted_shares[endpoint]).min(fitting)).max(self.first_shares[endpoint]);
         let before = std::mem::replace(&mut self.wanted_shares[endpoint], wanted);
         if wanted != before {
             let limit = self

@@ -23,7 +23,7 @@ pub(super) fn follow_appetites<W>(
     let mut added = 0;
     for (endpoint, appetite) in appetites.iter().enumerate() {
         let fitting = waiting_tasks_that_fit(appetite.call_bytes) / unsated;
-        added += admission.want_share(endpoint, appetite.calls.min(fitting));
+        added += admission.want_share(endpoint, appetite.calls, fitting);
     }
     // Twice as many, as at the start, so that other columns keep their shares of the slots.
     let slots = capacity.task_slots + 2 * added;

@@ -177,6 +177,16 @@ async fn each_turn_of_a_dialogue_follows_while_its_document_is_cached() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn under_auto_a_falling_limit_keeps_no_next_turn_waiting() {
+    let cluster = Cluster {
+        cap: "auto".into(),
+        streams: true,
+        ..Cluster::of(&[1.0; 3])
+    };
+    assert!(rereading(&cluster.job(Work::Dialogues).run(250).await) < 1.05);
+}
+
+#[tokio::test(start_paused = true)]
 async fn replicas_get_work_by_their_speeds_and_a_failed_one_costs_no_row() {
     let cluster = Cluster {
         latency: 0.5,

@@ -250,7 +250,13 @@ impl<W> EndpointState<W> {
         let replica = &mut self.replicas[grant.replica];
         replica.last_sign = now;
 
-        self.evidence.longest_delay = (self.evidence.longest_delay).max(now - grant.ticket.sent_at);
+        if replica
+            .stalled_at
+            .is_none_or(|at| at < grant.ticket.sent_at)
+        {
+            self.evidence.longest_delay =
+                (self.evidence.longest_delay).max(now - grant.ticket.sent_at);
+        }
         self.caches.start(grant.replica, &grant.visit, is_streamed);
         (replica.backlog).end_delay(
             grant.number,

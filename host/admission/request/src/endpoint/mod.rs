@@ -31,7 +31,7 @@ use crate::limit::AdaptiveRequestLimitState;
 use crate::prefix::{Caches, Reuse};
 use crate::queue::{RequestFairQueue, Waiter, WaiterId};
 use crate::rates::Rates;
-use crate::{DomainMaxima, Endpoint, RequestAdmissionItem, RequestDenial};
+use crate::{Cut, DomainMaxima, Endpoint, RequestAdmissionItem, RequestDenial};
 
 /// How soon waiters that were left for a better place are looked at again.
 pub(crate) const LOOK_AGAIN: Duration = Duration::from_millis(20);
@@ -211,10 +211,14 @@ impl<W> EndpointState<W> {
             }
             Err(denial) => denial,
         };
+        // Behind a whole lookahead, a retry would hold its row group open for long.
+        let has_failed = item.failures > 0 || !item.tried.is_empty();
+        let retries = (has_failed && self.reuse.rewards_lookahead()).then_some(Cut::START);
         let family = self
             .caches
             .family(&item.ordering_prefix(), own_cuts)
-            .filter(|_| !self.is_down());
+            .filter(|_| !self.is_down())
+            .or(retries);
         let gathering = if self.caches.needs_marks {
             GATHERING.1
         } else {
@@ -323,6 +327,7 @@ impl<W> EndpointState<W> {
             is_wrong: false,
             blames: 0,
             checked_at: None,
+            stalled_at: None,
             domains: self.lines.iter().map(limit_state).collect(),
             health: Health::new(self.static_cap, name.is_some()),
             rates: Rates::default(),

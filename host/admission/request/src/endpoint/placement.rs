@@ -63,9 +63,9 @@ impl<W> EndpointState<W> {
         now: Instant,
     ) -> Option<(WaiterId, usize)> {
         let overdue = self.queue.overdue(line, self.static_cap);
-        let others = self
-            .queue
-            .candidates(line, CANDIDATES + 2 * self.replicas.len());
+        let others =
+            self.queue
+                .candidates(line, CANDIDATES + 2 * self.replicas.len(), self.is_down());
         let mut best: Option<(WaiterId, Place)> = None;
         let is_overdue = std::iter::once(overdue.is_some()).chain(std::iter::repeat(false));
         for ((id, waiter), is_overdue) in overdue.into_iter().chain(others).zip(is_overdue) {

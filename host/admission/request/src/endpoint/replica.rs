@@ -23,6 +23,8 @@ pub(crate) struct Replica {
     pub blames: u32,
     /// When it was sent a health check for being silent.
     pub checked_at: Option<Instant>,
+    /// When it was last found to have stalled. All the requests that it had then are given up.
+    pub stalled_at: Option<Instant>,
     pub domains: Vec<AdaptiveRequestLimitState>,
     pub health: Health,
     /// The rates that its own replies announce.

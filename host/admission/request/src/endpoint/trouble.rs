@@ -63,8 +63,8 @@ impl<W> EndpointState<W> {
         (0..self.lines.len()).for_each(|line| self.queue.siblings(line).disband());
     }
 
-    /// Nothing has stalled unless another replica has shown how long replies take.
-    pub(crate) fn stall(&mut self, index: usize, now: Instant) -> Stall {
+    /// For a request that was sent at `sent_at`. Nothing has stalled unless another replica has shown how long replies take.
+    pub(crate) fn stall(&mut self, index: usize, sent_at: Instant, now: Instant) -> Stall {
         let mut others = (self.replicas.iter().enumerate()).filter(|(other, _)| *other != index);
         let has_stand_in = others.any(|(_, it)| it.is_up() && it.backlog.service().is_some());
         let (replica, (least, times)) = (&mut self.replicas[index], LEAST_SILENCE);
@@ -72,7 +72,9 @@ impl<W> EndpointState<W> {
             (now - replica.last_sign, self.evidence.longest_delay * times);
         match replica.checked_at {
             _ if !has_stand_in => Stall::No,
+            _ if replica.stalled_at.is_some_and(|at| sent_at <= at) => Stall::Yes(now - sent_at),
             Some(at) if replica.has_failed_its_check() && now - at >= Stall::CHECK_TIME => {
+                replica.stalled_at = Some(now);
                 Stall::Yes(silence)
             }
             _ if silence < far_too_long || replica.has_failed_its_check() => Stall::No,

@@ -27,6 +27,15 @@ pub struct Cut {
     is_break: bool,
 }
 
+impl Cut {
+    /// The point before any text.
+    pub(crate) const START: Self = Self {
+        hash: 0,
+        bytes: 0,
+        is_break: false,
+    };
+}
+
 /// A prompt's cuts, in order. A prompt that is not long has none, and costs admission nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Prefix(Arc<[Cut]>);

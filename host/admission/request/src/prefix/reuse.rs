@@ -96,8 +96,7 @@ impl Reuse {
     /// requests share does not count, since it stays in any cache.
     pub(crate) fn rewards_order(&self) -> bool {
         // Only a request that has been sent can have a next turn.
-        self.scattered > WORTHWHILE_SHARE * self.bytes
-            || self.own > WORTHWHILE_SHARE * self.bytes.min(self.sent_bytes)
+        self.rewards_lookahead() || self.own > WORTHWHILE_SHARE * self.bytes.min(self.sent_bytes)
     }
 
     /// Whether it does, or too few long prompts have been answered for their next turns to show it.
@@ -105,10 +104,13 @@ impl Reuse {
         self.rewards_order() || 4.0 * self.sent_bytes < self.bytes
     }
 
-    /// The mean size of a prompt, if seeing more requests at once would bring more siblings together.
-    pub(crate) fn rewards_lookahead(&self) -> Option<u64> {
-        (self.scattered > WORTHWHILE_SHARE * self.bytes)
-            .then(|| (self.bytes / self.requests) as u64)
+    /// Whether seeing more requests at once would bring more siblings together.
+    pub(crate) fn rewards_lookahead(&self) -> bool {
+        self.scattered > WORTHWHILE_SHARE * self.bytes
+    }
+
+    pub(crate) fn mean_bytes(&self) -> u64 {
+        (self.bytes / self.requests.max(1.0)) as u64
     }
 
     /// How many cuts of `prefix` are more likely than not to come again: those that many requests have had,

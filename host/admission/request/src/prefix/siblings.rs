@@ -61,20 +61,30 @@ impl Siblings {
         }
     }
 
-    /// Makes all waiters loose.
+    /// Makes loose all the waiters that follow a prefix.
     pub(crate) fn disband(&mut self) {
-        self.families.clear();
-        self.loose
-            .extend(self.family_of.drain().map(|(number, _)| number));
+        let members = self
+            .family_of
+            .iter()
+            .filter(|(_, (Reverse(bytes), _))| *bytes > 0);
+        for number in Vec::from_iter(members.map(|(number, _)| *number)) {
+            self.leave(number);
+            self.loose.insert(number);
+        }
     }
 
     /// The waiters to consider, best first: the oldest of each family, and then the loose ones by age.
-    /// It gives at most `most` of each.
-    pub(crate) fn candidates(&self, most: usize) -> impl Iterator<Item = u64> {
-        let heads = self.families.values().filter_map(BTreeSet::first);
-        heads
-            .take(most)
-            .chain(self.loose.iter().take(most))
+    /// It gives at most `most` of each. For a probe the loose come first, as they have not failed.
+    pub(crate) fn candidates(&self, most: usize, is_for_probe: bool) -> impl Iterator<Item = u64> {
+        let heads = self
+            .families
+            .values()
+            .filter_map(BTreeSet::first)
+            .take(most);
+        let loose = move |is_wanted: bool| self.loose.iter().take(if is_wanted { most } else { 0 });
+        loose(is_for_probe)
+            .chain(heads)
+            .chain(loose(!is_for_probe))
             .copied()
     }
 
