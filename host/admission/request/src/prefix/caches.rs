@@ -76,7 +76,7 @@ struct Habits {
 pub(crate) enum Use {
     #[default]
     Idle,
-    InUse,
+    Answering,
     ReadingSince(Instant),
 }
 
@@ -112,7 +112,7 @@ impl Warmth {
             _ if prefix.bytes() - self.usable >= 2 * LONG_BYTES => Need::Read,
             _ if self.usable == 0 => Need::Little,
             Use::Idle => Need::Return,
-            Use::InUse | Use::ReadingSince(_) => Need::Follow,
+            Use::Answering | Use::ReadingSince(_) => Need::Follow,
         }
     }
 }
@@ -149,7 +149,7 @@ impl Holder {
     fn state(&self) -> Use {
         match self.reading_since {
             Some(since) => Use::ReadingSince(since),
-            None if self.users > 0 => Use::InUse,
+            None if self.users > 0 => Use::Answering,
             None => Use::Idle,
         }
     }
@@ -168,7 +168,7 @@ impl Habits {
         match state {
             Use::Idle => true,
             // Until a reply has shown it, one request at a time finds out.
-            Use::InUse => self
+            Use::Answering => self
                 .while_in_use
                 .map_or(!self.is_testing, |score| score >= 0),
             Use::ReadingSince(_) => self.streams == Some(false) && self.while_reading >= 0,
@@ -193,8 +193,8 @@ impl Habits {
         let tally = |score: &mut i8| *score = (*score + if is_hit { 1 } else { -3 }).clamp(-4, 4);
         match visit.state {
             Use::ReadingSince(_) => tally(&mut self.while_reading),
-            Use::InUse if is_hit && !visit.has_overlapped && self.streams == Some(true) => {}
-            Use::InUse => tally(self.while_in_use.get_or_insert(0)),
+            Use::Answering if is_hit && !visit.has_overlapped && self.streams == Some(true) => {}
+            Use::Answering => tally(self.while_in_use.get_or_insert(0)),
             Use::Idle if is_hit => self.farthest_hit = self.farthest_hit.max(visit.distance),
             Use::Idle => {
                 self.nearest_miss = Some(self.nearest_miss.unwrap_or(u64::MAX).min(visit.distance));
@@ -332,7 +332,7 @@ impl Caches {
             holder.read_then = habits.read;
         }
         habits.read += u64::from(visit.new_bytes);
-        habits.is_testing |= visit.state == Use::InUse && visit.known_bytes >= 2 * LONG_BYTES;
+        habits.is_testing |= visit.state == Use::Answering && visit.known_bytes >= 2 * LONG_BYTES;
         self.sent += 1;
         visit
     }
@@ -385,7 +385,7 @@ impl Caches {
                 self.nodes.remove(&cut.hash);
             }
         }
-        self.habits[replica].is_testing &= visit.state != Use::InUse;
+        self.habits[replica].is_testing &= visit.state != Use::Answering;
         self.habits[replica].learn(visit, usage?)
     }
 
