@@ -23,7 +23,7 @@ pub(crate) struct Fault {
     /// The connection broke before any reply, as a kept one does that the server has just closed.
     pub may_be_stale: bool,
     /// The replica at which it happened, where the provider lists replicas.
-    pub replica: Option<ReplicaFault>,
+    pub replica: Option<Box<ReplicaFault>>,
 }
 
 #[derive(Clone, Debug)]

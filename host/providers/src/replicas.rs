@@ -46,10 +46,12 @@ pub(crate) fn refuse_if_empty(
 
 /// Names the replica in a fault. One that would stop the run sets the replica aside, if another may work.
 pub(crate) fn place_fault(fault: &mut Fault, lease: &RequestAdmissionLease) {
-    fault.replica = lease.replica_name().map(|name| ReplicaFault {
-        position: lease.replica(),
-        name: name.clone(),
-        is_wrong: matches!(fault.kind, FaultKind::Fatal(_)) && lease.set_aside_as_wrong(),
+    fault.replica = lease.replica_name().map(|name| {
+        Box::new(ReplicaFault {
+            position: lease.replica(),
+            name: name.clone(),
+            is_wrong: matches!(fault.kind, FaultKind::Fatal(_)) && lease.set_aside_as_wrong(),
+        })
     });
 }
 
