@@ -161,7 +161,7 @@ fn provider_metrics(workload: &Workload, outcome: &Outcome, wall: f64) -> Metric
         .usage
         .iter()
         .filter_map(|usage| usage.mock)
-        .map(|mock| mock.served + mock.refused);
+        .map(|mock| mock.served + mock.refused + mock.broken);
     let mut metrics = Metrics::from([
         ("attempts".into(), received.sum::<u64>() as f64),
         (

@@ -28,7 +28,7 @@ pub(crate) fn run() -> Result<()> {
         simulated: true,
         ..Settings::default()
     };
-    let experiment = Experiment {
+    let mut experiment = Experiment {
         sides: [plain, default],
         settings,
         warmups: 0,
@@ -47,6 +47,10 @@ pub(crate) fn run() -> Result<()> {
     let artifact = experiment.run(&subjects)?;
     artifact.write(tempfile::tempdir()?.path())?;
     artifact.check()?;
+    // A short job ends before any of its servers fails.
+    experiment.settings.records = None;
+    let failover = [Subject::Engine(Scenario::Failover)];
+    experiment.run(&failover)?.check()?;
     println!(
         "{} scenarios meet the schema, with equal outputs, no hidden waiter and no leak",
         subjects.len()

@@ -38,6 +38,8 @@ pub struct MockLedger {
     pub served: u64,
     /// Requests that slots, a rate or an outage turned away.
     pub refused: u64,
+    /// Requests whose connection broke, at a replica that was down or by a scripted fault.
+    pub broken: u64,
     pub peak_in_flight: u32,
     /// The sum of the served requests' latencies.
     pub busy: Duration,
@@ -237,7 +239,7 @@ impl MockModel {
         let slot = self.slots.acquire().await;
         match rule.and_then(|rule| rule.fault) {
             Some(Mishap::Hang) => std::future::pending().await,
-            Some(Mishap::Reset) => return Err(broken_connection()),
+            Some(Mishap::Reset) => return Err(self.break_connection()),
             _ => {}
         }
         let mut read_tokens = usual["usage"]["prompt_tokens"].as_u64().unwrap_or_default();
@@ -284,18 +286,27 @@ impl MockModel {
         let Some((from, to)) = self.replica.as_ref().and_then(|(_, replica)| replica.down) else {
             return Ok(());
         };
-        let state = &mut *self.state.lock();
+        let mut state = self.state.lock();
         let age = state
             .first_request
             .get_or_insert_with(Instant::now)
             .elapsed();
         let is_down = (from.duration()..to.duration()).contains(&age);
         state.has_lost_cache |= is_down;
+        drop(state);
         if is_down {
-            Err(broken_connection())
+            Err(self.break_connection())
         } else {
             Ok(())
         }
+    }
+
+    fn break_connection(&self) -> Fault {
+        self.books.lock().ledger.broken += 1;
+        Fault::new(
+            FaultKind::Transient(Reason::Connection),
+            "the connection to the mock broke",
+        )
     }
 
     /// Draws a latency from a log-normal distribution with the scripted mean.
@@ -416,13 +427,6 @@ fn scripted(rule: &Rule, mut usual: Value, mut headers: HeaderMap) -> RawReply {
         headers,
         body,
     }
-}
-
-fn broken_connection() -> Fault {
-    Fault::new(
-        FaultKind::Transient(Reason::Connection),
-        "the connection to the mock broke",
-    )
 }
 
 fn error_body(message: &str) -> Vec<u8> {
