@@ -13,9 +13,9 @@ use futures::FutureExt;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use warpline_core::{Batch, DataType, Offline, PromptPart, RowKey, RowTable, RunInfo};
 use warpline_plan::{Plan, PlanNode, Role};
+use warpline_providers::BYTES_PER_TOKEN;
 use warpline_telemetry::PromptAdvice;
 
-const BYTES_PER_TOKEN: usize = 4;
 /// A saving of fewer bytes than this, or of less than one part in so many of the prompt, is not worth an edit.
 const LEAST_SAVING: (usize, usize) = (1024, 10);
 /// How many rows are drawn, and the most bytes that they may take.

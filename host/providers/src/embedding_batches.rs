@@ -14,7 +14,6 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 use warpline_core::model::{EmbeddingReply, ModelReply, ModelRequest, Usage};
 use warpline_core::{Failure, Random, Reason, Recovery};
-
 use warpline_telemetry::{RuntimeCorrelationProvider, TaskTag};
 
 use crate::executor::{Payload, Timed, stopping};

@@ -25,6 +25,7 @@ mod usage;
 
 pub use executor::{Appetite, ExecutorOptions, ModelRequestExecutor};
 pub use mock::MockLedger;
+pub use model::BYTES_PER_TOKEN;
 pub use request::PreparedRequest;
 pub use usage::{Budget, EndpointUsage};
 pub use warpline_request_admission::{

@@ -39,6 +39,7 @@ impl Warnings {
 impl ModelRequestExecutor {
     pub(crate) fn log(&self, request: &PreparedRequest, fault: &Fault) {
         let endpoint = request.endpoint();
+        let is_down = self.pressure().endpoint(endpoint).is_down;
         let set_aside = (fault.replica.as_ref())
             .filter(|it| self.admission.is_replica_down(endpoint, it.position));
         let (topic, action) = match set_aside {
@@ -46,13 +47,13 @@ impl ModelRequestExecutor {
                 Topic::RateLimit,
                 "the provider is limiting requests, so they slow down to fit",
             ),
-            Some(replica) if replica.is_wrong || !self.pressure().endpoint(endpoint).is_down => (
+            Some(replica) if replica.is_wrong || !is_down => (
                 Topic::SetAside {
                     replica: replica.position,
                 },
                 "it is set aside and probed, and its requests go to the other replicas",
             ),
-            _ if self.pressure().endpoint(endpoint).is_down => (
+            _ if is_down => (
                 Topic::Outage,
                 "it seems to be down, so its rows wait while a few probes go out",
             ),

@@ -21,7 +21,8 @@ use crate::protocol::{Dialect, Form, Route, merge_fields};
 use crate::provider::{Provider, Transport};
 use crate::secrets::Secrets;
 
-pub(crate) const BYTES_PER_TOKEN: usize = 4;
+/// About how many bytes of text make a token, for estimates before a provider has counted.
+pub const BYTES_PER_TOKEN: usize = 4;
 /// An image, a sound or a video counts as 1000 tokens of text.
 pub(crate) const MEDIUM_BYTES: usize = 1000 * BYTES_PER_TOKEN;
 

@@ -20,7 +20,6 @@ pub(crate) struct AdaptiveRequestLimitState {
     /// The limit that was in force at the last 429.
     pub rate_limit_ceiling: Option<u32>,
     pub consecutive_rate_limits: u32,
-
     reported_limit: u32,
     /// Whether to delay reporting a refusal's cut, so that a burst of refusals is reported as one cut.
     pub cuts_settle: bool,

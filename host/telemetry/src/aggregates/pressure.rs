@@ -83,6 +83,7 @@ impl Pressure {
         if self.is_down {
             traffic.outage_seconds += seconds;
         }
+        let servers_are_full = self.any(|snapshot| snapshot.servers_are_full);
         let account = if self.is_down || paused && (waiting || self.ready_queue != Demand::None) {
             traffic.cooldowns +=
                 u64::from(!std::mem::replace(&mut self.paused_since_success, true));
@@ -91,11 +92,10 @@ impl Pressure {
             return false;
         } else if !full && paced {
             &mut traffic.at_rate_seconds
-        } else if self.any(|snapshot| snapshot.servers_are_full)
+        } else if servers_are_full
             || self.in_flight < self.cap
                 && self.any(|snapshot| snapshot.current_limit < snapshot.effective_max)
         {
-            let servers_are_full = self.any(|snapshot| snapshot.servers_are_full);
             traffic.binding_limit_seconds += f64::from(if servers_are_full {
                 self.in_flight
             } else {

@@ -8,6 +8,7 @@ use warpline_core::RequestDomain;
 use warpline_telemetry::{AttemptTag, RequestEventKind as Kind};
 
 use super::health::Sent;
+use super::replica::Replica;
 use super::{EndpointState, ShortQueues};
 use crate::config::RequestAlgorithm;
 use crate::policy::Ticket;
@@ -150,13 +151,13 @@ impl<W> EndpointState<W> {
     ) {
         let (line, index, attempt) = (grant.line, grant.replica, Some(grant.attempt));
         self.in_flight -= 1;
-        if matches!(outcome, RequestOutcome::Success { .. }) {
+        let usage = if matches!(outcome, RequestOutcome::Success { .. }) {
             self.note_success(grant, now);
+            Some(outcome.usage().unwrap_or_default())
         } else {
             self.replicas[index].backlog.forget(grant.number);
-        }
-        let usage = matches!(outcome, RequestOutcome::Success { .. })
-            .then(|| outcome.usage().unwrap_or_default());
+            None
+        };
         if let Some(is_hit) = self.caches.end(index, &grant.visit, usage)
             && grant.visit.need == Need::Return
             && grant.visit.was_hot
@@ -166,8 +167,11 @@ impl<W> EndpointState<W> {
         if let Some((rates, charge)) = self.stated_rates.as_mut().zip(grant.charges.1) {
             rates.settle(&charge, outcome, now);
         }
-        let has_stand_in =
-            (self.replicas.iter().enumerate()).any(|(other, it)| other != index && it.is_up());
+        let is_timeout = matches!(
+            outcome,
+            RequestOutcome::Silent | RequestOutcome::ProviderTimeout
+        );
+        let timed_out_with_stand_in = is_timeout && self.other_replicas(index).any(Replica::is_up);
         let replica = &mut self.replicas[index];
         replica.rates.settle(&grant.charges.0, outcome, now);
         let report = match self.config.algorithm == RequestAlgorithm::Learned {
@@ -185,12 +189,7 @@ impl<W> EndpointState<W> {
         replica.domains[line].release(&grant.ticket, pressure, announced, demand, now);
         let was_down = replica.health.is_down();
         // Where another replica works, one that has been silent throughout a request gets no second chance.
-        let is_timeout = matches!(
-            outcome,
-            RequestOutcome::Silent | RequestOutcome::ProviderTimeout
-        );
-        if has_stand_in
-            && is_timeout
+        if timed_out_with_stand_in
             && (replica.last_sign <= grant.ticket.sent_at || replica.has_failed_its_check())
         {
             replica.health.set_aside(now - grant.ticket.sent_at, now);
@@ -239,8 +238,9 @@ impl<W> EndpointState<W> {
         };
         let replica = &mut self.replicas[grant.replica];
         (replica.last_sign, replica.is_wrong, replica.blames) = (now, false, 0);
-        wait.into_iter()
-            .for_each(|wait| replica.backlog.note_reply(time, wait));
+        if let Some(wait) = wait {
+            replica.backlog.note_reply(time, wait);
+        }
         (grant.tried.iter().filter(|&other| other != grant.replica))
             .for_each(|other| self.blame(other, now));
     }

@@ -23,7 +23,6 @@ use self::backlog::Backlog;
 use self::events::Event;
 pub(crate) use self::grants::{Evidence, Grant};
 use self::health::Health;
-
 use self::replica::{BacklogRule, Replica};
 pub use self::trouble::Stall;
 use crate::config::{LONGEST_WAIT, RequestAdmissionConfig};

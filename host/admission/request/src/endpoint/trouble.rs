@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::EndpointState;
+use super::replica::Replica;
 use crate::ReplicaSet;
 
 /// A replica is suspect once it has been silent for this long, and for so many times the longest that any
@@ -29,6 +30,10 @@ impl Stall {
 }
 
 impl<W> EndpointState<W> {
+    pub(super) fn other_replicas(&self, index: usize) -> impl Iterator<Item = &Replica> {
+        (self.replicas[..index].iter()).chain(&self.replicas[index + 1..])
+    }
+
     /// Whether a replica is up that is none of `tried`.
     pub(crate) fn has_untried(&self, tried: &ReplicaSet) -> bool {
         (self.replicas.iter().enumerate()).any(|(index, it)| it.is_up() && !tried.contains(index))
@@ -37,8 +42,8 @@ impl<W> EndpointState<W> {
     /// Sets aside a replica that can serve no request. It refuses, and returns false, if that is true of
     /// all the others too.
     pub(crate) fn set_aside_as_wrong(&mut self, index: usize, now: Instant) -> bool {
-        let mut others = (self.replicas.iter().enumerate()).filter(|(other, _)| *other != index);
-        let has_other = others.any(|(_, replica)| replica.is_listed && !replica.is_wrong);
+        let has_other =
+            (self.other_replicas(index)).any(|replica| replica.is_listed && !replica.is_wrong);
         if has_other {
             self.replicas[index].is_wrong = true;
             self.replicas[index].health.set_aside(Duration::ZERO, now);
@@ -65,8 +70,8 @@ impl<W> EndpointState<W> {
 
     /// For a request that was sent at `sent_at`. Nothing has stalled unless another replica has shown how long replies take.
     pub(crate) fn stall(&mut self, index: usize, sent_at: Instant, now: Instant) -> Stall {
-        let mut others = (self.replicas.iter().enumerate()).filter(|(other, _)| *other != index);
-        let has_stand_in = others.any(|(_, it)| it.is_up() && it.backlog.service().is_some());
+        let has_stand_in =
+            (self.other_replicas(index)).any(|it| it.is_up() && it.backlog.service().is_some());
         let (replica, (least, times)) = (&mut self.replicas[index], LEAST_SILENCE);
         let (silence, far_too_long) =
             (now - replica.last_sign, self.evidence.longest_delay * times);
