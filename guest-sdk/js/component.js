@@ -1,18 +1,25 @@
-/** The module that `warpline plugin build` gives to jco: the contract's exports. */
+/** The entry of a plugin's bundle: the contract's exports, which it gives to interpreter.js. */
 
-import { log, reportPanic } from "warpline:generator/diagnostics@1.0.0";
 import plugin from "warpline:plugin";
 import { grants, release, serve, unsigned } from "./host.js";
 import { ConfigError, Failure, MetadataError } from "./index.js";
 import { describeColumn, describePlugin, generateJson, host } from "./runtime.js";
 
-/** @import * as rows from "warpline:generator/rows@1.0.0" */
-/** @import * as wit from "warpline:generator/scheduling-metadata@1.0.0" */
+/** @import * as rows from "warpline:generator/rows@1.1.0" */
+/** @import * as wit from "warpline:generator/scheduling-metadata@1.1.0" */
 /** @import { Metadata } from "./types.d.ts" */
 
+const { crash, show } = warplineHost;
 const description = describePlugin(plugin);
 
-export const generator = {
+/**
+ * What the plugin's set-up returned. The host copies it into each instance, with the rest of memory.
+ *
+ * @type {unknown}
+ */
+let prepared;
+
+const generator = {
   describe: () => description,
 
   /** @param {rows.Column} column */
@@ -32,7 +39,7 @@ export const generator = {
     const config = enter(column);
     for (let row; (row = batch.next()); release(row)) {
       try {
-        row.finish(await generateJson(plugin, config, serve(row)));
+        row.finish(await generateJson(plugin, config, prepared, serve(row)));
       } catch (error) {
         const { code, message, retryable } = error instanceof Failure ? error : crash(error);
         row.fail({ code, message, retryable });
@@ -41,7 +48,7 @@ export const generator = {
   },
 };
 
-export const schedulingMetadata = {
+const schedulingMetadata = {
   /** @param {rows.Column} column */
   get(column) {
     try {
@@ -54,52 +61,29 @@ export const schedulingMetadata = {
   },
 };
 
+const setUp = {
+  /** @param {rows.Column} column */
+  async run(column) {
+    try {
+      prepared = await plugin.setUp?.(enter(column));
+      return plugin.setUp !== undefined;
+    } catch (error) {
+      throw error instanceof ConfigError || error instanceof Failure ? error.message : crash(error);
+    }
+  },
+};
+
+warplineHost.exports = { generator, schedulingMetadata, setUp };
+
 /**
- * Connects the host, which cannot be called while the modules load at build time.
+ * Connects the grants, which a module's top level does not have.
  *
  * @param {rows.Column} column
  * @returns {unknown} The column's configuration.
  */
 function enter(column) {
   host.grants = () => grants;
-  for (const level of /** @type {const} */ (["debug", "info", "warn", "error"])) {
-    console[level] = (...parts) => log(level, parts.map(show).join(" "));
-  }
-  console.log = console.info;
   return JSON.parse(column.config());
-}
-
-/** @param {unknown} value */
-function show(value) {
-  try {
-    const isData = typeof value === "object" && !(value instanceof Error);
-    return isData ? JSON.stringify(value) : String(value);
-  } catch {
-    // A cycle, or a bigint.
-    return Object.prototype.toString.call(value);
-  }
-}
-
-/**
- * @param {unknown} error
- * @returns {never}
- */
-function crash(error) {
-  reportPanic(show(error), error instanceof Error ? backtrace(error.stack ?? "") : "");
-  throw error;
-}
-
-/**
- * The author's frames, placed in the author's files. A frame is `name@bundle:line:column`.
- *
- * @param {string} stack
- */
-function backtrace(stack) {
-  return [...stack.matchAll(/^(.*)@.*component\.js:(\d+):\d+$/gm)]
-    .map(([, name, line]) => [name || "<anonymous>", warplineSourceLines[Number(line) - 1]])
-    .filter(([, place]) => place)
-    .map(([name, place]) => `  at ${name} (${place})`)
-    .join("\n");
 }
 
 /**

@@ -1,13 +1,13 @@
 /** A row's calls, over the generated bindings. It loads only inside a component. */
 
-import * as witGrants from "warpline:generator/grants@1.0.0";
-import { HttpRequest } from "warpline:generator/http@1.0.0";
-import { ChatRequest, EmbeddingRequest } from "warpline:generator/models@1.0.0";
 import { Failure } from "./index.js";
-import { toJson } from "./runtime.js";
+import { inOrder, toJson } from "./runtime.js";
 
-/** @import * as rows from "warpline:generator/rows@1.0.0" */
-/** @import { Grants, RowHost } from "./types.d.ts" */
+/** @import * as rows from "warpline:generator/rows@1.1.0" */
+/** @import * as wit from "warpline:generator/models@1.1.0" */
+/** @import { ChatRequest, Grants, RowHost } from "./types.d.ts" */
+
+const { grants: witGrants, http, models } = warplineHost;
 
 /** @type {Grants} */
 export const grants = {
@@ -27,29 +27,43 @@ export function serve(row) {
     seed: row.seed(),
     date: row.date(),
 
-    chat({ alias, messages, schema, temperature, topP, maxTokens }) {
-      const call = new ChatRequest(text(alias));
-      for (const { role, content } of messages) {
-        if (role === "system") call.addSystem(text(content));
-        else if (role === "user") call.addUser(text(content));
-        else if (role === "assistant") call.addAssistant(text(content));
-        else throw new TypeError(`a role is system, user or assistant, not ${role}`);
+    chat: (request) => send(draft(request), row, readReply),
+
+    async converse(request, { answer, tools, maxToolTurns }) {
+      const call = draft(request);
+      try {
+        call.offerTools();
+        for (const { name, description, parameters } of tools) {
+          call.addTool(text(name), text(description), toJson(parameters));
+        }
+        if (maxToolTurns !== undefined) call.setMaxToolTurns(unsigned("maxToolTurns", maxToolTurns));
+        for (;;) {
+          const reply = call.send(row);
+          try {
+            // Other conversations may send their requests before this one waits.
+            await null;
+            const asked = lift(() => call.takeTurn(reply, row));
+            if (!asked) return lift(() => readReply(reply));
+            for (const { id, name, arguments: given } of asked) {
+              call.addToolResult(id, await answer({ name, arguments: JSON.parse(given) }));
+            }
+          } finally {
+            release(reply);
+          }
+        }
+      } finally {
+        release(call);
       }
-      if (schema !== undefined) call.setJsonSchema(toJson(schema));
-      if (temperature !== undefined) call.setTemperature(temperature);
-      if (topP !== undefined) call.setTopP(topP);
-      if (maxTokens !== undefined) call.setMaxTokens(unsigned("maxTokens", maxTokens));
-      return send(call, row, (reply) => ({ text: reply.text(), reasoning: reply.reasoning() }));
     },
 
     embed(alias, texts) {
-      const call = new EmbeddingRequest(text(alias));
+      const call = new models.EmbeddingRequest(text(alias));
       texts.forEach((each) => call.addText(text(each)));
       return send(call, row, (reply) => reply.vectors().map((vector) => [...vector]));
     },
 
     http({ method, url, headers, body }) {
-      const call = new HttpRequest(text(method), text(url));
+      const call = new http.HttpRequest(text(method), text(url));
       Object.entries(headers).forEach(([name, value]) => call.addHeader(name, text(value)));
       if (body !== undefined) call.setBody(body);
       return send(call, row, (response) => ({
@@ -61,6 +75,46 @@ export function serve(row) {
 
     setSideColumn: (name, jsonText) => row.setSideColumn(text(name), jsonText),
   };
+}
+
+/** @param {ChatRequest} request */
+function draft(request) {
+  const { alias, schema, temperature, topP, maxTokens, keepReasoning } = request;
+  const call = new models.ChatRequest(text(alias));
+  for (const [kind, part] of inOrder(request)) {
+    if (kind === "system") call.addSystem(text(part));
+    else if (kind === "user") call.addUser(text(part));
+    else if (kind === "assistant") call.addAssistant(text(part));
+    else if (kind === "history") call.addHistory(toJson(part));
+    else if (kind === "image") call.addImage(media(part));
+    else if (kind === "audio") call.addAudio(media(part));
+    else throw new TypeError(`a role is system, user or assistant, not ${kind}`);
+  }
+  if (schema !== undefined) call.setJsonSchema(toJson(schema));
+  if (temperature !== undefined) call.setTemperature(temperature);
+  if (topP !== undefined) call.setTopP(topP);
+  if (maxTokens !== undefined) call.setMaxTokens(unsigned("maxTokens", maxTokens));
+  if (keepReasoning) call.keepReasoning();
+  return call;
+}
+
+/**
+ * @param {unknown} value
+ * @returns {wit.Media}
+ */
+function media(value) {
+  if (value instanceof Uint8Array) return { tag: "bytes", val: value };
+  return { tag: "reference", val: text(value) };
+}
+
+/**
+ * The reply's handle is released at once, so its trace is read now and parsed only when it is used.
+ *
+ * @param {wit.ChatReply} reply
+ */
+function readReply(reply) {
+  const [answer, reasoning, trace] = [reply.text(), reply.reasoning(), reply.trace()];
+  return { text: answer, reasoning, trace: () => JSON.parse(trace) };
 }
 
 /**

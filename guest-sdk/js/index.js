@@ -8,7 +8,8 @@ import { host } from "./runtime.js";
 /**
  * @template [Config=unknown]
  * @template [Input=Record<string, unknown>]
- * @typedef {import("./types.d.ts").Plugin<Config, Input>} Plugin
+ * @template [Prepared=unknown]
+ * @typedef {import("./types.d.ts").Plugin<Config, Input, Prepared>} Plugin
  */
 /**
  * @template [Input=Record<string, unknown>]
@@ -16,6 +17,11 @@ import { host } from "./runtime.js";
  */
 /** @typedef {import("./types.d.ts").Message} Message */
 /** @typedef {import("./types.d.ts").Metadata} Metadata */
+/** @typedef {import("./types.d.ts").Tool} Tool */
+/** @typedef {import("./types.d.ts").ToolCall} ToolCall */
+
+/** The schema of a reply's `trace()`. An output or a side column of it is stored like a built-in trace. */
+export const TRACE = Object.freeze({ $ref: "warpline:trace" });
 
 /** Fails one row. Calls reject with it too, with a `code` such as `truncated` or `invalid_reply`. */
 export class Failure extends Error {
@@ -32,7 +38,7 @@ export class Failure extends Error {
   }
 }
 
-/** Throw it from `describe` to refuse a job before it starts. */
+/** Throw it from `describe` or `setUp` to refuse a job before it starts. */
 export class ConfigError extends Error {
   name = "ConfigError";
 }

@@ -1,6 +1,6 @@
 /** What a component and a native test share. */
 
-/** @import { Column, Grants, Message, Plugin, Row, RowHost } from "./types.d.ts" */
+/** @import { ChatOptions, ChatRequest, Column, Grants, Message, Plugin, Row, RowHost } from "./types.d.ts" */
 
 const DESCRIPTION_VERSION = 1;
 
@@ -31,21 +31,24 @@ export function toJson(value) {
 }
 
 /** @param {Plugin} plugin */
-export function describePlugin({ columnType, summary, configSchema }) {
+export function describePlugin({ columnType, summary, configSchema, version, grants }) {
   return toJson({
     version: DESCRIPTION_VERSION,
     column_type: columnType,
     summary,
     config_schema: configSchema,
+    plugin_version: version,
+    grants,
   });
 }
 
 /** @param {Column} column */
-export function describeColumn({ output, inputs, sideColumns, modelAliases, by, ...unknown }) {
+export function describeColumn(column) {
+  const { output, inputs, sideColumns, modelAliases, by, toolAlias, tools, ...unknown } = column;
   const [misspelt] = Object.keys(unknown);
   if (misspelt) {
     throw new TypeError(
-      `\`describe\` returned the key \`${misspelt}\`; use output, inputs, sideColumns, modelAliases or by`,
+      `\`describe\` returned the key \`${misspelt}\`; use output, inputs, sideColumns, modelAliases, by, toolAlias or tools`,
     );
   }
   return toJson({
@@ -55,7 +58,26 @@ export function describeColumn({ output, inputs, sideColumns, modelAliases, by, 
     side_columns: sideColumns,
     model_aliases: modelAliases,
     by,
+    tool_alias: toolAlias,
+    tools,
   });
+}
+
+/**
+ * Each part of a request with its kind: a message's role, `history`, `image` or `audio`.
+ *
+ * @param {ChatRequest} request
+ * @returns {[string, unknown][]}
+ */
+export function inOrder({ messages, history, images = [], audio = [] }) {
+  /** @type {[string, unknown][]} */
+  const parts = messages.map(({ role, content }) => [role, content]);
+  /** @type {(kind: string, media: unknown) => [string, unknown][]} */
+  const each = (kind, media) => [media].flat().map((item) => [kind, item]);
+  const place = parts.length - Number(parts.at(-1)?.[0] === "user");
+  parts.splice(place, 0, ...each("image", images), ...each("audio", audio));
+  if (history) parts.splice(Number(parts[0]?.[0] === "system"), 0, ["history", history]);
+  return parts;
 }
 
 /**
@@ -63,13 +85,14 @@ export function describeColumn({ output, inputs, sideColumns, modelAliases, by, 
  *
  * @param {Plugin} plugin
  * @param {unknown} config
+ * @param {unknown} prepared What its set-up returned.
  * @param {RowHost} rowHost
  */
-export async function generateJson(plugin, config, rowHost) {
+export async function generateJson(plugin, config, prepared, rowHost) {
   const { random } = Math;
   Math.random = splitMix(rowHost.seed);
   try {
-    return toJson(await plugin.generate(toRow(rowHost), config));
+    return toJson(await plugin.generate(toRow(rowHost), config, prepared));
   } finally {
     Math.random = random;
   }
@@ -86,14 +109,22 @@ function toRow(rowHost) {
     number,
     seed,
     date,
-    async chat(alias, prompt, { system, ...options } = {}) {
-      /** @type {Message[]} */
-      const messages = Array.isArray(prompt) ? [...prompt] : [{ role: "user", content: prompt }];
-      if (system !== undefined) {
-        messages.unshift({ role: "system", content: system });
-      }
-      const reply = await later(rowHost.chat({ ...options, alias, messages }));
-      return { ...reply, json: () => JSON.parse(reply.text) };
+    async chat(alias, prompt, options = {}) {
+      return withJson(await later(rowHost.chat(toRequest(alias, prompt, options))));
+    },
+    async converse(alias, prompt, { answer, tools = [], maxToolTurns, ...options } = {}) {
+      const reply = await rowHost.converse(toRequest(alias, prompt, options), {
+        tools,
+        maxToolTurns,
+        async answer(call) {
+          if (!answer) {
+            throw new TypeError(`the model called \`${call.name}\`, and \`converse\` has no \`answer\``);
+          }
+          const result = await answer(call);
+          return typeof result === "string" ? result : toJson(result);
+        },
+      });
+      return withJson(reply);
     },
     async embed(alias, texts) {
       return later(rowHost.embed(alias, [texts].flat()));
@@ -106,6 +137,26 @@ function toRow(rowHost) {
     },
     setSideColumn: (name, value) => rowHost.setSideColumn(name, toJson(value)),
   };
+}
+
+/**
+ * @param {string} alias
+ * @param {string | Message[]} prompt
+ * @param {ChatOptions} options
+ * @returns {ChatRequest}
+ */
+function toRequest(alias, prompt, { system, ...options }) {
+  /** @type {Message[]} */
+  const messages = Array.isArray(prompt) ? [...prompt] : [{ role: "user", content: prompt }];
+  if (system !== undefined) {
+    messages.unshift({ role: "system", content: system });
+  }
+  return { ...options, alias, messages };
+}
+
+/** @param {Omit<import("./types.d.ts").ChatReply, "json">} reply */
+function withJson(reply) {
+  return { ...reply, json: () => JSON.parse(reply.text) };
 }
 
 /**

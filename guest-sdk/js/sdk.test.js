@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Failure, grants } from "./index.js";
 import { generateJson } from "./runtime.js";
-import { run } from "./testing.js";
+import { ToolCall, run } from "./testing.js";
 
 /** @import { Plugin, Row } from "./index.js" */
 
@@ -35,15 +35,16 @@ test("Promise.all sends every call before it waits for one", async () => {
   /** @type {string[]} */
   const steps = [];
   const both = plugin((row) => Promise.all([row.chat("a", ""), row.chat("b", "")]));
-  await generateJson(both, {}, {
+  await generateJson(both, {}, undefined, {
     input: {},
     number: 0,
     seed: 0n,
     date: "",
     chat({ alias }) {
       steps.push(`send ${alias}`);
-      return () => ({ text: String(steps.push(`wait ${alias}`)) });
+      return () => ({ text: String(steps.push(`wait ${alias}`)), trace: () => [] });
     },
+    converse: () => assert.fail(),
     embed: () => assert.fail(),
     http: () => assert.fail(),
     setSideColumn: () => assert.fail(),
@@ -97,4 +98,28 @@ test("mistakes are named", async () => {
   }
   const reads = { ...plugin(() => 1), describe: () => ({ output: {}, inputs: { text: "note" } }) };
   await assert.rejects(run(reads, {}, { text: "" }), /no column `note`/);
+});
+
+test("a conversation takes the plugin's results and the script's, and ends in a trace", async () => {
+  /** @type {Plugin} */
+  const agent = {
+    columnType: "test",
+    describe: () => ({ output: {}, modelAliases: ["a"], toolAlias: "web" }),
+    setUp: () => 2,
+    async generate(row, _, factor) {
+      const reply = await row.converse("a", "Go.", {
+        tools: [{ name: "scale", description: "", parameters: { type: "object" } }],
+        answer: (call) => Number(factor) * Number(call.arguments.n),
+        history: [{ role: "user", content: "Hi" }],
+        images: "photos/a.png",
+      });
+      return reply.trace();
+    },
+  };
+  const chat = [new ToolCall("scale", { n: 21 }), new ToolCall("search"), "Done."];
+  const outcome = await run(agent, {}, {}, { chat, toolResults: ["found"] });
+  assert.deepEqual(outcome.toolResults, ["42", "found"]);
+  const trace = /** @type {{ role: string, content: unknown[] }[]} */ (outcome.value);
+  assert.equal(trace.map(({ role }) => role).join(), "user,user,assistant,tool,assistant,tool,assistant");
+  assert.deepEqual(trace[1].content[0], { type: "image_url", image_url: { url: "photos/a.png" } });
 });

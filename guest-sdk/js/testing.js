@@ -1,15 +1,16 @@
 /** Runs a plugin natively, against scripted answers. */
 
 import { Failure } from "./index.js";
-import { describeColumn, generateJson, host, toJson } from "./runtime.js";
+import { describeColumn, generateJson, host, inOrder, toJson } from "./runtime.js";
 
-/** @import { ChatRequest, Grants, HttpRequest, Plugin } from "./types.d.ts" */
+/** @import { ChatRequest, Grants, HttpRequest, Plugin, Trace } from "./types.d.ts" */
 
 /**
  * Each call takes the next answer of its kind. Any answer may be a `Failure`.
  *
  * @typedef {object} Script
- * @property {unknown[]} [chat] Text or JSON data.
+ * @property {unknown[]} [chat] Text, JSON data or a `ToolCall`.
+ * @property {(string | Failure)[]} [toolResults] Those of the job's tools.
  * @property {(number[][] | Failure)[]} [embed]
  * @property {({ status?: number, headers?: [string, string][], body?: string } | Failure)[]} [http]
  * @property {Record<string, string>} [files] Granted files, by path.
@@ -26,15 +27,28 @@ import { describeColumn, generateJson, host, toJson } from "./runtime.js";
  * @property {unknown} value
  * @property {Record<string, unknown>} sideColumns
  * @property {ChatRequest[]} chats
+ * @property {string[]} toolResults
  * @property {string[][]} embedded
  * @property {HttpRequest[]} requests
  */
 
+/** A chat answer in which the model calls a tool. */
+export class ToolCall {
+  /**
+   * @param {string} name
+   * @param {Record<string, unknown>} given Its arguments.
+   */
+  constructor(name, given = {}) {
+    this.name = name;
+    this.arguments = given;
+  }
+}
+
 /**
- * Generates one row, and lets its `Failure` through. Await one run before starting the next.
+ * Sets up and generates one row, and lets its `Failure` through. Await one run before starting the next.
  *
- * @template Config, Input
- * @param {Plugin<Config, Input>} plugin
+ * @template Config, Input, Prepared
+ * @param {Plugin<Config, Input, Prepared>} plugin
  * @param {Config} config
  * @param {Record<string, unknown>} row Its values, by column name.
  * @param {Script} [script]
@@ -54,19 +68,46 @@ export async function run(plugin, config, row, script = {}) {
   });
 
   /** @type {Outcome} */
-  const outcome = { value: null, sideColumns: {}, chats: [], embedded: [], requests: [] };
-  const text = await generateJson(/** @type {Plugin} */ (plugin), config, {
+  const outcome = {
+    value: null,
+    sideColumns: {},
+    chats: [],
+    toolResults: [],
+    embedded: [],
+    requests: [],
+  };
+  const taken = { replies: 0, toolResults: 0 };
+  const prepared = await plugin.setUp?.(config);
+  const text = await generateJson(/** @type {Plugin} */ (plugin), config, prepared, {
     input: Object.fromEntries(input),
     number,
     seed,
     date,
     chat(request) {
       mustDeclare("model alias", request.alias, column.modelAliases);
-      const answer = next("chat", script.chat, outcome.chats.push(request));
-      return () => {
-        const reply = answer();
-        return { text: typeof reply === "string" ? reply.trim() : toJson(reply) };
-      };
+      outcome.chats.push(request);
+      const answer = next("chat", script.chat, ++taken.replies);
+      return () => toReply(toTrace(request), answer());
+    },
+    async converse(request, { answer, tools }) {
+      mustDeclare("model alias", request.alias, column.modelAliases);
+      outcome.chats.push(request);
+      const own = [...(column.tools ?? []), ...tools].map((tool) => tool.name);
+      for (const trace = toTrace(request); ; ) {
+        const call = next("chat", script.chat, ++taken.replies)();
+        if (!(call instanceof ToolCall)) return toReply(trace, call);
+        if (column.toolAlias === undefined) mustDeclare("tool", call.name, own);
+        const result = own.includes(call.name)
+          ? await answer(call)
+          : next("toolResults", script.toolResults, ++taken.toolResults)();
+        outcome.toolResults.push(result);
+        const id = `call${trace.length}`;
+        const asked = { name: call.name, arguments: toJson(call.arguments) };
+        trace.push(
+          { ...message("assistant", ""), tool_calls: [{ id, type: "function", function: asked }] },
+          { ...message("tool", result), tool_call_id: id },
+        );
+      }
     },
     embed(alias, texts) {
       mustDeclare("model alias", alias, column.modelAliases);
@@ -85,6 +126,49 @@ export async function run(plugin, config, row, script = {}) {
     },
   });
   return { ...outcome, value: JSON.parse(text) };
+}
+
+/**
+ * @param {string} role
+ * @param {unknown} text
+ * @param {unknown[]} [media]
+ */
+function message(role, text, media = []) {
+  return { role, content: [...media, { type: "text", text }] };
+}
+
+/**
+ * A script reads no file, so a reference stays as it is, and bytes are given as their count.
+ *
+ * @param {ChatRequest} request
+ */
+function toTrace(request) {
+  /** @type {[Trace, unknown[]]} */
+  const [trace, media] = [[], []];
+  for (const [kind, part] of inOrder(request)) {
+    if (kind === "image" || kind === "audio") {
+      const url = part instanceof Uint8Array ? `${part.length} bytes` : part;
+      media.push({ type: `${kind}_url`, [`${kind}_url`]: { url } });
+    } else if (kind === "history") {
+      trace.push(.../** @type {Trace} */ (part));
+    } else {
+      trace.push(message(kind, part, media.splice(0)));
+    }
+  }
+  return media.length > 0 ? [...trace, { role: "user", content: media }] : trace;
+}
+
+/**
+ * @param {Trace} asked
+ * @param {unknown} answer
+ */
+function toReply(asked, answer) {
+  if (answer instanceof ToolCall) {
+    const cause = "it calls a tool, and there is none to call";
+    throw new Failure(cause, { retryable: true, code: "invalid_reply" });
+  }
+  const text = typeof answer === "string" ? answer.trim() : toJson(answer);
+  return { text, trace: () => [...asked, message("assistant", text)] };
 }
 
 /**

@@ -2,6 +2,8 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value};
 
+use crate::Tool;
+
 /// What a configured column reads, writes and calls.
 #[derive(Clone, Debug, Default)]
 pub struct Column {
@@ -10,6 +12,8 @@ pub struct Column {
     pub(crate) inputs: Map<String, Value>,
     pub(crate) side_columns: Map<String, Value>,
     pub(crate) model_aliases: Vec<String>,
+    pub(crate) tool_alias: Option<String>,
+    pub(crate) tools: Vec<Tool>,
 }
 
 impl Column {
@@ -44,6 +48,20 @@ impl Column {
     #[must_use]
     pub fn model(mut self, alias: &str) -> Self {
         self.model_aliases.push(alias.into());
+        self
+    }
+
+    /// Declares the entry of the job's `tool_configs` whose tools [`Chat::converse`](crate::Chat::converse) offers.
+    #[must_use]
+    pub fn tool_alias(mut self, alias: &str) -> Self {
+        self.tool_alias = Some(alias.into());
+        self
+    }
+
+    /// Declares a tool of the plugin's own, which [`Chat::converse`](crate::Chat::converse) offers.
+    #[must_use]
+    pub fn tool(mut self, tool: Tool) -> Self {
+        self.tools.push(tool);
         self
     }
 }

@@ -42,6 +42,7 @@ mod grants;
 mod host;
 mod http;
 pub mod log;
+mod media;
 mod metadata;
 mod models;
 mod plugin;
@@ -51,16 +52,21 @@ mod row;
 pub mod sources;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
+mod tools;
+mod trace;
 
 pub use column::Column;
 pub use error::{Error, Result};
-pub use grants::{environment_variable, list_folder, read_file};
+pub use grants::{Grant, environment_variable, list_folder, read_file};
 pub use http::{HttpRequest, HttpResponse};
+pub use media::Media;
 pub use metadata::{Metadata, MetadataError};
 pub use models::{Chat, ChatReply, Embeddings};
 pub use plugin::{NoInput, Plugin};
 pub use row::Row;
 pub use serde_json::{Value, json};
+pub use tools::{Tool, ToolCall};
+pub use trace::Trace;
 
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]

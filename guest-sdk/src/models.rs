@@ -2,24 +2,30 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Error, Result, Row, host};
+use crate::{Error, Media, Result, Row, Tool, ToolCall, Trace, host};
 
 /// A conversation for a chat model. What is not set comes from the model's configuration.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Chat {
     pub(crate) alias: String,
-    pub(crate) messages: Vec<(Role, String)>,
+    pub(crate) parts: Vec<Part>,
     pub(crate) temperature: Option<f64>,
     pub(crate) top_p: Option<f64>,
     pub(crate) max_tokens: Option<u32>,
     pub(crate) json_schema: Option<Value>,
+    pub(crate) keeps_reasoning: bool,
+    pub(crate) tools: Vec<Tool>,
+    pub(crate) max_tool_turns: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Role {
-    System,
-    User,
-    Assistant,
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Part {
+    System(String),
+    User(String),
+    Assistant(String),
+    Image(Media),
+    Audio(Media),
+    History(Trace),
 }
 
 impl Chat {
@@ -33,17 +39,56 @@ impl Chat {
 
     #[must_use]
     pub fn system(self, text: impl Into<String>) -> Self {
-        self.message(Role::System, text.into())
+        self.with(Part::System(text.into()))
     }
 
     #[must_use]
     pub fn user(self, text: impl Into<String>) -> Self {
-        self.message(Role::User, text.into())
+        self.with(Part::User(text.into()))
     }
 
     #[must_use]
     pub fn assistant(self, text: impl Into<String>) -> Self {
-        self.message(Role::Assistant, text.into())
+        self.with(Part::Assistant(text.into()))
+    }
+
+    /// The image goes before the text of the next [`user`](Self::user) message.
+    #[must_use]
+    pub fn image(self, image: impl Into<Media>) -> Self {
+        self.with(Part::Image(image.into()))
+    }
+
+    /// The audio goes before the text of the next [`user`](Self::user) message.
+    #[must_use]
+    pub fn audio(self, audio: impl Into<Media>) -> Self {
+        self.with(Part::Audio(audio.into()))
+    }
+
+    /// Adds earlier messages, such as a reply's [`trace`](ChatReply::trace).
+    #[must_use]
+    pub fn history(self, messages: Trace) -> Self {
+        self.with(Part::History(messages))
+    }
+
+    /// Asks a model that hides its reasoning to send it.
+    #[must_use]
+    pub fn keep_reasoning(mut self) -> Self {
+        self.keeps_reasoning = true;
+        self
+    }
+
+    /// A tool for this conversation alone, beside the column's. Only [`converse`](Self::converse) offers it.
+    #[must_use]
+    pub fn tool(mut self, tool: Tool) -> Self {
+        self.tools.push(tool);
+        self
+    }
+
+    /// The most replies with tool calls: 5 unless set. The job's `max_tool_call_turns` is a ceiling.
+    #[must_use]
+    pub fn max_tool_turns(mut self, turns: u32) -> Self {
+        self.max_tool_turns = Some(turns);
+        self
     }
 
     #[must_use]
@@ -58,6 +103,7 @@ impl Chat {
         self
     }
 
+    /// The model's own `max_tokens` in the job is a ceiling on this.
     #[must_use]
     pub fn max_tokens(mut self, tokens: u32) -> Self {
         self.max_tokens = Some(tokens);
@@ -79,11 +125,31 @@ impl Chat {
 
     /// Returns without waiting. To make several calls at once, send them all, then read the replies.
     pub fn send(&self, row: &Row) -> ChatReply {
-        ChatReply(host::chat(&row.0, self))
+        ChatReply(host::Conversation::new(self).send(&row.0))
     }
 
-    fn message(mut self, role: Role, text: String) -> Self {
-        self.messages.push((role, text));
+    /// Offers the column's tools, and goes on until the model answers. The host answers the calls of the
+    /// job's tools, and `answer` gives the result of each other call. An error from it ends the conversation.
+    pub fn converse(
+        &self,
+        row: &Row,
+        mut answer: impl FnMut(&ToolCall) -> Result<String>,
+    ) -> Result<ChatReply> {
+        let mut conversation = host::Conversation::new(self);
+        conversation.offer_tools(self);
+        loop {
+            let reply = conversation.send(&row.0);
+            let Some(calls) = conversation.take_turn(&reply, &row.0)? else {
+                return Ok(ChatReply(reply));
+            };
+            for call in calls {
+                conversation.add_tool_result(&call.id, &answer(&call)?);
+            }
+        }
+    }
+
+    fn with(mut self, part: Part) -> Self {
+        self.parts.push(part);
         self
     }
 }
@@ -106,6 +172,11 @@ impl ChatReply {
     /// The model's reasoning, where it sent any.
     pub fn reasoning(&self) -> Result<Option<String>> {
         self.0.reasoning().map_err(host::error)
+    }
+
+    /// The whole conversation, with its tool calls and this answer.
+    pub fn trace(&self) -> Result<Trace> {
+        Ok(serde_json::from_str(&self.0.trace().map_err(host::error)?)?)
     }
 }
 

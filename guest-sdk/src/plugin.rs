@@ -1,17 +1,29 @@
+use std::cell::Cell;
+
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, Error, Metadata, MetadataError, Result, Row, host};
+use crate::{Column, Error, Grant, Metadata, MetadataError, Result, Row, host};
+
+thread_local! {
+    /// Cleared by the default `set_up`, which leaves nothing that is worth copying.
+    pub(crate) static HAS_SET_UP: Cell<bool> = const { Cell::new(true) };
+}
 
 /// A column type. The implementing type is its configuration: a column's keys in the job file are its
 /// fields, and its doc comment is the plugin's summary.
 ///
-/// Keep what is costly to set up in a `static` [`LazyLock`](std::sync::LazyLock) or a
-/// `#[serde(skip)]` [`OnceCell`](std::cell::OnceCell). It lasts for one cell or batch.
+/// Load what is costly in [`set_up`](Self::set_up), into fields that are marked `#[serde(skip)]`.
 pub trait Plugin: DeserializeOwned + JsonSchema {
     /// The `column_type` by which jobs use the plugin.
     const COLUMN_TYPE: &str;
+
+    /// The plugin's own version, usually `Some(env!("CARGO_PKG_VERSION"))`.
+    const VERSION: Option<&str> = None;
+
+    /// What it cannot work without. A job that grants less is refused, and told what to add.
+    const GRANTS: &[Grant] = &[];
 
     /// A row's values, with a field for each [`Column::input`]. [`NoInput`] generates from scratch.
     type Input: DeserializeOwned;
@@ -21,6 +33,13 @@ pub trait Plugin: DeserializeOwned + JsonSchema {
 
     /// What the column reads and calls. An error refuses the configuration before the run starts.
     fn describe(&self) -> Result<Column>;
+
+    /// Runs once for a column, before any row. Each cell or batch starts from a copy of all that this
+    /// left in memory. An error refuses the job.
+    fn set_up(&mut self) -> Result<()> {
+        HAS_SET_UP.set(false);
+        Ok(())
+    }
 
     /// One row's value. An error fails that row alone.
     fn generate(&self, input: Self::Input, row: &Row) -> Result<Self::Output>;

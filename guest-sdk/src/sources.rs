@@ -14,14 +14,18 @@ const RUST: &[(&str, &str)] = files![
     "src/host/imports.rs",
     "src/host/mod.rs",
     "src/host/scripted.rs",
+    "src/host/scripted_chat.rs",
     "src/http.rs",
     "src/lib.rs",
     "src/log.rs",
+    "src/media.rs",
     "src/metadata.rs",
     "src/models.rs",
     "src/plugin.rs",
     "src/row.rs",
     "src/testing.rs",
+    "src/tools.rs",
+    "src/trace.rs",
 ];
 
 /// The Rust SDK as a crate that stands alone, by path, with the contract's crate under `contract/`.
@@ -33,11 +37,15 @@ pub fn rust() -> impl Iterator<Item = (String, &'static str)> {
         .chain(contract.map(|(path, text)| (format!("contract/{path}"), *text)))
 }
 
+/// The WIT that, after the contract, gives the world of the Python and JavaScript interpreters.
+pub const INTERPRETER_WORLD: &str = include_str!("../interpreter.wit");
+
 /// The Python SDK, by path under `python/`.
 pub const PYTHON: &[(&str, &str)] = files![
     "python/warpline/__init__.py",
     "python/warpline/_calls.py",
     "python/warpline/_host.py",
+    "python/warpline/_loader.py",
     "python/warpline/_metadata.py",
     "python/warpline/_plugin.py",
     "python/warpline/_row.py",
@@ -53,6 +61,7 @@ pub const JS: &[(&str, &str)] = files![
     "js/component.js",
     "js/host.js",
     "js/index.js",
+    "js/interpreter.js",
     "js/package.json",
     "js/runtime.js",
     "js/testing.js",

@@ -11,7 +11,8 @@ use crate::{Column, Error, HttpRequest, Plugin, Result, plugin};
 /// The world that a plugin finds in a test. Answers of each kind are given out in order.
 #[derive(Clone, Debug, Default)]
 pub struct Script {
-    pub(crate) replies: VecDeque<Result<String>>,
+    pub(crate) replies: VecDeque<Result<Turn>>,
+    pub(crate) tool_results: VecDeque<String>,
     pub(crate) embeddings: VecDeque<Vec<f64>>,
     pub(crate) responses: VecDeque<(u16, Vec<u8>)>,
     pub(crate) files: BTreeMap<String, Vec<u8>>,
@@ -19,6 +20,13 @@ pub struct Script {
     pub(crate) number: u64,
     pub(crate) seed: u64,
     pub(crate) date: String,
+}
+
+/// What the model says in one reply.
+#[derive(Clone, Debug)]
+pub(crate) enum Turn {
+    Text(String),
+    ToolCall { name: String, arguments: String },
 }
 
 /// What a plugin did with a row.
@@ -31,6 +39,8 @@ pub struct Outcome {
     pub side_columns: Value,
     /// The messages of each chat call, joined by line feeds.
     pub prompts: Vec<String>,
+    /// The messages of each chat call, in the form of a trace.
+    pub chats: Vec<Value>,
     pub http_requests: Vec<HttpRequest>,
     pub logs: Vec<String>,
 }
@@ -44,7 +54,23 @@ impl Script {
     /// The answer to the next chat call.
     #[must_use]
     pub fn reply(mut self, text: impl ToString) -> Self {
-        self.replies.push_back(Ok(text.to_string()));
+        self.replies.push_back(Ok(Turn::Text(text.to_string())));
+        self
+    }
+
+    /// Makes the model call a tool in its next reply.
+    #[must_use]
+    pub fn tool_call(mut self, name: &str, arguments: Value) -> Self {
+        let (name, arguments) = (name.into(), arguments.to_string());
+        self.replies
+            .push_back(Ok(Turn::ToolCall { name, arguments }));
+        self
+    }
+
+    /// The result of the next call of one of the job's tools.
+    #[must_use]
+    pub fn tool_result(mut self, text: impl ToString) -> Self {
+        self.tool_results.push_back(text.to_string());
         self
     }
 
@@ -97,7 +123,7 @@ impl Script {
         self
     }
 
-    /// Runs `P` with a column's `config` on a `row`, which is an object by column name.
+    /// Sets `P` up and runs it, with a column's `config` on a `row`, which is an object by column name.
     ///
     /// # Panics
     /// If the plugin needs more answers than the script has, or uses what it did not declare.
@@ -109,6 +135,7 @@ impl Script {
                 value: Err(Error::new("the plugin gave the row no result")),
                 side_columns: json!({}),
                 prompts: Vec::new(),
+                chats: Vec::new(),
                 http_requests: Vec::new(),
                 logs: Vec::new(),
             },
@@ -124,8 +151,9 @@ impl Script {
 }
 
 fn generate<P: Plugin>(config: Value, row: &Value) -> Result<()> {
-    let plugin: P = serde_json::from_value(config)?;
+    let mut plugin: P = serde_json::from_value(config)?;
     let column = plugin.describe()?;
+    plugin.set_up()?;
     let mut input = Map::new();
     for (field, source) in &column.inputs {
         let value = source.as_str().and_then(|source| row.get(source));

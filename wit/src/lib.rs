@@ -1,6 +1,6 @@
 //! The WIT contract of warpline's generator plugins, for the crates that bind or carry it.
 
-/// The text of `generator.wit`. Its one world is `plugin`.
+/// The text of `generator.wit`. Its worlds are `plugin` and `plugin-with-set-up`.
 pub const CONTRACT: &str = include_str!("../generator.wit");
 
 /// The version of the `warpline:generator` package.

@@ -74,6 +74,7 @@ impl RequestAdmissionEventSink for TokenMeter {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
+    warpline_engine::confine_compiling();
     let job = json!({
         "model_configs": [{"alias": "poet", "model": "any", "provider": "mock"}],
         "columns": [

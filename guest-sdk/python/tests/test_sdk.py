@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NotRequired, TypedDict
 
 import pytest
 
-from warpline import Column, Failure, Plugin, Row
+from warpline import Column, Failure, Plugin, Row, Tool, ToolCall, Trace
 from warpline._plugin import plugin_description
 from warpline._schema import json_schema
 from warpline.testing import Response, run
@@ -51,6 +51,8 @@ def test_fields_become_the_configuration_schema() -> None:
         "version": 1,
         "column_type": "ask",
         "summary": "Asks twice.",
+        "plugin_version": None,
+        "grants": {"folders": (), "env": (), "hosts": ()},
         "config_schema": {
             "type": "object",
             "properties": {
@@ -137,3 +139,33 @@ def test_http_and_embeddings() -> None:
 def test_nan_is_not_a_value() -> None:
     with pytest.raises(ValueError, match="not JSON compliant"):
         run(Fetch(), http=[Response(b'"word"')], embed=[[[float("nan")]]])
+
+
+class Agent(Plugin):
+    column_type = "agent"
+
+    def describe(self) -> Column:
+        scale = Tool("scale", "Scales.", {"type": "object"})
+        return Column(output=Trace, model_aliases=["a"], tool_alias="web", tools=[scale])
+
+    def set_up(self) -> None:
+        self.factor = 2
+
+    def generate(self, row: Row) -> Trace:
+        return row.converse(
+            "a",
+            "Go.",
+            answer=lambda call: self.factor * call.arguments["n"],
+            history=[{"role": "user", "content": "Hi"}],
+            images="photos/a.png",
+        ).trace()
+
+
+def test_a_conversation_takes_both_kinds_of_result_and_ends_in_a_trace() -> None:
+    chat = [ToolCall("scale", {"n": 21}), ToolCall("search", {}), "Done."]
+    outcome = run(Agent(), chat=chat, tool_results=["found"])
+    assert outcome.tool_results == ["42", "found"]
+    roles = " ".join(message["role"] for message in outcome.value)
+    assert roles == "user user assistant tool assistant tool assistant"
+    assert outcome.value[1]["content"][0]["image_url"] == {"url": "photos/a.png"}
+    assert json_schema(Trace) == {"$ref": "warpline:trace"}

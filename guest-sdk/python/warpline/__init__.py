@@ -4,13 +4,25 @@ Subclass `Plugin` once in `plugin.py`. The standard library does the rest: `logg
 run's log, `random` is seeded for each row, and `open` and `os.environ` see what the job grants.
 """
 
-from ._calls import ChatReply, ChatRequest, EmbeddingReply, HttpRequest, HttpResponse, Message
+from ._calls import (
+    ChatReply,
+    ChatRequest,
+    EmbeddingReply,
+    HttpRequest,
+    HttpResponse,
+    Media,
+    Message,
+    Tool,
+    ToolCall,
+    Trace,
+)
 from ._metadata import CustomModel, Local, Metadata, MetadataError, Models
-from ._plugin import Column, ConfigError, Plugin
-from ._row import Failure, Row
+from ._plugin import Column, ConfigError, Grants, Plugin
+from ._row import ChatOptions, Failure, Row
 from ._schema import Schema
 
 __all__ = [
+    "ChatOptions",
     "ChatReply",
     "ChatRequest",
     "Column",
@@ -18,9 +30,11 @@ __all__ = [
     "CustomModel",
     "EmbeddingReply",
     "Failure",
+    "Grants",
     "HttpRequest",
     "HttpResponse",
     "Local",
+    "Media",
     "Message",
     "Metadata",
     "MetadataError",
@@ -28,4 +42,7 @@ __all__ = [
     "Plugin",
     "Row",
     "Schema",
+    "Tool",
+    "ToolCall",
+    "Trace",
 ]

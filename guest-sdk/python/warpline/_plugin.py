@@ -1,9 +1,10 @@
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, dataclass_transform
 
+from ._calls import Tool
 from ._metadata import Metadata
 from ._row import Row
 from ._schema import Schema, config_schema, json_schema, to_json
@@ -12,7 +13,7 @@ _DESCRIPTION_VERSION = 1
 
 
 class ConfigError(Exception):
-    """Raise it from `describe` or `__post_init__` to refuse a job before it starts."""
+    """Raise it from `describe`, `set_up` or `__post_init__` to refuse a job before it starts."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +29,20 @@ class Column:
     """The only aliases that the column may call."""
     by: Literal["cell", "batch"] = "cell"
     """With `batch`, the rows that are ready share one instance, which suits quick local work."""
+    tool_alias: str | None = None
+    """The entry of the job's `tool_configs` whose tools `Row.converse` offers."""
+    tools: Sequence[Tool] = ()
+    """The plugin's own tools, which `Row.converse` offers too."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grants:
+    """What a plugin cannot work without. A job that grants less is refused, and told so."""
+
+    folders: Sequence[str] = ()
+    """The names under which it looks for folders."""
+    env: Sequence[str] = ()
+    hosts: Sequence[str] = ()
 
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(field,))
@@ -38,6 +53,8 @@ class Plugin(ABC):
     """
 
     column_type: ClassVar[str]
+    plugin_version: ClassVar[str | None] = None
+    wanted_grants: ClassVar[Grants] = Grants()
     _summary: ClassVar[str | None]
 
     def __init_subclass__(cls) -> None:
@@ -46,6 +63,12 @@ class Plugin(ABC):
 
     @abstractmethod
     def describe(self) -> Column: ...
+
+    def set_up(self) -> None:  # noqa: B027
+        """Runs once for a column, before any row. Keep what it loads in attributes.
+
+        Each cell or batch starts from a copy of all that this left in memory.
+        """
 
     @abstractmethod
     def generate(self, row: Row) -> object:
@@ -62,6 +85,8 @@ def plugin_description(plugin: type[Plugin]) -> dict[str, Any]:
         "column_type": plugin.column_type,
         "summary": plugin._summary,
         "config_schema": config_schema(plugin),
+        "plugin_version": plugin.plugin_version,
+        "grants": vars(plugin.wanted_grants),
     }
 
 
@@ -73,6 +98,8 @@ def column_description(column: Column) -> dict[str, Any]:
         "side_columns": {name: json_schema(kind) for name, kind in column.side_columns.items()},
         "model_aliases": column.model_aliases,
         "by": column.by,
+        "tool_alias": column.tool_alias,
+        "tools": [tool.definition() for tool in column.tools],
     }
 
 

@@ -1,7 +1,8 @@
 import datetime
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from ._calls import (
     ChatReply,
@@ -9,8 +10,12 @@ from ._calls import (
     EmbeddingReply,
     HttpRequest,
     HttpResponse,
+    Media,
     Message,
     RowHost,
+    Tool,
+    ToolCall,
+    ToolUse,
 )
 from ._schema import Schema, json_schema, to_json
 
@@ -25,6 +30,51 @@ class Failure(Exception):
         super().__init__(message)
         self.retryable = retryable
         self.code = code
+
+
+class ChatOptions(TypedDict, total=False):
+    system: str | None
+    schema: Schema | None
+    """Asks for JSON that meets it. The host validates the reply."""
+    temperature: float | None
+    top_p: float | None
+    max_tokens: int | None
+    """The model's own `max_tokens` in the job is a ceiling on this."""
+    history: Sequence[Mapping[str, Any]] | None
+    """Earlier messages, such as a reply's `trace()`."""
+    images: Media | Sequence[Media]
+    audio: Media | Sequence[Media]
+    keep_reasoning: bool
+    """Asks a model that hides its reasoning to send it."""
+
+
+def _request(
+    alias: str,
+    prompt: str | Sequence[Message],
+    *,
+    system: str | None = None,
+    schema: Schema | None = None,
+    temperature: float | None = None,
+    top_p: float | None = None,
+    max_tokens: int | None = None,
+    history: Sequence[Mapping[str, Any]] | None = None,
+    images: Media | Sequence[Media] = (),
+    audio: Media | Sequence[Media] = (),
+    keep_reasoning: bool = False,
+) -> ChatRequest:
+    if not isinstance(prompt, Sequence):
+        raise TypeError(f"expected text or a list of messages, found {prompt!r}")
+    messages = [] if system is None else [Message(role="system", content=system)]
+    messages += [Message(role="user", content=prompt)] if isinstance(prompt, str) else prompt
+    wanted = None if schema is None else json_schema(schema)
+    earlier = (history or (), _listed(images), _listed(audio))
+    return ChatRequest(
+        alias, messages, wanted, temperature, top_p, max_tokens, *earlier, keep_reasoning
+    )
+
+
+def _listed(media: Media | Sequence[Media]) -> tuple[Media, ...]:
+    return (media,) if isinstance(media, bytes | str) else tuple(media)
 
 
 @dataclass
@@ -45,23 +95,35 @@ class Row:
     _host: RowHost = field(repr=False)
 
     def chat(
+        self, alias: str, prompt: str | Sequence[Message], **options: Unpack[ChatOptions]
+    ) -> ChatReply:
+        """Sends a prompt or a conversation. What is not set comes from the model's settings."""
+        return self._host.chat(_request(alias, prompt, **options))
+
+    def converse(
         self,
         alias: str,
         prompt: str | Sequence[Message],
         *,
-        system: str | None = None,
-        schema: Schema | None = None,
-        temperature: float | None = None,
-        top_p: float | None = None,
-        max_tokens: int | None = None,
+        answer: Callable[[ToolCall], object] | None = None,
+        tools: Sequence[Tool] = (),
+        max_tool_turns: int | None = None,
+        **options: Unpack[ChatOptions],
     ) -> ChatReply:
-        """Sends a prompt or a conversation. What is not set comes from the model's settings."""
-        if not isinstance(prompt, Sequence):
-            raise TypeError(f"expected text or a list of messages, found {prompt!r}")
-        messages = [] if system is None else [Message(role="system", content=system)]
-        messages += [Message(role="user", content=prompt)] if isinstance(prompt, str) else prompt
-        wanted = None if schema is None else json_schema(schema)
-        return self._host.chat(ChatRequest(alias, messages, wanted, temperature, top_p, max_tokens))
+        """As `chat`, but it offers the column's tools and these, and waits until the model answers.
+
+        The host answers the calls of the job's tools. `answer` gives the result of each other
+        call, as text or as JSON data.
+        """
+
+        def as_text(call: ToolCall) -> str:
+            if answer is None:
+                raise TypeError(f"the model called `{call.name}`, and `converse` has no `answer`")
+            result = answer(call)
+            return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
+
+        use = ToolUse(as_text, tools, max_tool_turns)
+        return self._host.converse(_request(alias, prompt, **options), use)
 
     def embed(self, alias: str, texts: str | Sequence[str]) -> EmbeddingReply:
         return self._host.embed(alias, [texts] if isinstance(texts, str) else list(texts))

@@ -26,6 +26,9 @@ def json_schema(schema: Schema) -> dict[str, Any]:
         return _SCALARS[origin]
     if origin is typing.Annotated:
         keywords = [extra for extra in arguments[1:] if isinstance(extra, dict)]
+        if any("$ref" in part for part in keywords):
+            # The reference gives the type, and a second one beside it would only repeat that.
+            return {k: v for part in keywords for k, v in part.items()}
         return {k: v for part in [json_schema(arguments[0]), *keywords] for k, v in part.items()}
     if origin in (typing.Required, typing.NotRequired):
         return json_schema(arguments[0])

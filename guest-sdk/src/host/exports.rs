@@ -1,25 +1,53 @@
+use std::any::Any;
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::{iter, panic};
 
 use serde_json::json;
 
-use super::bindings::exports::warpline::generator::{generator, scheduling_metadata as wit};
+use super::bindings::exports::warpline::generator::{
+    generator, scheduling_metadata as wit, set_up,
+};
 use super::bindings::warpline::generator::diagnostics::report_panic;
 use super::bindings::warpline::generator::rows::{Batch, Column};
 use crate::column::written_schema;
-use crate::{Metadata, MetadataError, Plugin, plugin};
+use crate::{Grant, Metadata, MetadataError, Plugin, plugin};
 
 pub struct Exports<P>(PhantomData<P>);
 
-impl<P: Plugin> generator::Guest for Exports<P> {
+thread_local! {
+    /// The plugin as its set-up left it. The host copies it into each instance, with the rest of memory.
+    static SET_UP: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) };
+}
+
+impl<P: Plugin + 'static> set_up::Guest for Exports<P> {
+    fn run(column: &Column) -> Result<bool, String> {
+        let mut plugin = start::<P>(column)?;
+        plugin.set_up().map_err(|error| error.message)?;
+        SET_UP.set(Some(Box::new(plugin)));
+        Ok(plugin::HAS_SET_UP.get())
+    }
+}
+
+impl<P: Plugin + 'static> generator::Guest for Exports<P> {
     fn describe() -> String {
         report_panics();
         let schema = schemars::schema_for!(P);
+        let (mut folders, mut env, mut hosts) = (Vec::new(), Vec::new(), Vec::new());
+        for grant in P::GRANTS {
+            match grant {
+                Grant::Folder(name) => folders.push(name),
+                Grant::Env(name) => env.push(name),
+                Grant::Host(name) => hosts.push(name),
+            }
+        }
         json!({
             "version": 1,
             "column_type": P::COLUMN_TYPE,
             "summary": schema.get("description"),
             "config_schema": schema,
+            "plugin_version": P::VERSION,
+            "grants": {"folders": folders, "env": env, "hosts": hosts},
         })
         .to_string()
     }
@@ -35,13 +63,23 @@ impl<P: Plugin> generator::Guest for Exports<P> {
             "side_columns": column.side_columns,
             "model_aliases": column.model_aliases,
             "by": if column.by_batch { "batch" } else { "cell" },
+            "tool_alias": column.tool_alias,
+            "tools": column.tools,
         });
         Ok(description.to_string())
     }
 
     fn generate(column: &Column, batch: &Batch) {
+        let rows = iter::from_fn(|| batch.next());
+        // It is never dropped, which would write to all its memory and so make the host copy that.
+        if let Some(plugin) = SET_UP
+            .take()
+            .and_then(|kept| Box::leak(kept).downcast_ref::<P>())
+        {
+            return plugin::generate(plugin, rows);
+        }
         match start::<P>(column) {
-            Ok(plugin) => plugin::generate(&plugin, iter::from_fn(|| batch.next())),
+            Ok(plugin) => plugin::generate(&plugin, rows),
             Err(message) => report_panic(&message, None),
         }
     }

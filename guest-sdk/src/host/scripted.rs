@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, VecDeque};
 
 use crate::testing::{Outcome, Script};
-use crate::{Chat, Column, Error, HttpRequest, Result};
+use crate::{Column, Error, HttpRequest, Result};
 
 /// A script's failures are in the SDK's form already.
 pub(crate) fn error(error: Error) -> Error {
@@ -65,27 +65,6 @@ impl Row {
 
 pub(crate) fn fail(_: &Row, error: Error) {
     with_scene(|scene| scene.outcome.value = Err(error));
-}
-
-pub(crate) struct ChatReply(Result<String>);
-
-impl ChatReply {
-    pub(crate) fn text(&self) -> Result<String> {
-        self.0.clone()
-    }
-
-    pub(crate) fn reasoning(&self) -> Result<Option<String>> {
-        self.text().map(|_| None)
-    }
-}
-
-pub(crate) fn chat(_: &Row, chat: &Chat) -> ChatReply {
-    with_scene(|scene| {
-        scene.check_alias(&chat.alias);
-        let messages: Vec<&str> = chat.messages.iter().map(|(_, text)| &**text).collect();
-        scene.outcome.prompts.push(messages.join("\n"));
-        ChatReply(next(&mut scene.script.replies, "reply"))
-    })
 }
 
 pub(crate) struct EmbeddingReply(Vec<Vec<f64>>);
@@ -164,13 +143,13 @@ pub(crate) fn log(level: Level, message: &str) {
 }
 
 impl Scene {
-    fn check_alias(&self, alias: &str) {
+    pub(super) fn check_alias(&self, alias: &str) {
         let declared = self.column.model_aliases.iter().any(|known| known == alias);
         assert!(declared, "`describe` declares no model alias `{alias}`");
     }
 }
 
-fn next<T>(answers: &mut VecDeque<T>, kind: &str) -> T {
+pub(super) fn next<T>(answers: &mut VecDeque<T>, kind: &str) -> T {
     answers
         .pop_front()
         .unwrap_or_else(|| panic!("the plugin needs one more {kind} than the script has"))

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use warpline_core::{Destination, EXPORT_SPLIT, StepKind};
-use warpline_engine::{Access, Engine, Job, PlanStep, Reach};
+use warpline_engine::{Access, Engine, Job, Pipeline, PlanStep, Reach};
 use warpline_text::excerpt;
 
 use crate::job::{self, JobArgs};
@@ -40,6 +40,7 @@ pub(crate) fn validate(args: JobArgs) -> Result<()> {
         "Columns\n{}\n",
         table(["name", "type", "made by", "written to"], columns)
     ));
+    show_plugins(&pipeline);
     show_steps(pipeline.steps());
     say(format_args!(
         "Capacity\n{}\n",
@@ -48,6 +49,34 @@ pub(crate) fn validate(args: JobArgs) -> Result<()> {
     pipeline.prompt_advice().iter().for_each(warn);
     say("The job is valid.");
     Ok(())
+}
+
+/// What each plugin has declared, which is all that it gets from the job.
+fn show_plugins(pipeline: &Pipeline) {
+    fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+        let names = Vec::from_iter(names.into_iter().map(|name| excerpt(name, 60)));
+        if names.is_empty() {
+            "-".into()
+        } else {
+            names.join(", ")
+        }
+    }
+    let rows = pipeline.plugins().flat_map(|(plugin, columns)| {
+        columns.into_iter().map(|column| {
+            [
+                crate::plugin::title(plugin),
+                listed(column.outputs.iter().map(|output| &output.field().name)),
+                listed(column.inputs.iter().map(|input| &input.column)),
+                listed(&column.model_aliases),
+                listed(&column.tool_alias),
+            ]
+        })
+    });
+    let rows = Vec::from_iter(rows);
+    if !rows.is_empty() {
+        let header = ["plugin", "writes", "reads", "model aliases", "tool alias"];
+        say(format_args!("Plugins\n{}\n", table(header, rows)));
+    }
 }
 
 fn show_steps(steps: &[PlanStep]) {

@@ -64,7 +64,7 @@ enum Command {
     Submit(submit::Args),
     /// Say what held a run back, and which setting to change
     Explain(explain::Args),
-    /// Write, build, try and examine plugins
+    /// Write, build, try, examine and share plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
     /// Print the JSON Schema of a job file, for editors
@@ -74,6 +74,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    warpline_engine::confine_compiling();
     let cli = Cli::parse();
     cli.logs.install();
     run(cli.command).unwrap_or_else(|error| {

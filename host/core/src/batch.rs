@@ -11,8 +11,8 @@ use serde_json::{Map, Value};
 use xxhash_rust::xxh3;
 
 use crate::{
-    BoxFuture, CallGateway, Calls, CellResult, DataType, Random, RowKey, RowRef, RowTable,
-    SharedRow, ValueRef,
+    BoxFuture, CallGateway, Calls, CellResult, DataType, Generator, Random, Recovery, RowKey,
+    RowRef, RowTable, SharedRow, ValueRef,
 };
 
 /// What a value may depend on besides the job, its row and answers from outside.
@@ -177,6 +177,19 @@ impl Batch {
             slots: indices.into_iter().map(|index| self.slots[index]).collect(),
             ..self.clone()
         }
+    }
+
+    /// Generates the cells outside a run. As in one, a cell whose batch failed runs again alone.
+    pub async fn generate_with(self, generator: &dyn Generator) -> Vec<CellResult> {
+        let mut results = generator.generate(self.clone()).await;
+        for (index, result) in results.iter_mut().enumerate() {
+            if (result.as_ref()).is_err_and(|failure| failure.recovery == Recovery::RunAlone)
+                && let Some(alone) = generator.generate(self.subset([index])).await.pop()
+            {
+                *result = alone;
+            }
+        }
+        results
     }
 
     /// The whole of [`Generator::generate`](crate::Generator::generate) for a column that only computes.

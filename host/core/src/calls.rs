@@ -61,6 +61,11 @@ pub trait CallGateway: Send + Sync {
 
     /// Hears that the model's reply to this call was whole, and of no use.
     fn note_wrong_form(&self, _site: CallSite) {}
+
+    /// Hears that a cell has made `calls` in its present try, and adds those of its earlier tries.
+    fn calls_in_all_tries(&self, _row: RowKey, calls: u32) -> u32 {
+        calls
+    }
 }
 
 /// No models and no journal, for trying a generator alone.
@@ -116,6 +121,11 @@ impl Calls {
             ordinal: self.next.ordinal.wrapping_sub(1),
             ..self.next
         });
+    }
+
+    /// The cell's calls over all its tries in this run, given that it has made `calls` in this one.
+    pub fn in_all_tries(&self, calls: u32) -> u32 {
+        self.gateway.calls_in_all_tries(self.next.row, calls)
     }
 
     pub fn embed(&mut self, alias: &str, texts: Vec<String>) -> Pending<EmbeddingReply> {

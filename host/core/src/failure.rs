@@ -37,6 +37,8 @@ pub enum Recovery {
     Defer,
     /// Run the cell again later, asking the model again.
     Retry,
+    /// Its batch failed, perhaps through no fault of this cell. Run it again in a batch of its own.
+    RunAlone,
     /// No other cell would do better.
     StopRun,
 }

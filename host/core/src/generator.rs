@@ -7,10 +7,10 @@ use serde_json::{Map, Value};
 use smallvec::SmallVec;
 
 use crate::config::{GenerationType, ModelConfig, RunConfig};
-use crate::value::OwnedValue;
+use crate::value::{Charge, OwnedValue};
 use crate::{
     Batch, BoxFuture, ColumnBuilder, DataType, Failure, Field, FieldPath, PathStep, Problem,
-    SchedulingMetadata, SchedulingMetadataError, TypedColumn,
+    SchedulingMetadata, SchedulingMetadataError, ToolSet, TypedColumn,
 };
 
 /// Makes one column's cells. Built-in columns and plugins are the same thing to the scheduler.
@@ -82,6 +82,28 @@ impl Generated {
         (self.values.iter().map(|value| value.json().clone())).collect()
     }
 
+    /// Holds each large list or object as JSON text, which may take a fortieth of the memory.
+    #[must_use]
+    pub fn compacted(mut self) -> Self {
+        self.values.iter_mut().for_each(OwnedValue::compact);
+        self
+    }
+
+    /// Roughly what the values take in memory.
+    pub fn bytes(&self) -> usize {
+        self.values.iter().map(OwnedValue::heap_bytes).sum()
+    }
+
+    /// Keeps `charge` until the row leaves memory.
+    #[must_use]
+    pub fn charged(mut self, charge: Charge) -> Self {
+        if let Some(first) = self.values.first_mut() {
+            let value = std::mem::replace(first, OwnedValue::Json(Value::Null));
+            *first = OwnedValue::Charged((value, charge).into());
+        }
+        self
+    }
+
     /// Marks the values as stand-ins, which later columns may skip in turn.
     #[must_use]
     pub fn skipped(self) -> Self {
@@ -128,6 +150,10 @@ pub struct Description {
     pub is_repeatable: bool,
     /// Its model may call tools, which [`Generator::tool_definitions`] lists.
     pub offers_tools: bool,
+    /// The entry of `tool_configs` from which it takes tools.
+    pub tool_alias: Option<String>,
+    /// It may wait for a server that is no model, so it is never scheduled as local work.
+    pub calls_services: bool,
     /// The size of the templates that [`Generator::prompt_parts`] renders.
     pub prompt_template_bytes: usize,
 }
@@ -156,6 +182,8 @@ impl Description {
             expected_bytes: 0,
             is_repeatable: false,
             offers_tools: false,
+            tool_alias: None,
+            calls_services: false,
             prompt_template_bytes: 0,
         }
     }
@@ -250,10 +278,11 @@ pub struct ColumnSpec {
 }
 
 /// The rest of the job, for a column that refers to it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct JobContext<'a> {
     pub columns: &'a [ColumnSpec],
     pub models: &'a [ModelConfig],
+    pub tool_sets: &'a [Arc<dyn ToolSet>],
     pub run_config: &'a RunConfig,
     /// The job file's folder.
     pub folder: &'a Path,
@@ -262,6 +291,16 @@ pub struct JobContext<'a> {
 }
 
 impl<'a> JobContext<'a> {
+    pub fn tool_set(&self, alias: &str) -> Result<Arc<dyn ToolSet>, Problem> {
+        let aliases = self.tool_sets.iter().map(|set| set.alias());
+        (self
+            .tool_sets
+            .iter()
+            .find(|set| set.alias() == alias)
+            .cloned())
+        .ok_or_else(|| Problem::unknown("tool alias", alias, aliases))
+    }
+
     /// The model behind `alias`, which must be of the `expected` kind if one is given.
     pub fn model(
         &self,

@@ -17,6 +17,7 @@ mod step;
 pub mod storage;
 mod table;
 mod text_typing;
+mod tools;
 mod value;
 
 pub use batch::{Batch, Cell, Children, ColumnScope, ResolvedInput, RunInfo};
@@ -37,5 +38,6 @@ pub use schema::{Destination, EXPORT_SPLIT, EXPORT_TOOLS, SEED_RECORD, StoredCol
 pub use step::StepKind;
 pub use table::{RowRef, RowTable, SharedRow};
 pub use text_typing::{TextTyping, float_keeps_digits, is_gap, parse_text, truth_of, type_texts};
-pub use value::ValueRef;
+pub use tools::ToolSet;
+pub use value::{Charge, ValueRef};
 pub use warpline_config::{self as config, PathStep, Problem, decode};

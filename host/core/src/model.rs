@@ -36,7 +36,7 @@ impl ModelRequest {
     }
 }
 
-/// Parameters that are `None` come from the model's configuration.
+/// Parameters that are `None` come from the model's configuration, whose `max_tokens` is a ceiling.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ChatRequest {
     pub messages: Vec<Message>,

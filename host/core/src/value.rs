@@ -1,7 +1,8 @@
 //! One cell's value, however it is held.
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
@@ -9,6 +10,12 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType as Arrow;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
+
+/// A list or an object that takes this much memory is worth holding as text.
+const LEAST_ENCODED_BYTES: usize = 256 << 10;
+
+/// A guard that accounts for a value's memory, and gives that back when it is dropped.
+pub type Charge = Arc<dyn fmt::Debug + Send + Sync>;
 
 /// A finished cell, borrowed. Reading a scalar copies nothing.
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +30,8 @@ pub enum ValueRef<'a> {
     Json(&'a Value),
     /// A list or an object, as the only row of an array.
     Packed(&'a dyn Array),
+    /// A large list or object, as JSON text.
+    Encoded(&'a str),
 }
 
 impl<'a> ValueRef<'a> {
@@ -37,7 +46,7 @@ impl<'a> ValueRef<'a> {
     /// Roughly what it takes in memory.
     pub fn bytes(self) -> usize {
         match self {
-            Self::Text(text) => text.len(),
+            Self::Text(text) | Self::Encoded(text) => text.len(),
             Self::Json(value) => heap_bytes(value),
             Self::Packed(array) => array.get_buffer_memory_size(),
             _ => size_of::<i64>(),
@@ -53,6 +62,7 @@ impl<'a> ValueRef<'a> {
             Self::Text(text) => text.into(),
             Self::Json(value) => return Cow::Borrowed(value),
             Self::Packed(array) => unpack(array, 0),
+            Self::Encoded(text) => decode(text),
         })
     }
 }
@@ -89,6 +99,9 @@ pub(crate) enum OwnedValue {
     Json(Value),
     /// With its JSON form, once something has asked to borrow that.
     Packed(Box<(ArrayRef, OnceLock<Value>)>),
+    /// With its JSON form, as for `Packed`.
+    Encoded(Box<(Box<str>, OnceLock<Value>)>),
+    Charged(Box<(OwnedValue, Charge)>),
 }
 
 impl OwnedValue {
@@ -97,6 +110,8 @@ impl OwnedValue {
         match self {
             Self::Json(value) => value.into(),
             Self::Packed(packed) => ValueRef::Packed(&*packed.0),
+            Self::Encoded(encoded) => ValueRef::Encoded(&encoded.0),
+            Self::Charged(charged) => charged.0.borrow(),
         }
     }
 
@@ -104,6 +119,8 @@ impl OwnedValue {
         match self {
             Self::Json(value) => value,
             Self::Packed(packed) => packed.1.get_or_init(|| unpack(&*packed.0, 0)),
+            Self::Encoded(encoded) => encoded.1.get_or_init(|| decode(&encoded.0)),
+            Self::Charged(charged) => charged.0.json(),
         }
     }
 
@@ -111,6 +128,16 @@ impl OwnedValue {
         match self {
             Self::Json(value) => heap_bytes(value),
             Self::Packed(packed) => packed.0.get_buffer_memory_size(),
+            Self::Encoded(encoded) => encoded.0.len(),
+            Self::Charged(charged) => charged.0.heap_bytes(),
+        }
+    }
+
+    pub(crate) fn compact(&mut self) {
+        if let Self::Json(value @ (Value::Array(_) | Value::Object(_))) = self
+            && heap_bytes(value) >= LEAST_ENCODED_BYTES
+        {
+            *self = Self::Encoded((value.to_string().into(), OnceLock::new()).into());
         }
     }
 }
@@ -135,6 +162,11 @@ pub(crate) fn heap_bytes(value: &Value) -> usize {
             .sum(),
         _ => 0,
     }
+}
+
+/// The text was written from a value that had been parsed, so it parses.
+fn decode(text: &str) -> Value {
+    serde_json::from_str(text).unwrap_or_default()
 }
 
 /// Only lists and objects of numbers are packed, since they are many times larger as JSON.

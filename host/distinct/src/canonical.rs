@@ -28,7 +28,7 @@ pub(crate) fn walk(value: ValueRef<'_>, visit: &mut impl FnMut(Part<'_>)) {
         }
         ValueRef::Float(number) => visit(Part::Float(number)),
         ValueRef::Text(text) => visit(Part::Text(text)),
-        ValueRef::Packed(_) => walk((&*value.to_json()).into(), visit),
+        ValueRef::Packed(_) | ValueRef::Encoded(_) => walk((&*value.to_json()).into(), visit),
         ValueRef::Json(Value::Array(items)) => {
             visit(Part::List(items.len()));
             items.iter().for_each(|item| walk(item.into(), visit));

@@ -1,3 +1,4 @@
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use warpline_catalog::Job;
@@ -35,13 +36,18 @@ impl Engine {
         Self { sinks, ..self }
     }
 
-    /// Finds whatever can be found without a model request. It blocks while it reads seeds and
-    /// compiles plugins.
+    /// Finds whatever can be found without a model request. It blocks while it reads seeds, and
+    /// while it downloads, compiles and sets up plugins.
     pub fn plan(&self, job: Job) -> Result<Pipeline, JobError> {
-        let sandbox = Sandbox::new(capacity::sandbox_memory(job.run_config()));
+        let sandbox =
+            Sandbox::new(capacity::sandbox_memory(job.run_config())).of_job(job.origin().clone());
+        let plugins = RefCell::new(Vec::new());
         let plan = job.plan(&self.column_types, &|entry, job| {
-            Ok(sandbox.load(entry, job.folder)?)
+            let plugin = sandbox.load(entry, job.folder)?;
+            plugin.check_grants()?;
+            plugins.borrow_mut().push(plugin.clone());
+            Ok(plugin)
         })?;
-        Pipeline::new(plan, self.sinks.clone(), self.overrides)
+        Pipeline::new(plan, plugins.take(), self.sinks.clone(), self.overrides)
     }
 }

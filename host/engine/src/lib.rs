@@ -31,6 +31,7 @@ pub use preview::{LostRow, Preview, PreviewOptions};
 pub use warpline_catalog::Job;
 pub use warpline_plan::{Access, JobError, JobFiles, PlanStep, Reach};
 pub use warpline_providers::{Budget, EndpointUsage};
+pub use warpline_sandbox::confine_compiling;
 pub use warpline_store::{FunnelStep, Resume, Shard, Summary};
 pub use warpline_telemetry::Sinks;
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use warpline_config::ModelConfig;
-use warpline_core::{Failure, ProviderModelKey, StoredColumn};
+use warpline_core::{ColumnType, Description, Failure, ProviderModelKey, StoredColumn};
 use warpline_plan::{JobError, Plan, PlanStep};
 use warpline_providers::{Budget, ExecutorOptions, ModelRequestExecutor};
+use warpline_sandbox::Plugin;
 use warpline_telemetry::{ConfiguredCapacity, PromptAdvice, Sinks, Telemetry};
 
 use crate::capacity::Capacity;
@@ -17,6 +18,7 @@ use crate::resolver::{ResolvedTaskScheduling, TaskSchedulingResolver};
 /// A checked job with a fixed output schema, ready to run any number of times.
 pub struct Pipeline {
     pub(crate) plan: Plan,
+    plugins: Vec<Arc<Plugin>>,
     /// One for each of the plan's nodes.
     pub(crate) scheduling: Vec<ResolvedTaskScheduling>,
     pub(crate) capacity: Capacity,
@@ -40,6 +42,7 @@ pub struct ModelCheck {
 impl Pipeline {
     pub(crate) fn new(
         mut plan: Plan,
+        plugins: Vec<Arc<Plugin>>,
         sinks: Sinks,
         overrides: Overrides,
     ) -> Result<Self, JobError> {
@@ -66,6 +69,7 @@ impl Pipeline {
         Ok(Self {
             prompt_advice: prompt_advice::find(&plan),
             plan,
+            plugins,
             scheduling,
             capacity,
             sinks,
@@ -76,6 +80,18 @@ impl Pipeline {
     /// Every column that a run makes, in output order, with where it is written.
     pub fn columns(&self) -> &[StoredColumn] {
         &self.plan.columns
+    }
+
+    /// The job's plugins, each with what it has declared for each of its columns.
+    pub fn plugins(&self) -> impl Iterator<Item = (&Plugin, Vec<&Description>)> {
+        self.plugins.iter().map(|plugin| {
+            let columns = (self.plan.nodes.iter())
+                .filter(|node| node.column_type.eq_ignore_ascii_case(plugin.name()));
+            (
+                &**plugin,
+                columns.map(|node| node.generator.description()).collect(),
+            )
+        })
     }
 
     /// Step 0, the job's steps, and then the processors. Empty for a job without steps.

@@ -114,8 +114,8 @@ impl<'a> TaskSchedulingResolver<'a> {
         for (endpoint, _) in self.endpoints(&description.model_aliases)? {
             request = request.with_endpoint(endpoint);
         }
-        if group.key.kind == GroupKind::Local
-            && description.model_aliases.is_empty()
+        if description.model_aliases.is_empty()
+            && !description.calls_services
             && description.placement != Placement::Io
         {
             request = request.with_local();

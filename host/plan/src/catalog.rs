@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use warpline_config::paths::SeedOrigin;
-use warpline_core::{ColumnSpec, ColumnType, Generator, Problem};
+use warpline_core::{ColumnSpec, ColumnType, Generator, Problem, ToolSet};
 
 /// The built-in column types and the seed dataset. A problem's path starts at the section given.
 pub trait Catalog: Sync {
@@ -16,13 +16,16 @@ pub trait Catalog: Sync {
         constraints: &Value,
     ) -> Result<Arc<dyn ColumnType>, Problem>;
 
-    /// The other types, for a job with these `tool_configs`. A problem in the tool `servers` has a
-    /// path that starts with `providers`.
-    fn generators(
+    /// The other types.
+    fn generators(&self) -> Vec<Arc<dyn ColumnType>>;
+
+    /// One for each of `tool_configs`. A problem in the tool `servers` has a path that starts with
+    /// `providers`.
+    fn tool_sets(
         &self,
         tool_configs: &Value,
         servers: Option<&Value>,
-    ) -> Result<Vec<Arc<dyn ColumnType>>, Problem>;
+    ) -> Result<Vec<Arc<dyn ToolSet>>, Problem>;
 
     /// Where [`open_seed`](Self::open_seed) would read. It reads no file's content and sends nothing.
     fn seed_origin(&self, seed_config: &Value, job_folder: &Path) -> Result<SeedOrigin, Problem>;
@@ -40,8 +43,7 @@ pub trait Catalog: Sync {
     /// Every built-in type, as it is in an empty job.
     fn column_types(&self) -> Vec<Arc<dyn ColumnType>> {
         let samplers = self.samplers(&[], &Value::Null);
-        let generators = self.generators(&Value::Null, None).unwrap_or_default();
-        samplers.into_iter().chain(generators).collect()
+        samplers.into_iter().chain(self.generators()).collect()
     }
 }
 

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use url::Url;
-use warpline_config::{ApiKey, RunConfig, home_folder};
-use warpline_core::{ColumnSpec, JobContext, Problem, decode};
+use warpline_config::{ApiKey, JobOrigin, PluginOrigin, RunConfig, home_folder};
+use warpline_core::{ColumnSpec, JobContext, Problem, ToolSet, decode};
 
 use crate::column::{self, Column, ColumnPlace};
 use crate::download::download;
@@ -44,20 +44,11 @@ impl JobFiles {
     }
 }
 
-/// Where a job came from, by which its grant is found.
-pub(crate) enum Source {
-    /// With links resolved.
-    File(PathBuf),
-    Address(Url),
-    /// A program's values, or a pipe.
-    Unnamed,
-}
-
 /// A job with its models, providers and run configuration. [`Job::plan`] builds its columns.
 pub struct Job {
     pub(crate) catalog: &'static dyn Catalog,
     pub(crate) document: Arc<Document>,
-    pub(crate) source: Source,
+    pub(crate) origin: JobOrigin,
     pub(crate) folder: PathBuf,
     /// Those of the steps too, as in `specs` and `places`.
     pub(crate) columns: Vec<Column>,
@@ -103,12 +94,12 @@ impl Job {
     /// Reads the files, and those of the home folder that the job needs.
     pub fn load(files: &JobFiles, catalog: &'static dyn Catalog) -> Result<Self, JobError> {
         let home = Home(home_folder());
-        let (job, source, folder) = match files.address() {
-            Some(url) => (download(url.clone()), Source::Address(url), None),
+        let (job, origin, folder) = match files.address() {
+            Some(url) => (download(url.clone()), JobOrigin::Address(url), None),
             None => {
                 let path = files.job.canonicalize().ok().filter(|path| path.is_file());
-                let source = path.map_or(Source::Unnamed, Source::File);
-                (read_job_file(&files.job), source, files.job.parent())
+                let origin = path.map_or(JobOrigin::Unnamed, JobOrigin::File);
+                (read_job_file(&files.job), origin, files.job.parent())
             }
         };
         let folder = folder
@@ -123,7 +114,7 @@ impl Job {
             .run_config
             .as_deref()
             .map_or_else(no_settings, Document::read);
-        Self::assemble(job, providers, run_config, &home, source, folder, catalog)
+        Self::assemble(job, providers, run_config, &home, origin, folder, catalog)
     }
 
     /// A job that reads no settings file.
@@ -145,10 +136,24 @@ impl Job {
             providers,
             Ok(run_config),
             &home,
-            Source::Unnamed,
+            JobOrigin::Unnamed,
             Path::new("."),
             catalog,
         )
+    }
+
+    pub fn origin(&self) -> &JobOrigin {
+        &self.origin
+    }
+
+    /// Where each of its plugins comes from, with the `sha256` that the job pins it to.
+    pub fn plugin_origins(&self) -> Result<Vec<(PluginOrigin, Option<String>)>, JobError> {
+        let mut faults = Faults::default();
+        let origins = self.document.items("plugins", &mut faults, |entry| {
+            let pin = decode(&entry["sha256"]).map_err(|problem| problem.at("sha256"))?;
+            Ok((PluginOrigin::of(entry, &self.origin)?, pin))
+        });
+        faults.check().map(|()| origins)
     }
 
     pub fn run_config(&self) -> &RunConfig {
@@ -164,7 +169,7 @@ impl Job {
         providers: Result<Document, JobError>,
         run_config: Result<Document, JobError>,
         home: &Home,
-        source: Source,
+        origin: JobOrigin,
         folder: &Path,
         catalog: &'static dyn Catalog,
     ) -> Result<Self, JobError> {
@@ -220,7 +225,7 @@ impl Job {
         let mut job = Self {
             catalog,
             document,
-            source,
+            origin,
             folder: folder.into(),
             columns,
             specs,
@@ -240,7 +245,7 @@ impl Job {
     }
 
     pub(crate) fn is_fetched(&self) -> bool {
-        matches!(self.source, Source::Address(_))
+        matches!(self.origin, JobOrigin::Address(_))
     }
 
     /// Whether this environment variable holds the key of a provider or a tool server.
@@ -270,11 +275,26 @@ impl Job {
             .map(|place| place.entry(self.document.value()))
     }
 
-    /// What a column of this job is built against.
+    /// One for each entry of `tool_configs`. No server is started until one is connected.
+    pub fn tool_sets(&self) -> Result<Vec<Arc<dyn ToolSet>>, JobError> {
+        let servers = Some(self.mcp_providers.value()).filter(|servers| !Value::is_null(servers));
+        let sets = self
+            .catalog
+            .tool_sets(self.section("tool_configs"), servers);
+        sets.map_err(
+            |problem| match problem.path.first() == Some(&"providers".into()) {
+                true => self.mcp_providers.locate(problem),
+                false => self.document.locate(problem.at("tool_configs")),
+            },
+        )
+    }
+
+    /// What a column of this job is built against, less the tool sets, which planning adds.
     pub fn context(&self) -> JobContext<'_> {
         JobContext {
             columns: &self.specs,
             models: &self.models.configs,
+            tool_sets: &[],
             run_config: &self.run_config,
             folder: &self.folder,
             media_folders: &self.reach.media_folders,

@@ -108,7 +108,9 @@ impl Model {
             chat.top_p = chat
                 .top_p
                 .or_else(|| parameters.top_p.as_ref()?.draw(&mut random));
-            chat.max_tokens = chat.max_tokens.or(parameters.max_tokens.map(Into::into));
+            // The job's value is also a ceiling on what a plugin asks for.
+            let ceiling = parameters.max_tokens.map(Into::into);
+            chat.max_tokens = chat.max_tokens.into_iter().chain(ceiling).min();
             max_output = chat.max_tokens;
         }
         // The mock's answers must never be replayed for a real model of the same name.

@@ -4,20 +4,23 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use serde_json::Value;
+use warpline_conversation::{Toolbox, trace};
 use warpline_core::{
-    Batch, BoxFuture, CellResult, Description, Failure, Generator, Granularity, Problem, Reason,
-    Recovery, SchedulingMetadata, SchedulingMetadataError,
+    Batch, BoxFuture, CellResult, Description, Failure, Generator, Granularity, JobContext,
+    Problem, Reason, Recovery, SchedulingMetadata, SchedulingMetadataError,
 };
 use warpline_text::excerpt;
 use wasmtime::component::Resource;
 
+use crate::compile::Compiled;
 use crate::contract::scheduling_metadata as wit;
-use crate::description::Layout;
+use crate::description::{Layout, place_of};
 use crate::halt::{Halt, LONGEST_MESSAGE};
 use crate::imports::rows::{Configured, Work};
 use crate::imports::{Remains, Role};
 use crate::instance::InstanceFactory;
 use crate::memory::Footprint;
+use crate::snapshot;
 
 const MOST_DIAGNOSTICS: usize = 20;
 
@@ -29,34 +32,61 @@ pub(crate) struct PluginColumn {
 }
 
 impl PluginColumn {
+    /// Outside a `job`, no alias is looked up, and only the plugin's own tools are offered.
     pub(crate) fn new(
-        factory: Arc<InstanceFactory>,
+        compiled: &Compiled,
+        mut factory: Arc<InstanceFactory>,
         name: &str,
         config: &Value,
+        job: Option<&JobContext<'_>>,
     ) -> Result<Self, Problem> {
         let configured = Arc::new(Configured {
             name: name.into(),
             config: config.to_string(),
         });
         let role = Role::Column(configured.clone());
-        let (answer, measured) = factory
-            .ask(role, "while describing the column", async |store, guest| {
-                let generator = guest.warpline_generator_generator();
-                generator
-                    .call_describe_column(store, Resource::new_borrow(0))
-                    .await
-            })
+        let (answer, mut measured) = factory
+            .ask(
+                role,
+                "while describing the column",
+                async |store, guest, _| {
+                    let generator = guest.warpline_generator_generator();
+                    generator
+                        .call_describe_column(store, Resource::new_borrow(0))
+                        .await
+                },
+            )
             .map_err(|failure| Problem::new(failure.message))?;
         let plugin = &factory.name;
         let text = answer.map_err(|refusal| {
             let refusal = excerpt(&refusal, LONGEST_MESSAGE);
             Problem::new(format!("plugin `{plugin}` refuses this column: {refusal}"))
         })?;
-        let layout = Layout::parse(&text, name, config).map_err(|problem| {
+        let has_hosts = !factory.granted.hosts.is_empty();
+        let mut layout = Layout::parse(&text, name, config, has_hosts).map_err(|problem| {
             Problem::new(format!(
                 "plugin `{plugin}` gave a description that cannot be used: {problem}"
             ))
         })?;
+        if let Some(job) = job {
+            let named_by = |alias: &str, problem| Problem {
+                path: place_of(alias, config).unwrap_or_default(),
+                ..problem
+            };
+            for alias in &layout.description.model_aliases {
+                job.model(alias, None)
+                    .map_err(|problem| named_by(alias, problem))?;
+            }
+            if let Some(alias) = &layout.description.tool_alias {
+                layout.tool_set = Some(
+                    job.tool_set(alias)
+                        .map_err(|problem| named_by(alias, problem))?,
+                );
+            }
+        }
+        if let Some((set_up, bytes)) = snapshot::set_up(compiled, &factory, configured.clone())? {
+            (factory, measured) = (set_up.into(), bytes);
+        }
         Ok(Self {
             factory,
             configured,
@@ -69,7 +99,7 @@ impl PluginColumn {
         let work = Work::new(self.layout.clone(), batch.clone());
         let role = Role::Generate(self.configured.clone(), work);
         let (ended, mut remains) = (self.factory)
-            .run(role, &self.footprint, async |store, guest| {
+            .run(role, &self.footprint, async |store, guest, _| {
                 let (column, batch) = (Resource::new_borrow(0), Resource::new_borrow(0));
                 let generator = guest.warpline_generator_generator();
                 generator.call_generate(store, column, batch).await
@@ -98,9 +128,9 @@ impl PluginColumn {
         })
     }
 
-    /// Runs the batch in one instance. A cell left as `None` must then run alone, so that a row is never
-    /// blamed for a failure elsewhere in its batch.
-    async fn generate_together(&self, batch: &Batch) -> Vec<Option<CellResult>> {
+    /// Runs the batch in one instance. A cell that this leaves without a result must run alone, so that a
+    /// row is never blamed for a failure elsewhere in its batch.
+    async fn generate_together(&self, batch: &Batch) -> Vec<CellResult> {
         let (ended, remains) = self.run(batch).await;
         let mut results = remains.results;
         if let (Err(_), Some(last)) = (&ended, remains.last_taken) {
@@ -109,7 +139,21 @@ impl PluginColumn {
         if let Err(Halt::PassedUp { index, failure }) = ended {
             results[index] = Some(Err(failure));
         }
-        results
+        let stop = results.iter().flatten().find_map(stopping);
+        let unsettled = || {
+            let message = format!("plugin `{}` did not finish its batch", self.factory.name);
+            Failure::new(Reason::Plugin, message).recover_by(Recovery::RunAlone)
+        };
+        let settled = |result: Option<_>| {
+            result.unwrap_or_else(|| Err(stop.clone().unwrap_or_else(unsettled)))
+        };
+        results.into_iter().map(settled).collect()
+    }
+
+    /// All the tools that the column has declared.
+    fn toolbox(&self) -> Result<Toolbox, Failure> {
+        let own = Vec::from_iter(self.layout.own_tools.iter().map(|own| own.tool.clone()));
+        Toolbox::new(self.layout.tool_set.clone(), &own, None)
     }
 
     fn lift(&self, metadata: wit::Metadata) -> Result<SchedulingMetadata, SchedulingMetadataError> {
@@ -152,7 +196,7 @@ impl Generator for PluginColumn {
             .ask(
                 role,
                 "while giving its scheduling metadata",
-                async |store, guest| {
+                async |store, guest, _| {
                     let metadata = guest.warpline_generator_scheduling_metadata();
                     metadata.call_get(store, Resource::new_borrow(0)).await
                 },
@@ -174,6 +218,27 @@ impl Generator for PluginColumn {
         })
     }
 
+    fn start(&self) -> BoxFuture<'_, Result<(), Problem>> {
+        async {
+            if let Some(set) = &self.layout.tool_set {
+                set.connect().await?;
+            }
+            self.toolbox().map(drop).map_err(|failure| {
+                Problem::new(format!("plugin `{}`: {failure}", self.factory.name))
+                    .fix("leave the job's tool out with `allow_tools`")
+            })
+        }
+        .boxed()
+    }
+
+    fn tool_definitions(&self) -> Option<Value> {
+        let toolbox = self
+            .toolbox()
+            .ok()
+            .filter(|_| self.description().offers_tools)?;
+        Some(toolbox.offered().iter().map(trace::definition).collect())
+    }
+
     fn sandbox_memory(&self) -> u64 {
         self.factory.budget.charge(self.footprint.measured())
     }
@@ -181,20 +246,15 @@ impl Generator for PluginColumn {
     fn generate(&self, batch: Batch) -> BoxFuture<'_, Vec<CellResult>> {
         async move {
             let count = batch.cells().len();
-            let settled = match self.description().granularity {
-                Granularity::Batch { .. } if count > 1 => self.generate_together(&batch).await,
-                _ => vec![None; count],
-            };
-            let mut results = Vec::with_capacity(count);
-            let mut stop = settled.iter().flatten().find_map(stopping);
-            for (index, result) in settled.into_iter().enumerate() {
-                let result = match (result, &stop) {
-                    (Some(result), _) => result,
-                    (None, Some(failure)) => Err(failure.clone()),
-                    (None, None) => self.generate_cell(batch.subset([index])).await,
-                };
-                stop = stop.or_else(|| stopping(&result));
-                results.push(result);
+            if count > 1 && self.description().granularity != Granularity::Cell {
+                return self.generate_together(&batch).await;
+            }
+            let mut results = Vec::<CellResult>::with_capacity(count);
+            for index in 0..count {
+                results.push(match results.last().and_then(stopping) {
+                    Some(failure) => Err(failure),
+                    None => self.generate_cell(batch.subset([index])).await,
+                });
             }
             results
         }

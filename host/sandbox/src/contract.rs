@@ -1,21 +1,31 @@
 //! The WIT's bindings, and a component's mismatch with them in words.
 
+use std::sync::Arc;
+
 use semver::Version;
 use warpline_core::Problem;
 use warpline_text::excerpt;
-use wasmtime::component::{Component, Linker};
+use wasmtime::Module;
+use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{ComponentExportIndex, InstancePre};
 
+use crate::compile::Compiled;
 use crate::imports::State;
 
 pub(crate) use bindings::exports::warpline::generator::scheduling_metadata;
 pub(crate) use bindings::warpline::generator as wit;
-pub(crate) use bindings::{Plugin as Guest, PluginPre as GuestPre};
+pub(crate) use bindings::{Plugin as Guest, PluginIndices as GuestIndices};
 
 #[allow(unreachable_pub)]
 mod bindings {
     warpline_wit::bind!(
         wasmtime::component::bindgen,
+        world: "plugin",
         imports: {
+            "warpline:generator/models.[method]chat-request.add-image": async | trappable,
+            "warpline:generator/models.[method]chat-request.add-audio": async | trappable,
+            "warpline:generator/models.[method]chat-request.take-turn": async | trappable,
+            "warpline:generator/models.[method]chat-reply.trace": async | trappable,
             "warpline:generator/models.[method]chat-reply.text": async | trappable,
             "warpline:generator/models.[method]chat-reply.reasoning": async | trappable,
             "warpline:generator/models.[method]embedding-reply.vectors": async | trappable,
@@ -28,9 +38,9 @@ mod bindings {
         },
         exports: { default: async },
         with: {
-            "warpline:generator/models.chat-request": crate::imports::models::ChatDraft,
+            "warpline:generator/models.chat-request": crate::imports::chat::ChatDraft,
             "warpline:generator/models.chat-reply": crate::imports::calls::Pending,
-            "warpline:generator/models.embedding-request": crate::imports::models::EmbeddingDraft,
+            "warpline:generator/models.embedding-request": crate::imports::embeddings::EmbeddingDraft,
             "warpline:generator/models.embedding-reply": crate::imports::calls::Pending,
             "warpline:generator/http.http-request": crate::imports::http::HttpDraft,
             "warpline:generator/http.http-response": crate::imports::calls::Pending,
@@ -43,10 +53,18 @@ const OFFERED: &str = warpline_wit::VERSION;
 const REBUILD: &str = "build it with `warpline plugin build`";
 
 /// A component that meets the contract, ready to be instantiated.
+#[derive(Clone)]
 pub(crate) struct Linked {
-    pub(crate) guest: GuestPre<State>,
+    pub(crate) component: InstancePre<State>,
+    pub(crate) guest: Arc<GuestIndices>,
+}
+
+/// The interfaces that a component names.
+pub(crate) struct Interfaces {
+    /// That of the contract.
     pub(crate) version: String,
     pub(crate) imports: Vec<String>,
+    pub(crate) exports: Vec<String>,
 }
 
 /// Checks that `wasm` is a component. A problem's cause completes a sentence about the file.
@@ -61,26 +79,48 @@ pub(crate) fn check_header(wasm: &[u8]) -> Result<(), Problem> {
     }
 }
 
-pub(crate) fn link(linker: &Linker<State>, component: &Component) -> Result<Linked, Problem> {
-    let (shape, engine) = (component.component_type(), linker.engine());
-    let imports: Vec<String> = shape.imports(engine).map(|(name, _)| name.into()).collect();
-    let exports: Vec<&str> = shape.exports(engine).map(|(name, _)| name).collect();
-    let names = imports.iter().map(String::as_str).chain(exports.clone());
-    names
-        .filter_map(contract_version)
-        .try_for_each(check_version)?;
+impl Interfaces {
+    /// Refuses a component that is for another version of the contract, or for none.
+    pub(crate) fn of(compiled: &Compiled) -> Result<Self, Problem> {
+        let (shape, engine) = (
+            compiled.component.component_type(),
+            compiled.runtime.engine(),
+        );
+        // Modules and bare functions are the shell's own.
+        let imports = (shape.imports(engine)).filter(|(_, import)| {
+            compiled.parts.is_none() || !matches!(import.ty, ComponentItem::Module(_))
+        });
+        let exports = (shape.exports(engine))
+            .filter(|(_, export)| matches!(export.ty, ComponentItem::ComponentInstance(_)));
+        let imports = Vec::from_iter(imports.map(|(name, _)| name.to_owned()));
+        let exports = Vec::from_iter(exports.map(|(name, _)| name.to_owned()));
+        let mut versions = imports
+            .iter()
+            .chain(&exports)
+            .filter_map(|name| contract_version(name));
+        versions.try_for_each(check_version)?;
+        let version = exports.iter().find_map(|name| contract_version(name));
+        let version = version.ok_or_else(|| {
+            Problem::new(format!(
+                "is no warpline plugin: it exports nothing of {PACKAGE}@{OFFERED}"
+            ))
+            .fix("start from `warpline plugin new`; in Rust, name the plugin in `export!`")
+        })?;
+        Ok(Self {
+            version: version.into(),
+            imports,
+            exports,
+        })
+    }
+}
 
-    let version = exports.iter().find_map(|name| contract_version(name));
-    let version = version.ok_or_else(|| {
-        Problem::new(format!(
-            "is no warpline plugin: it exports nothing of {PACKAGE}@{OFFERED}"
-        ))
-        .fix("start from `warpline plugin new`; in Rust, name the plugin in `export!`")
-    })?;
-    let linked = linker
-        .instantiate_pre(component)
+/// Links a component to start from its own state, or from a `captured` one.
+pub(crate) fn link(compiled: &Compiled, captured: Option<&Module>) -> Result<Linked, Problem> {
+    let imports = Interfaces::of(compiled)?.imports;
+    let component = (compiled.linker(captured))
+        .and_then(|linker| linker.instantiate_pre(&compiled.component))
         .map_err(|error| unmet_import(&imports, &format!("{error:#}")))?;
-    let guest = GuestPre::new(linked).map_err(|error| {
+    let guest = GuestIndices::new(&component).map_err(|error| {
         let detail = excerpt(&format!("{error:#}"), 400);
         Problem::new(format!(
             "lacks an export that {PACKAGE}@{OFFERED} requires ({detail})"
@@ -88,10 +128,18 @@ pub(crate) fn link(linker: &Linker<State>, component: &Component) -> Result<Link
         .fix(REBUILD)
     })?;
     Ok(Linked {
-        guest,
-        version: version.into(),
-        imports,
+        component,
+        guest: guest.into(),
     })
+}
+
+/// The function `set-up.run`, which a plugin need not have.
+pub(crate) fn set_up(compiled: &Compiled) -> Option<ComponentExportIndex> {
+    let interface = format!("{PACKAGE}/set-up@{OFFERED}");
+    let interface = compiled
+        .component
+        .get_export_index(None, interface.as_str())?;
+    compiled.component.get_export_index(Some(&interface), "run")
 }
 
 fn contract_version(interface: &str) -> Option<&str> {

@@ -4,47 +4,47 @@ use std::sync::Arc;
 use std::{panic, thread};
 
 use warpline_core::{Failure, Reason};
+use wasmtime::component::Instance;
 use wasmtime::{Store, UpdateDeadline};
 
-use crate::contract::{Guest, GuestPre};
+use crate::contract::{Guest, Linked};
+use crate::fetch::Client;
 use crate::grants::Granted;
 use crate::halt::Halt;
-use crate::imports::http::Client;
+use crate::imports::diagnostics::RunLog;
 use crate::imports::{Remains, Role, State};
 use crate::limits::Limits;
 use crate::memory::{Budget, Footprint};
 
-/// What all of a plugin's instances are made from.
+/// What a plugin's instances are made from. A column that is set up has its own, with another `linked`.
+#[derive(Clone)]
 pub(crate) struct InstanceFactory {
     /// The name in messages: the column type, or the plugin's file until it has described itself.
     pub(crate) name: Arc<str>,
     pub(crate) limits: Limits,
     pub(crate) budget: Arc<Budget>,
-    pub(crate) access: Arc<Access>,
-    guest: GuestPre<State>,
-}
-
-/// A plugin's ways out of the sandbox.
-pub(crate) struct Access {
-    pub(crate) granted: Granted,
-    pub(crate) http: Client,
+    pub(crate) granted: Arc<Granted>,
+    pub(crate) client: Arc<Client>,
+    pub(crate) log: Arc<RunLog>,
+    pub(crate) linked: Linked,
 }
 
 impl InstanceFactory {
     pub(crate) fn new(
         name: &str,
-        guest: GuestPre<State>,
+        linked: Linked,
         limits: Limits,
         granted: Granted,
         budget: Arc<Budget>,
     ) -> Self {
-        let http = Client::default();
         Self {
             name: name.into(),
             limits,
             budget,
-            access: Arc::new(Access { granted, http }),
-            guest,
+            granted: granted.into(),
+            client: Arc::default(),
+            log: RunLog::new(limits.run_log()).into(),
+            linked,
         }
     }
 
@@ -53,15 +53,16 @@ impl InstanceFactory {
         &self,
         role: Role,
         footprint: &Footprint,
-        call: impl AsyncFnOnce(&mut Store<State>, Guest) -> wasmtime::Result<T>,
+        call: impl AsyncFnOnce(&mut Store<State>, Guest, Instance) -> wasmtime::Result<T>,
     ) -> (Result<T, Halt>, Remains) {
         let expected = footprint.expected().min(self.limits.memory());
         let memory = self.budget.open(expected, self.limits.memory()).await;
         let mut store = self.store(State::new(self, role, memory));
         let timekeeper = store.data().timekeeper.clone();
         let life = async {
-            let guest = self.guest.instantiate_async(&mut store).await?;
-            call(&mut store, guest).await
+            let instance = self.linked.component.instantiate_async(&mut store).await?;
+            let guest = self.linked.guest.load(&mut store, &instance)?;
+            call(&mut store, guest, instance).await
         };
         let ended = timekeeper.watch(&self.limits, life).await;
         let state = store.into_data();
@@ -79,7 +80,7 @@ impl InstanceFactory {
         &self,
         role: Role,
         when: &str,
-        call: impl AsyncFnOnce(&mut Store<State>, Guest) -> wasmtime::Result<T> + Send,
+        call: impl AsyncFnOnce(&mut Store<State>, Guest, Instance) -> wasmtime::Result<T> + Send,
     ) -> Result<(T, u64), Failure> {
         // A thread of its own, since the caller's may already be driving a runtime.
         let on_own_thread = || {
@@ -108,7 +109,7 @@ impl InstanceFactory {
     }
 
     fn store(&self, state: State) -> Store<State> {
-        let mut store = Store::new(self.guest.engine(), state);
+        let mut store = Store::new(self.linked.component.engine(), state);
         store.limiter(|state| &mut state.memory);
         store.set_hostcall_fuel(self.limits.output());
         store.set_epoch_deadline(1);

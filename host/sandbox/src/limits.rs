@@ -19,19 +19,31 @@ pub(crate) struct Limits {
     memory_mb: NonZeroU32,
     /// Processor time for one row.
     cpu_seconds: f64,
-    /// Time for one row, less the time that it waits for models.
+    /// Time for one row, less the time that it waits for calls. One HTTP request may take as long.
     wall_seconds: f64,
     stack_kb: NonZeroU32,
     /// One row's values as JSON, and any other one thing handed to the host.
     output_kb: NonZeroU32,
     /// Log messages, standard output and standard error, for one row.
     log_kb: u32,
-    /// Model calls and HTTP requests for one row.
+    /// The same, for a whole run. What comes after that is left out.
+    run_log_kb: u32,
+    /// Model calls, tool calls and HTTP requests for one row, over all its tries.
     calls_per_row: u32,
     /// Requests, replies, files and streams that one instance holds at once.
     handles: NonZeroU32,
     /// The body of one HTTP response.
     response_kb: NonZeroU32,
+    /// Memory for compiling the plugin. Unless set, it follows from the plugin's size.
+    compile_memory_mb: Option<NonZeroU32>,
+    /// Processor time for compiling the plugin. Unless set, it follows from the plugin's size.
+    compile_seconds: Option<NonZeroU32>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct CompileLimits {
+    pub(crate) memory_mb: u64,
+    pub(crate) cpu_seconds: u64,
 }
 
 impl Limits {
@@ -42,9 +54,22 @@ impl Limits {
         stack_kb: NonZeroU32::new(1024).unwrap(),
         output_kb: NonZeroU32::new(4096).unwrap(),
         log_kb: 64,
+        run_log_kb: 1024,
         calls_per_row: 64,
         handles: NonZeroU32::new(1000).unwrap(),
         response_kb: NonZeroU32::new(8192).unwrap(),
+        compile_memory_mb: None,
+        compile_seconds: None,
+    };
+
+    /// For an author's own source while it is built.
+    pub(crate) const FOR_BUILDING: Self = Self {
+        memory_mb: NonZeroU32::new(2048).unwrap(),
+        cpu_seconds: 600.0,
+        wall_seconds: 1200.0,
+        log_kb: 1 << 20,
+        output_kb: NonZeroU32::new(64 << 10).unwrap(),
+        ..Self::DEFAULT
     };
 
     pub(crate) fn checked(self) -> Result<Self, Problem> {
@@ -89,6 +114,22 @@ impl Limits {
 
     pub(crate) fn log(&self) -> usize {
         kilobytes(self.log_kb)
+    }
+
+    pub(crate) fn run_log(&self) -> usize {
+        kilobytes(self.run_log_kb)
+    }
+
+    /// For compiling so many `bytes` of WebAssembly.
+    pub(crate) fn for_compiling(&self, bytes: u64) -> CompileLimits {
+        // The compiler itself is that much slower when it is built without optimisation.
+        let slowness = if cfg!(debug_assertions) { 20 } else { 1 };
+        let stated = |limit: Option<NonZeroU32>| limit.map(|limit| limit.get().into());
+        CompileLimits {
+            memory_mb: stated(self.compile_memory_mb).unwrap_or((256 + 64 * bytes / MB).min(4096)),
+            cpu_seconds: stated(self.compile_seconds)
+                .unwrap_or((10 + 20 * bytes / MB).min(600) * slowness),
+        }
     }
 
     pub(crate) fn calls_per_row(&self) -> u32 {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use warpline_core::Generated;
 
 use crate::halt::Halt;
 use crate::limits::{KB, Limit, MB};
@@ -20,11 +21,31 @@ const LARGEST_BUDGET: u64 = 1 << 41;
 /// Bytes added to an instance's share for the part of its native stack and bookkeeping usually touched.
 const INSTANCE_OVERHEAD: u64 = 64 * KB;
 
+/// Values of this size are counted until their rows are written. The row window bounds smaller ones.
+const LEAST_KEPT_BYTES: usize = 64 << 10;
+/// Kept values may take this much under any budget, which is more than the row window opens at once.
+const LEAST_ROOM_FOR_KEPT: u64 = 1024 * MB;
+
 pub(crate) struct Budget {
     bytes: u64,
     used: AtomicU64,
     starting_kb: u64,
     starts: Arc<Semaphore>,
+    /// The bytes of large values that have outlived their instances.
+    kept: Arc<AtomicU64>,
+}
+
+/// The memory of a finished row's values, which is given back when the row leaves memory.
+#[derive(Debug)]
+struct Kept {
+    all: Arc<AtomicU64>,
+    bytes: u64,
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        self.all.fetch_sub(self.bytes, Relaxed);
+    }
 }
 
 impl Budget {
@@ -36,6 +57,7 @@ impl Budget {
             used: AtomicU64::new(0),
             starting_kb,
             starts: Arc::new(Semaphore::new(starting_kb as usize)),
+            kept: Arc::default(),
         }
     }
 
@@ -136,6 +158,22 @@ impl Account {
         self.budget.used.fetch_sub(bytes as u64, Relaxed);
     }
 
+    /// Charges a row's values to this instance while it lives, and to all plugins from then on.
+    pub(crate) fn keep(&mut self, values: Generated) -> Result<Generated, Halt> {
+        let bytes = values.bytes();
+        self.take(bytes)?;
+        if bytes < LEAST_KEPT_BYTES {
+            return Ok(values);
+        }
+        let (all, bytes) = (self.budget.kept.clone(), bytes as u64);
+        let room = self.budget.bytes.max(LEAST_ROOM_FOR_KEPT);
+        all.try_update(Relaxed, Relaxed, |kept| {
+            Some(kept + bytes).filter(|&kept| kept <= room)
+        })
+        .map_err(|_| Halt::Crowded { wanted: 0 })?;
+        Ok(values.charged(Arc::new(Kept { all, bytes })))
+    }
+
     pub(crate) fn peak(&self) -> u64 {
         self.peak
     }
@@ -193,5 +231,19 @@ mod tests {
             let charge = Budget::new(bytes).charge(0);
             assert!(bytes / charge <= MOST_INSTANCES.into());
         }
+    }
+
+    #[tokio::test]
+    async fn values_stay_charged_after_their_instances_until_they_are_dropped() {
+        let budget = Arc::new(Budget::new(64 * MB));
+        budget.kept.store(LEAST_ROOM_FOR_KEPT - 3 * MB, Relaxed);
+        let keep = async || {
+            let value = Generated::from(serde_json::json!("x".repeat(2 * MB as usize)));
+            budget.open(0, 256 * MB).await.keep(value)
+        };
+        let first = keep().await.unwrap();
+        assert!(matches!(keep().await, Err(Halt::Crowded { .. })));
+        drop(first);
+        assert!(keep().await.is_ok());
     }
 }

@@ -1,26 +1,25 @@
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
-use warpline_core::{ColumnSpec, ColumnType, Generator, JobContext, Problem};
+use warpline_config::PluginOrigin;
+use warpline_core::{ColumnSpec, ColumnType, Generator, JobContext, Problem, decode};
+use warpline_registry::Digest;
 use warpline_schema::Validator;
 use warpline_text::excerpt;
 
 use crate::column::PluginColumn;
-use crate::description::{AboutPlugin, place_of};
-use crate::grants::Grants;
+use crate::compile::Compiled;
+use crate::contract::{self, Interfaces};
+use crate::description::AboutPlugin;
+use crate::grants::{Granted, Grants, Wanted};
 use crate::imports::Role;
 use crate::instance::InstanceFactory;
-use crate::limits::{Limits, MB};
-use crate::memory::Budget;
-use crate::{cache, contract, runtime, schema};
-
-const LARGEST_FILE: u64 = 512 * MB;
+use crate::limits::Limits;
+use crate::source::Source;
+use crate::{Sandbox, schema, stamp};
 
 /// A WebAssembly component that adds a column type.
 #[derive(Deserialize, JsonSchema)]
@@ -31,7 +30,10 @@ const LARGEST_FILE: u64 = 512 * MB;
 #[schemars(title = "Plugin")]
 pub(crate) struct Entry {
     /// The component's file. A relative path starts at the job file.
-    path: PathBuf,
+    path: Option<PathBuf>,
+    /// In the place of `path`: `oci://HOST/NAME:TAG`, or an HTTPS address, which needs `sha256`.
+    #[serde(rename = "ref")]
+    _address: Option<String>,
     /// Refuses any file with another SHA-256.
     sha256: Option<String>,
     limits: Option<Limits>,
@@ -40,101 +42,165 @@ pub(crate) struct Entry {
 
 /// A component that meets the contract, as a column type.
 pub struct Plugin {
+    compiled: Compiled,
     factory: Arc<InstanceFactory>,
-    summary: Option<String>,
+    about: AboutPlugin,
     config_schema: Value,
     config_validator: Validator,
-    sha256: String,
-    contract_version: String,
-    imports: Vec<String>,
+    sha256: Digest,
+    fingerprint: String,
+    interfaces: Interfaces,
+    origin: Option<PluginOrigin>,
 }
 
 impl Plugin {
-    pub(crate) fn load(entry: Entry, folder: &Path, budget: Arc<Budget>) -> Result<Self, Problem> {
+    pub(crate) fn load(sandbox: &Sandbox, written: &Value, folder: &Path) -> Result<Self, Problem> {
+        let entry: Entry = decode(written)?;
+        let origin = PluginOrigin::of(written, &sandbox.job)?;
+        let pin = entry.sha256.map(Digest::try_from).transpose();
+        let pin = pin.map_err(|problem| problem.at("sha256"))?;
         let limits = entry.limits.unwrap_or_default().checked();
         let limits = limits.map_err(|problem| problem.at("limits"))?;
-        let granted = entry.grants.unwrap_or_default().open(folder);
+        let granted = entry
+            .grants
+            .unwrap_or_default()
+            .open(folder, &sandbox.sites);
         let granted = granted.map_err(|problem| problem.at("grants"))?;
 
-        let path = folder.join(&entry.path);
-        let file = entry.path.display().to_string();
-        let in_file = |problem: Problem| Problem {
-            cause: format!("plugin `{file}` {}", problem.cause),
-            ..problem.at("path")
-        };
-        let wasm = read(&path).map_err(|error| {
-            let cause = format!("cannot be read at {}: {error}", path.display());
-            in_file(
-                Problem::new(cause)
-                    .fix("build it, or correct the path, which starts at the job file"),
-            )
-        })?;
-        let sha256 = hex(&Sha256::digest(&wasm));
-        if entry
-            .sha256
-            .is_some_and(|pin| !pin.trim().eq_ignore_ascii_case(&sha256))
-        {
-            return Err(
-                Problem::new(format!("plugin `{file}` has another SHA-256: {sha256}"))
-                    .fix("restore the pinned file, or pin this one if you trust it")
-                    .at("sha256"),
-            );
+        let key = if entry.path.is_some() { "path" } else { "ref" };
+        let source = Source::find(&origin, key, pin, &sandbox.job, folder)?;
+        let plugin = Self::new(sandbox, &source, limits, granted)?;
+        if let Some((lock, address)) = source.unlocked {
+            lock.add(&address, source.digest)
+                .map_err(|problem| problem.at(key))?;
         }
-        let linked = link(&wasm, &sha256, &limits).map_err(in_file)?;
+        Ok(Self {
+            origin: Some(origin),
+            ..plugin
+        })
+    }
 
-        let mut factory = InstanceFactory::new(&file, linked.guest, limits, granted, budget);
+    pub(crate) fn new(
+        sandbox: &Sandbox,
+        source: &Source,
+        limits: Limits,
+        granted: Granted,
+    ) -> Result<Self, Problem> {
+        let prepare = || {
+            contract::check_header(&source.wasm)?;
+            let compiled = Compiled::new(&source.wasm, &source.digest, &limits)?;
+            Ok((
+                Interfaces::of(&compiled)?,
+                contract::link(&compiled, None)?,
+                compiled,
+            ))
+        };
+        let (interfaces, linked, compiled) = prepare().map_err(|problem| source.blame(problem))?;
+        let code = stamp::sources_of(&source.wasm).unwrap_or_else(|| source.digest.clone());
+        let fingerprint = format!("{code}{}", granted.contents().unwrap_or_default());
+
+        let mut factory = InstanceFactory::new(
+            &source.name,
+            linked,
+            limits,
+            granted,
+            sandbox.budget.clone(),
+        );
         let (text, _) = factory
-            .ask(Role::Plugin, "while starting", async |store, guest| {
+            .ask(Role::Plugin, "while starting", async |store, guest, _| {
                 guest
                     .warpline_generator_generator()
                     .call_describe(store)
                     .await
             })
-            .map_err(|failure| Problem::new(failure.message).at("path"))?;
+            .map_err(|failure| Problem::new(failure.message).at(source.key))?;
         let unusable = |problem: Problem| {
-            in_file(Problem::new(format!(
+            source.blame(Problem::new(format!(
                 "gave a description that cannot be used: {problem}"
             )))
         };
-        let about = AboutPlugin::parse(&text).map_err(unusable)?;
-        let config_schema = about
-            .config_schema
-            .unwrap_or_else(|| json!({"type": "object"}));
+        let mut about = AboutPlugin::parse(&text).map_err(unusable)?;
+        let config_schema =
+            (about.config_schema.take()).unwrap_or_else(|| json!({"type": "object"}));
         let config_validator = schema::compile(&config_schema)
             .map_err(|cause| unusable(Problem::new(format!("`config_schema` {cause}"))))?;
-        factory.name = about.column_type.into();
+        factory.name = about.column_type.as_str().into();
         Ok(Self {
+            compiled,
             factory: factory.into(),
-            summary: about.summary,
+            about,
             config_schema,
             config_validator,
-            sha256,
-            contract_version: linked.version,
-            imports: linked.imports,
+            sha256: source.digest.clone(),
+            fingerprint,
+            interfaces,
+            origin: None,
         })
     }
 
-    /// The SHA-256 of the component's file, in lower-case hexadecimal.
-    pub fn sha256(&self) -> &str {
+    /// That of the component's file.
+    pub fn sha256(&self) -> &Digest {
         &self.sha256
+    }
+
+    /// Where a job found it.
+    pub fn origin(&self) -> Option<&PluginOrigin> {
+        self.origin.as_ref()
     }
 
     /// The version of `warpline:generator` that it was built against.
     pub fn contract_version(&self) -> &str {
-        &self.contract_version
+        &self.interfaces.version
+    }
+
+    /// The version that its author gave it.
+    pub fn version(&self) -> Option<&str> {
+        self.about.plugin_version.as_deref()
     }
 
     pub fn summary(&self) -> Option<&str> {
-        self.summary.as_deref()
+        self.about.summary.as_deref()
     }
 
     pub fn imports(&self) -> &[String] {
-        &self.imports
+        &self.interfaces.imports
     }
 
-    /// Builds a column outside any job, so its model aliases are not looked up. It blocks.
+    pub fn exports(&self) -> &[String] {
+        &self.interfaces.exports
+    }
+
+    pub fn wanted_grants(&self) -> &Wanted {
+        &self.about.grants
+    }
+
+    /// Refuses a plugin that asks for more than its entry grants. The path starts at the entry's keys.
+    pub fn check_grants(&self) -> Result<(), Problem> {
+        let lacking = self.about.grants.beyond(&self.factory.granted);
+        if lacking.is_empty() {
+            return Ok(());
+        }
+        Err(Problem::new(format!(
+            "plugin `{}` asks for grants that the job does not give it",
+            self.name()
+        ))
+        .fix(format!(
+            "if you allow them, add `{lacking}` to its `grants`"
+        )))
+    }
+
+    /// Builds a column outside any job, so its aliases are not looked up. It blocks.
     pub fn column(
         &self,
+        name: &str,
+        config: &Map<String, Value>,
+    ) -> Result<Arc<dyn Generator>, Problem> {
+        self.column_in(None, name, config)
+    }
+
+    fn column_in(
+        &self,
+        job: Option<&JobContext<'_>>,
         name: &str,
         config: &Map<String, Value>,
     ) -> Result<Arc<dyn Generator>, Problem> {
@@ -147,7 +213,7 @@ impl Plugin {
                     .fix("`warpline plugin inspect` shows the keys that the plugin takes")
             });
         }
-        let column = PluginColumn::new(self.factory.clone(), name, &config)?;
+        let column = PluginColumn::new(&self.compiled, self.factory.clone(), name, &config, job)?;
         Ok(Arc::new(column))
     }
 
@@ -186,7 +252,7 @@ impl ColumnType for Plugin {
     }
 
     fn fingerprint(&self) -> Option<String> {
-        Some(self.sha256.clone())
+        Some(self.fingerprint.clone())
     }
 
     fn build(
@@ -194,44 +260,6 @@ impl ColumnType for Plugin {
         spec: &ColumnSpec,
         job: &JobContext<'_>,
     ) -> Result<Arc<dyn Generator>, Problem> {
-        let column = self.column(&spec.name, &spec.config)?;
-        for alias in &column.description().model_aliases {
-            job.model(alias, None).map_err(|problem| Problem {
-                path: place_of(alias, &spec.config.clone().into()).unwrap_or_default(),
-                ..problem
-            })?;
-        }
-        Ok(column)
+        self.column_in(Some(job), &spec.name, &spec.config)
     }
-}
-
-fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let file = File::open(path)?;
-    let metadata = file.metadata()?;
-    if !metadata.is_file() || metadata.len() > LARGEST_FILE {
-        let cause = format!("it is not a file of at most {} MB", LARGEST_FILE / MB);
-        return Err(io::Error::other(cause));
-    }
-    let mut wasm = Vec::new();
-    (&file).read_to_end(&mut wasm)?;
-    Ok(wasm)
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-fn link(wasm: &[u8], sha256: &str, limits: &Limits) -> Result<contract::Linked, Problem> {
-    contract::check_header(wasm)?;
-    let linker = runtime::linker(limits.stack()).map_err(|error| {
-        Problem::new(format!("cannot run, as Wasmtime did not start: {error:#}"))
-    })?;
-    let folder = cache::default_folder();
-    let component = cache::compile(linker.engine(), wasm, sha256, folder.as_deref());
-    let component = component.map_err(|error| {
-        let detail = excerpt(&format!("{error:#}"), 400);
-        Problem::new(format!("does not compile: {detail}"))
-            .fix("build it again; if it needs a newer WebAssembly feature, upgrade warpline")
-    })?;
-    contract::link(&linker, &component)
 }

@@ -7,6 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use wasmtime::component::Linker;
 use wasmtime::{Config, Engine, PoolingAllocationConfig, WasmBacktraceDetails};
 
@@ -20,50 +21,92 @@ const EPOCH: Duration = Duration::from_millis(10);
 /// Extra stack for host calls, which run on the guest's stack, beyond what the guest may use.
 const HOST_STACK: usize = 2 << 20;
 
-/// The linker, and with it the engine, for guests with this much stack. Wasmtime sets that per engine.
-pub(crate) fn linker(stack: usize) -> wasmtime::Result<Arc<Linker<State>>> {
-    static BY_STACK: Mutex<BTreeMap<usize, Arc<Linker<State>>>> = Mutex::new(BTreeMap::new());
-    let mut linkers = BY_STACK.lock();
-    if let Some(linker) = linkers.get(&stack) {
-        return Ok(linker.clone());
-    }
-    let engine = engine(stack)?;
-    let linker = Arc::new(imports::linker(&engine)?);
-    thread::Builder::new()
-        .name("plugin-epoch".into())
-        .spawn(move || {
-            loop {
-                thread::sleep(EPOCH);
-                engine.increment_epoch();
-            }
-        })?;
-    linkers.insert(stack, linker.clone());
-    Ok(linker)
+/// A memory's first content is mapped and not copied up to this size, however much of it is zeros.
+const LARGEST_IMAGE: u64 = 1024 * MB;
+
+/// An engine, with the host's side of the contract.
+pub(crate) struct Runtime {
+    pub(crate) kind: EngineKind,
+    pub(crate) linker: Linker<State>,
 }
 
-fn engine(stack: usize) -> wasmtime::Result<Engine> {
-    let mut config = Config::new();
-    config
-        .epoch_interruption(true)
-        .max_wasm_stack(stack)
-        .async_stack_size(stack + HOST_STACK)
-        // Deterministic floats give the same rows on any processor, as shards run on different machines.
-        .relaxed_simd_deterministic(true)
-        .cranelift_nan_canonicalization(true)
-        .wasm_backtrace_max_frames(NonZeroUsize::new(40))
-        .wasm_backtrace_details(WasmBacktraceDetails::Disable);
+/// What decides the code that an engine compiles.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct EngineKind {
+    stack: usize,
+    is_pooled: bool,
+}
+
+impl Runtime {
+    /// The one for guests with this much stack. Wasmtime sets that per engine.
+    pub(crate) fn with_stack(stack: usize) -> wasmtime::Result<Arc<Self>> {
+        static BY_STACK: Mutex<BTreeMap<usize, Arc<Runtime>>> = Mutex::new(BTreeMap::new());
+        let mut runtimes = BY_STACK.lock();
+        if let Some(runtime) = runtimes.get(&stack) {
+            return Ok(runtime.clone());
+        }
+        let (kind, engine) = engine(stack)?;
+        let linker = imports::linker(&engine)?;
+        thread::Builder::new()
+            .name("plugin-epoch".into())
+            .spawn(move || {
+                loop {
+                    thread::sleep(EPOCH);
+                    engine.increment_epoch();
+                }
+            })?;
+        Ok(runtimes
+            .entry(stack)
+            .or_insert(Self { kind, linker }.into())
+            .clone())
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        self.linker.engine()
+    }
+}
+
+impl EngineKind {
+    /// All settings but the pool itself.
+    pub(crate) fn config(self) -> Config {
+        let mut config = Config::new();
+        config
+            .epoch_interruption(true)
+            .max_wasm_stack(self.stack)
+            .async_stack_size(self.stack + HOST_STACK)
+            .memory_guaranteed_dense_image_size(LARGEST_IMAGE)
+            // Deterministic floats give the same rows on any processor, as shards run on different machines.
+            .relaxed_simd_deterministic(true)
+            .cranelift_nan_canonicalization(true)
+            .wasm_backtrace_max_frames(NonZeroUsize::new(40))
+            .wasm_backtrace_details(WasmBacktraceDetails::Disable);
+        if !self.is_pooled {
+            config
+                .memory_reservation(0)
+                .memory_reservation_for_growth(16 * MB)
+                .memory_guard_size(64 << 10);
+        }
+        config
+    }
+}
+
+fn engine(stack: usize) -> wasmtime::Result<(EngineKind, Engine)> {
     if stack == Limits::DEFAULT.stack() {
-        match Engine::new(config.clone().allocation_strategy(pool())) {
-            Ok(engine) => return Ok(engine),
+        let kind = EngineKind {
+            stack,
+            is_pooled: true,
+        };
+        match Engine::new(kind.config().allocation_strategy(pool())) {
+            Ok(engine) => return Ok((kind, engine)),
             // Go without a pool if it cannot be reserved, as under the `ulimit -v` that clusters set.
             Err(error) => tracing::debug!("plugin instances are not pooled: {error:#}"),
         }
     }
-    config
-        .memory_reservation(0)
-        .memory_reservation_for_growth(16 * MB)
-        .memory_guard_size(64 << 10);
-    Engine::new(&config)
+    let kind = EngineKind {
+        stack,
+        is_pooled: false,
+    };
+    Ok((kind, Engine::new(&kind.config())?))
 }
 
 fn pool() -> PoolingAllocationConfig {

@@ -1,50 +1,118 @@
 //! JSON Schemas that come from a plugin. The host takes only those whose references expand to a
 //! modest size.
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use warpline_conversation::trace;
+use warpline_core::DataType;
 use warpline_schema::{Options, Validator};
 use warpline_text::excerpt;
 
 const MOST_NODES: usize = 50_000;
 const DEEPEST: usize = 100;
 
-/// The max nesting of a reply, since the validator recurses through a recursive schema at each level.
-pub(crate) const DEEPEST_VALUE: usize = 32;
+/// The max nesting of a reply, and of a value whose schema is recursive, since the validator recurses
+/// through such a schema at each level.
+const DEEPEST_VALUE: usize = 32;
 
-pub(crate) fn is_shallow(value: &Value) -> bool {
-    fn within(value: &Value, levels: usize) -> bool {
-        let fits = |inner| levels > 0 && within(inner, levels - 1);
-        match value {
-            Value::Array(items) => items.iter().all(fits),
-            Value::Object(fields) => fields.values().all(fits),
-            _ => true,
+/// What a column's schema refers to for a trace.
+const TRACE_REFERENCE: &str = "warpline:trace";
+
+/// A schema for values, whose formats are checked too.
+pub(crate) struct ValueSchema {
+    validator: Validator,
+    limits_depth: bool,
+}
+
+impl ValueSchema {
+    /// For what a plugin writes. The error completes "the schema …".
+    pub(crate) fn new(schema: &Value) -> Result<Self, String> {
+        let (validator, limits_depth) = compile_with(schema, true)?;
+        Ok(Self {
+            validator,
+            limits_depth,
+        })
+    }
+
+    /// For what a model writes.
+    pub(crate) fn of_replies(schema: &Value) -> Result<Self, String> {
+        Ok(Self {
+            limits_depth: true,
+            ..Self::new(schema)?
+        })
+    }
+
+    /// The error completes "the value …".
+    pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
+        if self.limits_depth && !is_within(value, DEEPEST_VALUE) {
+            return Err(format!("nests more than {DEEPEST_VALUE} levels"));
+        }
+        match self.validator.misfits(value, 1).first() {
+            Some(misfit) => {
+                let cause = excerpt(&format!("at ${}: {misfit}", misfit.place()), 200);
+                Err(format!("does not meet its schema {cause}"))
+            }
+            None => Ok(()),
         }
     }
-    within(value, DEEPEST_VALUE)
+}
+
+fn is_within(value: &Value, levels: usize) -> bool {
+    let fits = |inner| levels > 0 && is_within(inner, levels - 1);
+    match value {
+        Value::Array(items) => items.iter().all(fits),
+        Value::Object(fields) => fields.values().all(fits),
+        _ => true,
+    }
+}
+
+/// Puts the schema of a trace in the place of each reference to it.
+pub(crate) fn spell_out_traces(schema: &mut Value) {
+    match schema {
+        Value::Object(keys) if keys.get("$ref").is_some_and(|to| to == TRACE_REFERENCE) => {
+            keys.shift_remove("$ref");
+            if let Value::Object(trace) = of_type(&trace::data_type(|_| true, true)) {
+                keys.extend(trace);
+            }
+        }
+        Value::Object(keys) => keys.values_mut().for_each(spell_out_traces),
+        Value::Array(items) => items.iter_mut().for_each(spell_out_traces),
+        _ => {}
+    }
+}
+
+/// The schema of a type that is made of texts. A trace that comes from a seed has null in its gaps.
+fn of_type(data_type: &DataType) -> Value {
+    match data_type {
+        DataType::List(item) => json!({"type": ["array", "null"], "items": of_type(item)}),
+        DataType::Object(fields) => {
+            let fields = fields
+                .iter()
+                .map(|field| (&field.name, of_type(&field.data_type)));
+            json!({"type": ["object", "null"], "properties": Value::from_iter(fields)})
+        }
+        _ => json!({"type": ["string", "null"]}),
+    }
 }
 
 /// Compiles the schema of a plugin's configuration. The error completes "the schema …".
 pub(crate) fn compile(schema: &Value) -> Result<Validator, String> {
-    compile_with(schema, false)
+    Ok(compile_with(schema, false)?.0)
 }
 
-/// Compiles a schema for a model's replies, whose formats are checked too.
-pub(crate) fn compile_for_replies(schema: &Value) -> Result<Validator, String> {
-    compile_with(schema, true)
-}
-
-fn compile_with(schema: &Value, checks_formats: bool) -> Result<Validator, String> {
+/// It also says whether the schema is recursive.
+fn compile_with(schema: &Value, checks_formats: bool) -> Result<(Validator, bool), String> {
     let mut walk = Walk {
         root: schema,
         open_references: vec!["#"],
         nodes_left: MOST_NODES,
+        is_recursive: false,
     };
     walk.visit(schema, 0)?;
     let options = Options {
         checks_formats,
         linear_patterns: true,
     };
-    Validator::new(schema, options)
+    (Validator::new(schema, options).map(|validator| (validator, walk.is_recursive)))
         .map_err(|error| format!("is not valid: {}", excerpt(&error.to_string(), 200)))
 }
 
@@ -52,6 +120,7 @@ struct Walk<'a> {
     root: &'a Value,
     open_references: Vec<&'a str>,
     nodes_left: usize,
+    is_recursive: bool,
 }
 
 impl<'a> Walk<'a> {
@@ -80,6 +149,7 @@ impl<'a> Walk<'a> {
 
     fn follow(&mut self, reference: &'a str, depth: usize) -> Result<(), String> {
         if self.open_references.contains(&reference) {
+            self.is_recursive = true;
             return Ok(());
         }
         let pointer = reference
@@ -99,7 +169,7 @@ impl<'a> Walk<'a> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Map, json};
+    use serde_json::Map;
 
     use super::*;
 

@@ -23,7 +23,7 @@ impl Timekeeper {
         self.new_row.store(true, Relaxed);
     }
 
-    /// Awaits `wait` without counting it as wall time. It is for a model, or for a turn on a thread.
+    /// Awaits `wait` without counting it as wall time. It is for a call, or for a turn on a thread.
     pub(crate) async fn excuse<T>(&self, wait: impl Future<Output = T>) -> T {
         self.excused.store(true, Relaxed);
         let done = wait.await;

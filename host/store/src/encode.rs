@@ -20,7 +20,7 @@ use parquet::errors::ParquetError;
 use parquet::schema::types::{Type, TypePtr};
 use serde_json::Value;
 use warpline_core::storage::{self, StoreError};
-use warpline_core::{DataType, Field, RowRef};
+use warpline_core::{DataType, Field, RowRef, ValueRef};
 use warpline_text::excerpt;
 
 pub(crate) fn parquet_fields(fields: &[Field]) -> Result<Vec<TypePtr>, ParquetError> {
@@ -72,6 +72,7 @@ pub(crate) fn gather(
     rows: &[RowRef<'_>],
 ) -> storage::Result<ArrayRef> {
     let Field { name, data_type } = field;
+    let is_encoded = |row: &RowRef<'_>| matches!(row.value(position), Some(ValueRef::Encoded(_)));
     let continues = |a: &RowRef<'_>, b: &RowRef<'_>| match (
         a.place_in_array(position),
         b.place_in_array(position),
@@ -79,7 +80,8 @@ pub(crate) fn gather(
         (Some((array, place)), Some((other, next))) => {
             ptr::addr_eq(array, other) && place + 1 == next
         }
-        (first, second) => first.is_none() && second.is_none(),
+        (None, None) => !is_encoded(a) && !is_encoded(b),
+        _ => false,
     };
     if let Some(picked) = pick_scattered(position, rows) {
         return picked.map_err(|error| StoreError::bug(format!("`{name}` mixes types: {error}")));
@@ -88,7 +90,13 @@ pub(crate) fn gather(
         if let Some((array, start)) = run[0].place_in_array(position) {
             return Ok(array.slice(start, run.len()));
         }
-        let values: Option<Vec<_>> = run.iter().map(|row| row.get(position)).collect();
+        // An encoded cell is many times larger when parsed, so that form is not kept.
+        let parsed = (run[0].value(position))
+            .filter(|_| is_encoded(&run[0]))
+            .map(ValueRef::to_json);
+        let values: Option<Vec<_>> = (run.iter())
+            .map(|row| parsed.as_deref().or_else(|| row.get(position)))
+            .collect();
         let values = values.ok_or_else(|| format!("a cell of `{name}` is unfinished"))?;
         encode(data_type, &values).map_err(|value| {
             let value = excerpt(&value.to_string(), 60);

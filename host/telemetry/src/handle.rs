@@ -93,7 +93,7 @@ impl Telemetry {
         });
     }
 
-    /// Books time in which a column waited for a remote validator or a tool.
+    /// Books time in which a column waited for a remote validator, a tool or a plugin's host.
     pub fn service_wait(&self, column: ColumnId, time: Duration, is_failing: bool) {
         self.with_hub(|hub| hub.service_wait(column, time.as_secs_f64(), is_failing));
     }

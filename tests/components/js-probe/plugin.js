@@ -1,6 +1,6 @@
 /** Uses each part of the JavaScript SDK. python-probe does the same, and one test runs both. */
 
-import { ConfigError, Failure, MetadataError, grants } from "#warpline";
+import { ConfigError, Failure, MetadataError, TRACE, grants } from "#warpline";
 
 /** @param {number} number */
 function explode(number) {
@@ -14,21 +14,38 @@ const METADATA = {
   custom: { kind: "custom-model", namespace: "probe", name: "ranker", version: "v2" },
 };
 
-/** @type {import("#warpline").Plugin<{ metadata?: string, url?: string }, Record<string, string>>} */
+/** @typedef {{ metadata?: string, url?: string, tool_alias?: string, by?: "cell" | "batch" }} Config */
+
+/** @type {import("#warpline").Plugin<Config, Record<string, string>, string[]>} */
 export default {
   columnType: "probe",
+  version: "2.5.0",
+  grants: { folders: ["words"], env: ["PROBE_WORD"] },
 
-  describe({ metadata }) {
+  describe({ metadata, tool_alias, by = "batch" }) {
     if (metadata === "refused") {
       throw new ConfigError("this configuration is refused");
     }
     return {
       output: {},
       inputs: { action: "action" },
-      sideColumns: { number: { type: "integer" } },
+      sideColumns: { number: { type: "integer" }, trace: TRACE },
       modelAliases: ["writer", "vectors"],
-      by: "batch",
+      by,
+      toolAlias: tool_alias,
+      tools: [
+        {
+          name: "double",
+          description: "Doubles a number.",
+          parameters: { type: "object", properties: { n: { type: "integer" } }, required: ["n"] },
+        },
+      ],
     };
+  },
+
+  async setUp({ url }) {
+    console.table("set up");
+    return url ? [new TextDecoder().decode(grants.readFile("/words/a.txt"))] : [];
   },
 
   schedulingMetadata({ metadata = "none" }) {
@@ -41,7 +58,7 @@ export default {
     return METADATA[metadata];
   },
 
-  async generate(row, { url = "" }) {
+  async generate(row, { url = "" }, kept) {
     row.setSideColumn("number", row.number);
     switch (row.input.action) {
       case "random":
@@ -67,6 +84,27 @@ export default {
           grants.listFolder("/words"),
           grants.environmentVariable("PROBE_WORD"),
         ];
+      case "kept":
+        kept.push("from a row");
+        return kept;
+      case "converse": {
+        const reply = await row.converse("writer", "Go.", {
+          answer: (call) => 2 * Number(call.arguments.n),
+          maxToolTurns: 3,
+        });
+        row.setSideColumn("trace", reply.trace());
+        return reply.text;
+      }
+      case "media": {
+        const history = [
+          { role: "user", content: "Hi" },
+          { role: "assistant", content: "Yes" },
+        ];
+        const audio = [new TextEncoder().encode("ID3 sound")];
+        const reply = await row.chat("writer", "What?", { history, images: "/words/a.gif", audio });
+        row.setSideColumn("trace", reply.trace());
+        break;
+      }
       case "undeclared":
         return row.chat("other", "Hello").catch((failure) => failure.code);
       case "log":

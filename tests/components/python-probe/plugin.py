@@ -4,22 +4,34 @@ import logging
 import os
 import random
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from warpline import (
     Column,
     ConfigError,
     CustomModel,
     Failure,
+    Grants,
     Local,
     Metadata,
     MetadataError,
     Models,
     Plugin,
     Row,
+    Tool,
+    ToolCall,
+    Trace,
 )
 
 log = logging.getLogger(__name__)
+
+
+class Double(TypedDict):
+    n: int
+
+
+def double(call: ToolCall) -> int:
+    return int(2 * call.arguments["n"])
 
 
 def explode(number: int) -> None:
@@ -28,9 +40,13 @@ def explode(number: int) -> None:
 
 class Probe(Plugin):
     column_type = "probe"
+    plugin_version = "2.5.0"
+    wanted_grants = Grants(folders=["words"], env=["PROBE_WORD"])
 
     metadata: Literal["none", "local", "model", "custom", "fallback", "refused"] = "none"
     url: str = ""
+    tool_alias: str | None = None
+    by: Literal["cell", "batch"] = "batch"
 
     def describe(self) -> Column:
         if self.metadata == "refused":
@@ -38,10 +54,16 @@ class Probe(Plugin):
         return Column(
             output=Any,
             inputs={"action": "action"},
-            side_columns={"number": int},
+            side_columns={"number": int, "trace": Trace},
             model_aliases=["writer", "vectors"],
-            by="batch",
+            by=self.by,
+            tool_alias=self.tool_alias,
+            tools=[Tool("double", "Doubles a number.", Double)],
         )
+
+    def set_up(self) -> None:
+        self.kept = [Path("/words/a.txt").read_text()] if self.url else []
+        print("set up")
 
     def scheduling_metadata(self) -> Metadata | None:
         if self.metadata == "fallback":
@@ -73,6 +95,23 @@ class Probe(Plugin):
             case "grants":
                 text = Path("/words/a.txt").read_text("utf-8-sig")
                 return [text, sorted(os.listdir("/words")), os.environ.get("PROBE_WORD")]
+            case "kept":
+                self.kept.append("from a row")
+                return self.kept
+            case "converse":
+                reply = row.converse("writer", "Go.", answer=double, max_tool_turns=3)
+                row.set_side_column("trace", reply.trace())
+                return reply.text()
+            case "media":
+                history = [
+                    {"role": "user", "content": "Hi"},
+                    {"role": "assistant", "content": "Yes"},
+                ]
+                sound = b"ID3 sound"
+                reply = row.chat(
+                    "writer", "What?", history=history, images="/words/a.gif", audio=[sound]
+                )
+                row.set_side_column("trace", reply.trace())
             case "undeclared":
                 try:
                     row.chat("other", "Hello").text()

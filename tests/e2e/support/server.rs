@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::http::{StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
@@ -36,7 +37,7 @@ impl Request {
 
 pub(crate) struct Reply {
     status: u16,
-    body: Value,
+    body: Response,
     delay: Duration,
 }
 
@@ -44,8 +45,15 @@ impl Reply {
     pub(crate) fn json(status: u16, body: Value) -> Self {
         Self {
             status,
-            body,
+            body: Json(body).into_response(),
             delay: Duration::ZERO,
+        }
+    }
+
+    pub(crate) fn bytes(body: impl Into<Vec<u8>>) -> Self {
+        Self {
+            body: body.into().into_response(),
+            ..Self::json(200, Value::Null)
         }
     }
 
@@ -87,10 +95,7 @@ impl Server {
         let answer = move |uri: Uri, body: String| async move {
             let reply = script(&shared.record(uri.path(), &body));
             tokio::time::sleep(reply.delay).await;
-            (
-                StatusCode::from_u16(reply.status).unwrap(),
-                Json(reply.body),
-            )
+            (StatusCode::from_u16(reply.status).unwrap(), reply.body)
         };
         let runtime = Builder::new_multi_thread()
             .worker_threads(1)

@@ -1,8 +1,6 @@
-use std::cell::OnceCell;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
-use warpline_sdk::{Column, Metadata, MetadataError, Plugin, Result, Row, read_file};
+use warpline_sdk::{Column, Grant, Metadata, MetadataError, Plugin, Result, Row, read_file};
 
 /// Lists the terms of a glossary that a text uses. The job grants a folder as `glossary`, which holds
 /// `terms.txt`, one term a line, and may hold `VERSION`.
@@ -10,8 +8,9 @@ use warpline_sdk::{Column, Metadata, MetadataError, Plugin, Result, Row, read_fi
 #[serde(deny_unknown_fields)]
 struct Glossary {
     source: String,
+    /// Each as it is written, and as it is searched for.
     #[serde(skip)]
-    terms: OnceCell<Result<Vec<String>>>,
+    terms: Vec<(String, String)>,
 }
 
 #[derive(Deserialize)]
@@ -21,14 +20,23 @@ struct Input {
 
 impl Plugin for Glossary {
     const COLUMN_TYPE: &str = "glossary";
+    const GRANTS: &[Grant] = &[Grant::Folder("glossary")];
     type Input = Input;
     type Output = Vec<String>;
 
     fn describe(&self) -> Result<Column> {
-        // A missing grant is then found before the run starts.
-        self.terms()?;
         Ok(Column::by_batch().input("text", &self.source))
     }
+
+    // ANCHOR: set_up
+    fn set_up(&mut self) -> Result<()> {
+        let text = String::from_utf8(read_file("/glossary/terms.txt")?)?;
+        let lines = text.trim_start_matches('\u{feff}').lines();
+        let terms = lines.map(str::trim).filter(|term| !term.is_empty());
+        self.terms = terms.map(|term| (term.into(), as_words(term))).collect();
+        Ok(())
+    }
+    // ANCHOR_END: set_up
 
     // ANCHOR: metadata
     /// A glossary without a version still works, so the run need not stop for it.
@@ -47,24 +55,12 @@ impl Plugin for Glossary {
 
     fn generate(&self, input: Input, _: &Row) -> Result<Vec<String>> {
         let text = as_words(&input.text);
-        let terms = self.terms()?.iter();
-        let used = terms.filter(|term| text.contains(&as_words(term)));
-        Ok(used.cloned().collect())
+        let used = self.terms.iter().filter(|(_, words)| text.contains(words));
+        Ok(used.map(|(term, _)| term.clone()).collect())
     }
 }
 
 warpline_sdk::export!(Glossary);
-
-impl Glossary {
-    fn terms(&self) -> Result<&[String]> {
-        let terms = self.terms.get_or_init(|| {
-            let text = String::from_utf8(read_file("/glossary/terms.txt")?)?;
-            let terms = text.lines().map(str::trim).filter(|term| !term.is_empty());
-            Ok(terms.map(String::from).collect())
-        });
-        terms.as_deref().map_err(Clone::clone)
-    }
-}
 
 /// Lower-case words with a space on each side, so that a term matches only whole words.
 fn as_words(text: &str) -> String {

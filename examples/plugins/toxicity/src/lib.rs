@@ -54,7 +54,7 @@ impl Plugin for Toxicity {
             .send(row);
         match response.status()? {
             200 => Ok(response.json::<Verdict>()?.score),
-            429 | 500.. => Err(Error::retryable("the classifier is not available")),
+            500.. => Err(Error::retryable("the classifier is not available")),
             status => Err(Error::new(format!("the classifier answered {status}"))),
         }
     }

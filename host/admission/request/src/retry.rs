@@ -46,19 +46,13 @@ impl Default for RetryPolicy {
 }
 
 impl RetryPolicy {
-    /// The policy for a plugin's HTTP request. Retries are few, as waits count against its time limit.
-    pub fn brief() -> Self {
+    /// The policy for a server that has never answered. It gives up soon, since the address may be wrong.
+    pub(crate) fn brief() -> Self {
         Self {
             retries: 2,
             waits_out_outages: false,
             ..Self::default()
         }
-    }
-
-    /// The backoff after this many `failures`, for a request that does not go through admission. `None`
-    /// once its retries are used up.
-    pub fn backoff_after(&self, failures: u32) -> Option<Duration> {
-        (failures < self.retries).then(|| self.backoff(failures.min(OWN_DOUBLINGS)))
     }
 
     fn backoff(&self, doublings: u32) -> Duration {
@@ -69,7 +63,7 @@ impl RetryPolicy {
 /// One request's attempts so far.
 pub struct Tries<'a> {
     driver: &'a Driver,
-    policy: RetryPolicy,
+    pub(crate) policy: RetryPolicy,
     failures: u32,
     refusals: u32,
     /// The retries used after errors, overloads and timeouts.

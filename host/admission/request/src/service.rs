@@ -1,5 +1,5 @@
 use std::num::NonZeroU32;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use warpline_config::RequestAdmissionSettings;
 use warpline_core::RequestDomain;
@@ -15,6 +15,8 @@ use crate::{
 pub struct Service {
     admission: AdaptiveRequestAdmissionController,
     policy: RetryPolicy,
+    /// Whether the server is known to exist, so that its outage is worth waiting out.
+    is_proven: AtomicBool,
 }
 
 /// Why one attempt at a [`Service`] failed.
@@ -31,7 +33,20 @@ impl Service {
             RequestAlgorithm::default(),
             &Telemetry::default(),
         );
-        Self { admission, policy }
+        Self {
+            admission,
+            policy,
+            is_proven: true.into(),
+        }
+    }
+
+    /// For a server that was not reached before the run. Until it answers, calls give up soon.
+    #[must_use]
+    pub fn unproven(self) -> Self {
+        Self {
+            is_proven: false.into(),
+            ..self
+        }
     }
 
     /// Makes attempts until one succeeds or the policy gives up. A `probe` succeeds if the server works.
@@ -58,6 +73,10 @@ impl Service {
                 let item = RequestAdmissionItem::new(0, RequestDomain::Healthcheck);
                 let _ = self.send(&item, Box::pin(probe())).await;
             };
+            tries.policy = match self.is_proven.load(Ordering::Relaxed) {
+                true => self.policy,
+                false => RetryPolicy::brief(),
+            };
             if !tries.wait(fault.outcome(), probe).await {
                 return Err(fault);
             }
@@ -82,6 +101,7 @@ impl Service {
             Ok(_) => RequestOutcome::Success { usage: None },
             Err(fault) => fault.outcome(),
         };
+        self.is_proven.fetch_or(result.is_ok(), Ordering::Relaxed);
         *traffic.last_outcome.lock() = Some(outcome);
         if let Ok(lease) = lease {
             lease.release(outcome, RateReport::default());

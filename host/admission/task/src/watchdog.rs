@@ -73,6 +73,13 @@ impl Watchdog {
         self.tallies[column].count.started += cells;
     }
 
+    /// Counts a cell as not started after all. Otherwise a failed batch's cells, which wait to run
+    /// alone, would hide the failures of those that have.
+    pub fn take_back_cell(&mut self, column: usize) {
+        let started = &mut self.tallies[column].count.started;
+        *started = started.saturating_sub(1);
+    }
+
     pub fn finish_cells(&mut self, column: usize, cells: u64) {
         self.tallies[column].has_succeeded |= cells > 0;
         self.cells_ended += cells;

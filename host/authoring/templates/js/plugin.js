@@ -5,6 +5,7 @@ import { Failure } from "#warpline";
 /** @type {import("#warpline").Plugin<Config, { text: string }>} */
 export default {
   columnType: "my-plugin",
+  version: "0.1.0",
   summary: "Rewrites a text in another tone.",
   configSchema: {
     type: "object",

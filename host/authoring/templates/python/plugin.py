@@ -5,6 +5,7 @@ class Rewrite(Plugin):
     """Rewrites a text in another tone."""
 
     column_type = "my-plugin"
+    plugin_version = "0.1.0"
 
     source: str
     model_alias: str

@@ -35,6 +35,8 @@ struct CellCalls {
     last_paid: Option<(u32, usize)>,
     /// What its replies took, whichever run paid for them, by attempt and ordinal.
     tokens: FxHashMap<(u32, u32), u64>,
+    /// The calls of each try, for a generator that counts them.
+    counted: Vec<u32>,
 }
 
 pub struct TaskSpec {
@@ -385,6 +387,14 @@ impl CallGateway for TaskCalls {
         if let Some((_, endpoint)) = paid.filter(|(ordinal, _)| *ordinal == site.ordinal) {
             self.spec.run.executor.count_wrong_form(endpoint);
         }
+    }
+
+    fn calls_in_all_tries(&self, row: RowKey, calls: u32) -> u32 {
+        let mut log = self.spec.log.0.lock();
+        let counted = &mut log.entry(row).or_default().counted;
+        counted.resize(self.spec.retries as usize, 0);
+        counted.push(calls);
+        counted.iter().copied().fold(0, u32::saturating_add)
     }
 }
 

@@ -11,10 +11,13 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let subject = Subject::find(args)?;
     let plugin = &subject.plugin;
     field("column type", [plugin.name()]);
+    field("version", plugin.version());
     field("summary", plugin.summary());
     let version = plugin.contract_version();
     field("contract", [format!("warpline:generator@{version}")]);
     field("sha256", [plugin.sha256()]);
+    let wanted = plugin.wanted_grants();
+    field("asks for", (!wanted.is_empty()).then_some(wanted));
     field("imports", plugin.imports());
     field(
         "configuration",
@@ -42,6 +45,13 @@ fn column(generator: &dyn Generator) {
         outputs.map(|output| format!("{}: {}", output.name, output.data_type)),
     );
     field("model aliases", &description.model_aliases);
+    field("tool alias", &description.tool_alias);
+    let tools = generator.tool_definitions().unwrap_or_default();
+    let tools = tools.as_array().into_iter().flatten();
+    field(
+        "own tools",
+        tools.filter_map(|tool| tool["function"]["name"].as_str()),
+    );
     let by_cell = description.granularity == Granularity::Cell;
     field("by", [if by_cell { "cell" } else { "batch" }]);
     let metadata = match generator.scheduling_metadata() {

@@ -1,6 +1,8 @@
 //! `warpline plugin`: the commands for plugins' authors.
 
+mod build;
 mod inspect;
+mod share;
 mod subject;
 mod test;
 
@@ -9,8 +11,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use strum::VariantNames;
-use warpline_authoring::{Builder, Language, Project};
+use warpline_authoring::{Language, Project};
 use warpline_core::ColumnType;
+use warpline_sandbox::Plugin;
 
 use crate::terminal;
 
@@ -26,30 +29,40 @@ pub(crate) enum Command {
         lang: Language,
     },
     /// Build a plugin's folder into NAME.wasm, with cargo, componentize-py or jco from PATH
-    Build {
-        /// The plugin's folder
-        #[arg(default_value = ".")]
-        folder: PathBuf,
-    },
+    Build(build::Args),
     /// Run a component on sample rows, with the mock as every model
     Test(test::Args),
     /// Show a component's contract version, column type, configuration, metadata and imports
     Inspect(subject::Args),
     /// Check a component against the contract, and explain any mismatch
     Check {
-        /// The component [default: the one built in this folder]
+        /// The component, as a file or an address [default: the one built in this folder]
         file: Option<PathBuf>,
     },
+    /// Publish a component in an OCI registry, with Docker's credentials
+    Push(share::PushArgs),
+    /// Download a component from a registry or a web address
+    Pull(share::PullArgs),
+    /// Move a job's lock file to what its plugins' tags name now
+    Update(share::UpdateArgs),
 }
 
 pub(crate) fn run(command: Command) -> Result<()> {
     match command {
         Command::New { name, lang } => new(&name, lang),
-        Command::Build { folder } => build(&folder),
+        Command::Build(args) => build::run(args),
         Command::Test(args) => test::run(args),
         Command::Inspect(args) => inspect::run(&args),
         Command::Check { file } => check(&subject::component(file.as_deref())?),
+        Command::Push(args) => share::push(args),
+        Command::Pull(args) => share::pull(args),
+        Command::Update(args) => share::update(args),
     }
+}
+
+/// Its column type, with its version if it gives one.
+pub(crate) fn title(plugin: &Plugin) -> String {
+    Vec::from_iter([plugin.name()].into_iter().chain(plugin.version())).join(" ")
 }
 
 fn new(folder: &Path, language: Language) -> Result<()> {
@@ -68,24 +81,11 @@ fn new(folder: &Path, language: Language) -> Result<()> {
     Ok(())
 }
 
-fn build(folder: &Path) -> Result<()> {
-    let builder = Builder {
-        search_path: std::env::var_os("PATH").unwrap_or_default(),
-        cargo_target: None,
-        output: folder.into(),
-    };
-    for component in builder.build(&Project::open(folder)?)? {
-        let size = indicatif::DecimalBytes(component.metadata()?.len());
-        terminal::say(format_args!("Built {} ({size})", component.display()));
-    }
-    Ok(())
-}
-
 fn check(file: &Path) -> Result<()> {
-    let plugin = subject::load(file)?;
+    let (name, wasm) = subject::read(file)?;
+    let plugin = subject::load(&name, wasm)?;
     terminal::say(format_args!(
-        "{} meets the contract warpline:generator@{}, and adds the column type `{}`",
-        file.display(),
+        "{name} meets the contract warpline:generator@{}, and adds the column type `{}`",
         plugin.contract_version(),
         plugin.name(),
     ));

@@ -4,11 +4,13 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
-use serde_json::{Map, Value, json};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::{Map, Value};
 use warpline_authoring::Project;
-use warpline_core::{ColumnSpec, ColumnType, Generator, Problem};
+use warpline_config::PluginAddress;
+use warpline_core::{ColumnSpec, ColumnType, Generator, JobContext, Problem};
 use warpline_engine::{Job, JobFiles};
+use warpline_registry::{Store, read_component};
 use warpline_sandbox::{Plugin, Sandbox};
 
 use crate::trust::Consent;
@@ -19,7 +21,7 @@ const NEIGHBOURING_JOB: &str = "job.yaml";
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Args {
-    /// The component [default: the one built in this folder]
+    /// The component, as a file or an address [default: the one built in this folder]
     file: Option<PathBuf>,
     /// The column's keys, as a JSON object [default: its column's in the job.yaml beside the component]
     #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
@@ -39,6 +41,7 @@ pub(super) struct Subject {
     pub(super) column: ColumnSpec,
     /// The component's folder, or the job's.
     pub(super) folder: PathBuf,
+    job: Option<Job>,
 }
 
 impl Subject {
@@ -55,7 +58,20 @@ impl Subject {
 
     pub(super) fn generator(&self) -> Result<Arc<dyn Generator>> {
         let ColumnSpec { name, config, .. } = &self.column;
-        self.plugin.column(name, config).map_err(|problem| {
+        let built = match &self.job {
+            Some(job) => {
+                let tool_sets = &job.tool_sets()?;
+                (self.plugin).build(
+                    &self.column,
+                    &JobContext {
+                        tool_sets,
+                        ..job.context()
+                    },
+                )
+            }
+            None => self.plugin.column(name, config),
+        };
+        built.map_err(|problem| {
             anyhow!(
                 "the column `{name}` cannot be set up: {problem}\n\
                  Give its keys with --config JSON, or its keys and grants with --job FILE."
@@ -66,29 +82,37 @@ impl Subject {
     /// Plans the whole job, so that its grants pass the same checks as in a run.
     fn in_job(path: &Path, args: &Args) -> Result<Self> {
         let wanted = args.column.as_deref();
-        let sandbox = Sandbox::new(MEMORY_BUDGET);
+        let job = args.consent.apply(read_job(path)?)?;
+        let sandbox = Sandbox::new(MEMORY_BUDGET).of_job(job.origin().clone());
         let found = OnceCell::new();
-        args.consent
-            .apply(read_job(path)?)?
-            .plan(&[], &|entry, job| {
-                let plugin = sandbox.load(entry, job.folder)?;
-                if let Some(column) = column_of(&plugin, job.columns, wanted) {
-                    found.get_or_init(|| Self {
-                        plugin: plugin.clone(),
-                        column,
-                        folder: job.folder.into(),
-                    });
-                }
-                Ok(plugin)
-            })?;
+        job.plan(&[], &|entry, job| {
+            let plugin = sandbox.load(entry, job.folder)?;
+            plugin.check_grants()?;
+            if let Some(column) = column_of(&plugin, job.columns, wanted) {
+                found.get_or_init(|| Self {
+                    plugin: plugin.clone(),
+                    column,
+                    folder: job.folder.into(),
+                    job: None,
+                });
+            }
+            Ok(plugin)
+        })?;
         let named = wanted.map(|name| format!(" `{name}`")).unwrap_or_default();
         let none = || format!("{} has no column{named} that uses a plugin", path.display());
-        found.into_inner().with_context(none)
+        let found = found.into_inner().with_context(none)?;
+        Ok(Self {
+            job: Some(job),
+            ..found
+        })
     }
 
     /// A job that merely lies beside a stranger's component must not grant it anything.
     fn in_file(file: &Path, args: &Args) -> Result<Self> {
-        let plugin = load(file)?;
+        let (name, wasm) = read(file)?;
+        let plugin = load(&name, wasm)?;
+        // What belongs to an address is looked for in the working directory.
+        let file = if file.is_file() { file } else { Path::new("") };
         let job = file.with_file_name(NEIGHBOURING_JOB);
         let wanted = args.column.as_deref();
         let listed = if args.config.is_none() && job.exists() {
@@ -106,6 +130,7 @@ impl Subject {
             plugin,
             column,
             folder,
+            job: None,
         })
     }
 }
@@ -126,26 +151,35 @@ pub(super) fn component(file: Option<&Path>) -> Result<PathBuf> {
     Ok(file)
 }
 
-pub(super) fn load(file: &Path) -> Result<Arc<Plugin>> {
-    if !file.is_file() {
-        bail!(
-            "{} is not a file; name a component, such as my-plugin.wasm",
-            file.display()
-        );
+/// The name and the bytes of a component that is given as a file or as an address.
+pub(super) fn read(file: &Path) -> Result<(String, Vec<u8>)> {
+    let name = file.display().to_string();
+    if name.contains("://") {
+        let address = PluginAddress::parse(&name)?;
+        let wasm = Store::of_user().fetch(&address, None);
+        return Ok((
+            address.to_string(),
+            wasm.map_err(|problem| blame(&address, problem))?,
+        ));
     }
-    let entry = json!({"path": file.to_str().context("the file's name is not UTF-8")?});
-    let loaded = Sandbox::new(MEMORY_BUDGET).load(&entry, Path::new(""));
-    // The problem's path leads into a job file, and there is none.
-    loaded.map_err(|problem| {
-        Problem {
-            path: Vec::new(),
-            ..problem
-        }
-        .into()
-    })
+    ensure!(
+        file.is_file(),
+        "{name} is not a file; name a component, such as my-plugin.wasm"
+    );
+    let wasm = read_component(file).with_context(|| format!("cannot read {name}"))?;
+    Ok((name, wasm))
 }
 
-fn read_job(path: &Path) -> Result<Job> {
+pub(super) fn load(name: &str, wasm: Vec<u8>) -> Result<Arc<Plugin>> {
+    Ok(Sandbox::new(MEMORY_BUDGET).load_alone(name, wasm)?)
+}
+
+/// Names the plugin in a problem with its transfer.
+pub(super) fn blame(address: &PluginAddress, problem: Problem) -> anyhow::Error {
+    anyhow!("plugin `{address}` {problem}")
+}
+
+pub(super) fn read_job(path: &Path) -> Result<Job> {
     Ok(Job::load(&JobFiles {
         job: path.into(),
         ..JobFiles::default()

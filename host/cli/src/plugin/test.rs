@@ -36,6 +36,12 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: Args) -> Result<()> {
     let subject = Subject::find(&args.subject)?;
+    if subject.plugin.check_grants().is_err() {
+        let wanted = subject.plugin.wanted_grants();
+        terminal::warn(format_args!(
+            "the plugin asks for the grants {wanted}, and only `--job FILE` gives it any"
+        ));
+    }
     let generator = subject.generator()?;
     let description = generator.description();
     if let Err(error) = generator.scheduling_metadata() {
@@ -69,6 +75,7 @@ pub(super) fn run(args: Args) -> Result<()> {
         ),
     };
 
+    runtime.block_on(generator.start())?;
     let batch = Batch::of_samples(
         &subject.column.name,
         run,
@@ -77,7 +84,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     );
     let mut failed = 0;
     for (number, result) in runtime
-        .block_on(generator.generate(batch))
+        .block_on(batch.generate_with(&*generator))
         .iter()
         .enumerate()
     {

@@ -13,7 +13,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use chrono::NaiveDate;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
-use warpline_engine::{CreateOptions, Engine, Resume, Shard};
+use warpline_config::PluginOrigin;
+use warpline_engine::{CreateOptions, Engine, Pipeline, Resume, Shard};
+use warpline_registry::Store;
 use warpline_store::{ShardSet, ShardSetSpec};
 
 use crate::flags::Roots;
@@ -148,11 +150,19 @@ pub(crate) fn run(args: Args) -> Result<()> {
         seed: args.seed,
         date: args.date,
     })?;
+    let store = keep_plugins(&pipeline, &set)?;
     let program = env::current_exe()?;
     let shard_script = save(
         &set,
         "shard.sbatch",
-        scripts::shard(&program, &args, &set, endpoint_share, &reach)?,
+        scripts::shard(
+            &program,
+            &args,
+            &set,
+            endpoint_share,
+            &reach,
+            store.as_deref(),
+        )?,
     )?;
     let merge_script = save(
         &set,
@@ -216,6 +226,21 @@ pub(crate) fn run(args: Args) -> Result<()> {
     ));
     say(format_args!("Logs:    {}", set.folder.display()));
     Ok(())
+}
+
+/// Copies the downloaded plugins to the shards' folder, since a node may have neither this user's cache
+/// nor a network. It gives that store, if there are any.
+fn keep_plugins(pipeline: &Pipeline, set: &ShardSet) -> Result<Option<PathBuf>> {
+    let (folder, mut is_used) = (set.folder.join("plugins"), false);
+    for (plugin, _) in pipeline.plugins() {
+        if let Some(PluginOrigin::Remote(address)) = plugin.origin() {
+            let wasm = Store::of_user().fetch(address, Some(plugin.sha256()))?;
+            (Store::at(folder.clone()).keep(&wasm))
+                .with_context(|| format!("cannot write to {}", folder.display()))?;
+            is_used = true;
+        }
+    }
+    Ok(is_used.then_some(folder))
 }
 
 fn save(set: &ShardSet, name: &str, script: Vec<u8>) -> Result<PathBuf> {

@@ -7,6 +7,7 @@ use std::path::{self, Path};
 
 use anyhow::Result;
 use warpline_engine::Reach;
+use warpline_registry::STORE_VARIABLE;
 use warpline_store::ShardSet;
 
 use super::Args;
@@ -27,6 +28,7 @@ pub(super) fn shard(
     set: &ShardSet,
     endpoint_share: NonZeroU32,
     reach: &Reach,
+    plugin_store: Option<&Path>,
 ) -> Result<Vec<u8>> {
     let mut script = Script::starting_in(&env::current_dir()?)?;
     // The user, password and query of an address may be secret, so it travels as API keys do.
@@ -36,6 +38,9 @@ pub(super) fn shard(
         script.code(&format!(
             "\n: \"${{{JOB_VARIABLE}:?it holds the address of the job, so sbatch must export it}}\""
         ));
+    }
+    if let Some(folder) = plugin_store {
+        script.code("\nexport").option(STORE_VARIABLE, folder)?;
     }
     if let Some(setup) = &args.setup {
         script.code("\nsource").word(path::absolute(setup)?)?;

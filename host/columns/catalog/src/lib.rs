@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use warpline_config::paths::SeedOrigin;
-use warpline_core::{ColumnSpec, ColumnType, Problem};
-use warpline_generators::{Tools, column_types, tool_configs_schema};
+use warpline_core::{ColumnSpec, ColumnType, Problem, ToolSet};
+use warpline_generators::{column_types, tool_configs_schema, tool_sets};
 use warpline_plan::{Catalog, JobError, JobFiles, OpenSeed, SectionSchemas, SeedRecords};
 use warpline_samplers::{Samplers, constraints_schema};
 use warpline_seeds::SeedDataset;
@@ -60,12 +60,16 @@ impl Catalog for BuiltIns {
         Ok(Arc::new(Samplers::new(columns, constraints)?))
     }
 
-    fn generators(
+    fn generators(&self) -> Vec<Arc<dyn ColumnType>> {
+        column_types()
+    }
+
+    fn tool_sets(
         &self,
         tool_configs: &Value,
         servers: Option<&Value>,
-    ) -> Result<Vec<Arc<dyn ColumnType>>, Problem> {
-        Tools::new(tool_configs, servers).map(column_types)
+    ) -> Result<Vec<Arc<dyn ToolSet>>, Problem> {
+        tool_sets(tool_configs, servers)
     }
 
     fn seed_origin(&self, seed_config: &Value, job_folder: &Path) -> Result<SeedOrigin, Problem> {

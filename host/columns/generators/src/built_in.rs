@@ -4,7 +4,7 @@ use serde_json::Value;
 use warpline_config::inline_schema;
 use warpline_core::{ColumnSpec, ColumnType, Generator, JobContext, Problem};
 
-use crate::{Tools, chat, chunk, embedding, expression, image, validation};
+use crate::{chat, chunk, embedding, expression, image, validation};
 
 pub(crate) type Built = Result<Arc<dyn Generator>, Problem>;
 
@@ -13,24 +13,21 @@ pub(crate) struct Column<'a> {
     pub(crate) name: &'a str,
     pub(crate) keys: Value,
     pub(crate) job: &'a JobContext<'a>,
-    pub(crate) tools: &'a Tools,
 }
 
 struct BuiltIn {
     name: &'static str,
     schema: fn() -> Value,
     build: fn(&Column<'_>) -> Built,
-    tools: Tools,
 }
 
-pub fn column_types(tools: Tools) -> Vec<Arc<dyn ColumnType>> {
+pub fn column_types() -> Vec<Arc<dyn ColumnType>> {
     use chat::{CodeKeys, JudgeKeys, Keys, StructuredKeys, TextKeys};
     let column_type = |name, schema, build| -> Arc<dyn ColumnType> {
         Arc::new(BuiltIn {
             name,
             schema,
             build,
-            tools: tools.clone(),
         })
     };
     vec![
@@ -88,7 +85,6 @@ impl ColumnType for BuiltIn {
             name: &column.name,
             keys: Value::Object(column.config.clone()),
             job,
-            tools: &self.tools,
         })
     }
 }

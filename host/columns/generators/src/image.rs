@@ -11,13 +11,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::fs;
 use warpline_config::GenerationType;
+use warpline_conversation::media::{Format, MOST_FILE_BYTES, Modality};
 use warpline_core::model::{ImageRequest, Media};
 use warpline_core::{
     Calls, Cell, CellResult, DataType, Failure, Placement, Problem, Reason, Recovery, decode,
 };
 
 use crate::built_in::{Built, Column};
-use crate::media::{Context, ContextKeys, Format, MOST_FILE_BYTES, Modality};
+use crate::media::{Context, ContextKeys};
 use crate::model_column::{Asks, ModelColumn, Prompt, describe, question};
 
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(120);

@@ -15,4 +15,4 @@ mod tools;
 mod validation;
 
 pub use built_in::column_types;
-pub use tools::{Tools, tool_configs_schema};
+pub use tools::{tool_configs_schema, tool_sets};

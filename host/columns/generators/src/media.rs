@@ -1,19 +1,14 @@
 //! `multi_modal_context`: images, audio and video from a row's cells.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use warpline_config::paths::is_visible_in;
+use warpline_conversation::media::{Encoding, Format, Given, MediaReader, Modality, read_file};
 use warpline_core::model::{Block, Media};
 use warpline_core::{Cell, Description, Failure, Input, JobContext, Problem, Reason, ValueRef};
 use warpline_text::excerpt;
 
-pub(crate) const MOST_FILE_BYTES: usize = 64 << 20;
 const KEY: &str = "multi_modal_context";
 
 #[derive(Deserialize, JsonSchema)]
@@ -29,88 +24,12 @@ pub(crate) struct ContextKeys {
     video_format: Option<Format>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub(crate) enum Modality {
-    #[default]
-    Image,
-    Audio,
-    Video,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum Encoding {
-    Url,
-    Base64,
-}
-
-#[derive(Clone, Copy, Deserialize, JsonSchema, strum::Display, strum::EnumString)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub(crate) enum Format {
-    Png,
-    #[serde(alias = "jpeg")]
-    #[strum(to_string = "jpg", serialize = "jpeg")]
-    Jpg,
-    Gif,
-    Webp,
-    Mp3,
-    Wav,
-    Mp4,
-    Mov,
-    Webm,
-}
-
-impl Format {
-    /// Recognises a file of this modality by its first bytes.
-    pub(crate) fn of(bytes: &[u8], modality: Modality) -> Option<Self> {
-        let format = match (bytes, bytes.get(4..8), bytes.get(8..12)) {
-            ([0x89, b'P', b'N', b'G', ..], ..) => Self::Png,
-            ([0xff, 0xd8, 0xff, ..], ..) => Self::Jpg,
-            ([b'G', b'I', b'F', b'8', ..], ..) => Self::Gif,
-            ([b'R', b'I', b'F', b'F', ..], _, Some(b"WEBP")) => Self::Webp,
-            ([b'R', b'I', b'F', b'F', ..], _, Some(b"WAVE")) => Self::Wav,
-            ([b'I', b'D', b'3', ..] | [0xff, 0xe0..=0xff, ..], ..) => Self::Mp3,
-            (_, Some(b"ftyp"), Some(b"qt  ")) => Self::Mov,
-            (_, Some(b"ftyp"), _) => Self::Mp4,
-            ([0x1a, 0x45, 0xdf, 0xa3, ..], ..) => Self::Webm,
-            _ => return None,
-        };
-        (format.kind().0 == modality).then_some(format)
-    }
-
-    fn kind(self) -> (Modality, &'static str) {
-        match self {
-            Self::Png => (Modality::Image, "image/png"),
-            Self::Jpg => (Modality::Image, "image/jpeg"),
-            Self::Gif => (Modality::Image, "image/gif"),
-            Self::Webp => (Modality::Image, "image/webp"),
-            Self::Mp3 => (Modality::Audio, "audio/mpeg"),
-            Self::Wav => (Modality::Audio, "audio/wav"),
-            Self::Mp4 => (Modality::Video, "video/mp4"),
-            Self::Mov => (Modality::Video, "video/quicktime"),
-            Self::Webm => (Modality::Video, "video/webm"),
-        }
-    }
-
-    fn holding(self, data: String) -> Media {
-        Media::Base64 {
-            media_type: self.kind().1.into(),
-            data,
-        }
-    }
-}
-
 /// The cells that go before a prompt.
 pub(crate) struct Context(Vec<Source>);
 
 struct Source {
     column: String,
-    modality: Modality,
-    encoding: Option<Encoding>,
-    format: Option<Format>,
+    reader: MediaReader,
     /// Where a cell may name a file, besides the dataset's folder.
     folders: Vec<PathBuf>,
 }
@@ -131,7 +50,9 @@ impl Context {
     }
 
     pub(crate) fn has(&self, modality: Modality) -> bool {
-        self.0.iter().any(|source| source.modality == modality)
+        self.0
+            .iter()
+            .any(|source| source.reader.modality == modality)
     }
 
     pub(crate) fn declare(&self, mut description: Description) -> Description {
@@ -146,10 +67,8 @@ impl Context {
     pub(crate) async fn blocks(&self, cell: Cell<'_>) -> Result<Vec<Block>, Failure> {
         let mut blocks = Vec::new();
         for source in &self.0 {
+            let (column, modality) = (&source.column, source.reader.modality);
             let unusable = |cause| {
-                let Source {
-                    column, modality, ..
-                } = source;
                 Failure::new(
                     Reason::Input,
                     format!("`{column}` holds no usable {modality}: {cause}"),
@@ -157,12 +76,7 @@ impl Context {
             };
             for item in items(cell.value(&source.column)).map_err(unusable)? {
                 let media = source.read(item.trim(), &cell.run().folder).await;
-                let block = match source.modality {
-                    Modality::Image => Block::Image,
-                    Modality::Audio => Block::Audio,
-                    Modality::Video => Block::Video,
-                };
-                blocks.push(block(media.map_err(unusable)?));
+                blocks.push(modality.block(media.map_err(unusable)?));
             }
         }
         Ok(blocks)
@@ -195,84 +109,34 @@ impl Source {
                 Err(Problem::new(format!("`data_type: base64` needs `{key}`"))
                     .fix(format!("add it, as one of: {choices}")))
             }
-            Some(format) if format.kind().0 != modality => {
+            Some(format) if format.modality() != modality => {
                 Err(Problem::new(format!("`{format}` is no {modality} format"))
                     .fix(format!("use one of: {choices}"))
                     .at(key.as_str()))
             }
             _ => Ok(Self {
                 column: keys.column_name,
-                modality,
-                encoding: keys.data_type,
-                format,
+                reader: MediaReader {
+                    modality,
+                    encoding: keys.data_type,
+                    format,
+                },
                 folders: job.media_folders.into(),
             }),
         }
     }
 
     async fn read(&self, item: &str, dataset: &Path) -> Result<Media, String> {
-        let in_data_uri = item
-            .strip_prefix("data:")
-            .and_then(|uri| uri.split_once(";base64,"));
-        let is_web_address = (item.split_once("://")).is_some_and(|(scheme, _)| {
-            scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https")
-        });
-        let names_file = (item.rsplit_once('.'))
-            .and_then(|(_, extension)| extension.parse::<Format>().ok())
-            .is_some_and(|format| format.kind().0 == self.modality);
-        match (in_data_uri, self.encoding) {
-            (Some((_, data)), _) => self.read_base64(data),
-            (_, None) if is_web_address => Ok(Media::Url(item.into())),
-            (_, None) if names_file => {
-                let folders = [&[dataset.into()], &*self.folders].concat();
-                let (path, modality) = (PathBuf::from(item), self.modality);
-                let reading =
-                    tokio::task::spawn_blocking(move || read_file(&path, &folders, modality));
-                (reading.await.unwrap_or_else(|error| Err(error.into())))
-                    .map_err(|error| format!("cannot read `{}`: {error}", excerpt(item, 200)))
-            }
-            (_, Some(Encoding::Url)) if item.contains("://") => Ok(Media::Url(item.into())),
-            (_, Some(Encoding::Url)) => Err(format!("`{}` is not a URL", excerpt(item, 60))),
-            _ => self.read_base64(item),
-        }
+        let path = match self.reader.read(item)? {
+            Given::Media(media) => return Ok(media),
+            Given::File(path) => path,
+        };
+        let (folders, modality) = (
+            [&[dataset.into()], &*self.folders].concat(),
+            self.reader.modality,
+        );
+        let reading = tokio::task::spawn_blocking(move || read_file(&path, &folders, modality));
+        (reading.await.unwrap_or_else(|error| Err(error.into())))
+            .map_err(|error| format!("cannot read `{}`: {error}", excerpt(item, 200)))
     }
-
-    fn read_base64(&self, item: &str) -> Result<Media, String> {
-        let data: String = item.split_ascii_whitespace().collect();
-        let bytes = (STANDARD_PAD_INDIFFERENT.decode(&data).ok()).filter(|bytes| !bytes.is_empty());
-        let format = bytes.and_then(|bytes| Format::of(&bytes, self.modality).or(self.format));
-        format.map(|format| format.holding(data)).ok_or_else(|| {
-            let shown = excerpt(item, 60);
-            format!(
-                "`{shown}` is not base64 of a known {} format",
-                self.modality
-            )
-        })
-    }
-}
-
-/// The path comes from a cell, so it must lead to a file that is in one of `folders`, and not hidden.
-fn read_file(path: &Path, folders: &[PathBuf], modality: Modality) -> io::Result<Media> {
-    let found = folders.iter().find_map(|folder| {
-        let folder = folder.canonicalize().ok()?;
-        let file = folder.join(path).canonicalize().ok()?;
-        (is_visible_in(&file, &folder) && file.is_file()).then_some(file)
-    });
-    let file = File::open(found.ok_or_else(|| {
-        io::Error::other(
-            "it is not in the dataset's, the seed's or the job's folder; move it there",
-        )
-    })?)?;
-    let mut bytes = Vec::new();
-    file.take(MOST_FILE_BYTES as u64 + 1)
-        .read_to_end(&mut bytes)?;
-    if bytes.len() > MOST_FILE_BYTES {
-        return Err(io::Error::other(format!(
-            "it is over {} MiB",
-            MOST_FILE_BYTES >> 20
-        )));
-    }
-    let format = Format::of(&bytes, modality)
-        .ok_or_else(|| io::Error::other(format!("it is in no known {modality} format")))?;
-    Ok(format.holding(STANDARD.encode(bytes)))
 }

@@ -33,7 +33,13 @@ impl Checkout {
             .context("set HOME or XDG_CACHE_HOME")?
             .join("warpline");
 
-        let pinned = ["python/bin", "node/node_modules/.bin", "mdbook/bin"];
+        let pinned = [
+            "python/bin",
+            "node/node_modules/.bin",
+            "mdbook/bin",
+            "registry/usr/bin",
+            "oras/bin",
+        ];
         let inherited = env::var_os("PATH").unwrap_or_default();
         // The Wasm toolchain comes last, so that the user's own Rust still builds the host.
         let search_path = env::join_paths(
@@ -83,8 +89,25 @@ impl Checkout {
             .args(["build", "--package", "warpline", "--profile", profile])
             .env("CARGO_INCREMENTAL", "0")
             .run()?;
+        Ok(self.binary_in(if profile == "release" {
+            profile
+        } else {
+            "debug"
+        }))
+    }
+
+    /// Builds the workspace's tests, and with them the binary that they run.
+    pub(crate) fn warpline_of_tests(&self) -> Result<PathBuf> {
+        (self
+            .cargo()
+            .args(["test", "--locked", "--workspace", "--no-run", "--quiet"]))
+        .run()?;
+        Ok(self.binary_in("debug"))
+    }
+
+    fn binary_in(&self, folder: &str) -> PathBuf {
         let name = format!("warpline{}", env::consts::EXE_SUFFIX);
-        Ok(self.target.join("debug").join(name))
+        self.target.join(folder).join(name)
     }
 
     /// The files that git tracks or would track, relative to the root.

@@ -3,7 +3,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Map, Value};
-use warpline_authoring::Language;
 
 use crate::checkout::{Checkout, Run};
 use crate::guests;
@@ -47,7 +46,7 @@ pub(crate) fn run(
     warpline: &Path,
     folder: &Path,
 ) -> Result<Vec<Map<String, Value>>> {
-    let plugins = guests::build(checkout, &[guests::EXAMPLES], &[Language::Rust])?;
+    let plugins = guests::build_rust(checkout, &[guests::EXAMPLES])?;
     let mut files: Vec<PathBuf> = ["redact.wasm", "refine.wasm"]
         .map(|name| plugins.join(name))
         .into();

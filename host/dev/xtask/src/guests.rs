@@ -1,13 +1,12 @@
 //! The plugins of the examples and the tests, built as their authors would build them.
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use warpline_authoring::{Builder, Language, Project};
 
-use crate::checkout::Checkout;
+use crate::checkout::{Checkout, Run};
 use crate::setup;
 
 pub(crate) const LANGUAGES: [Language; 3] = [Language::Rust, Language::Python, Language::Js];
@@ -42,53 +41,47 @@ pub(crate) fn cargo_target(checkout: &Checkout) -> PathBuf {
     checkout.target.join("guests")
 }
 
-/// Returns the folder that holds `NAME.wasm` for each plugin.
-pub(crate) fn build(
-    checkout: &Checkout,
-    homes: &[&str],
-    languages: &[Language],
-) -> Result<PathBuf> {
+/// Builds the Rust plugins, and returns the folder that holds `NAME.wasm` for each plugin.
+pub(crate) fn build_rust(checkout: &Checkout, homes: &[&str]) -> Result<PathBuf> {
+    setup::wasm_toolchain(checkout)?;
     let builder = Builder {
         search_path: checkout.search_path.clone(),
         cargo_target: Some(cargo_target(checkout)),
-        output: checkout.target.join("plugins"),
+        output: output(checkout),
     };
-    for &language in languages {
-        for project in projects(checkout, homes, language)? {
-            match language {
-                Language::Rust => drop(setup::wasm_toolchain(checkout)?),
-                _ if is_fresh(checkout, &project, &builder.output)? => continue,
-                Language::Python => setup::python(checkout)?,
-                Language::Js => setup::node(checkout)?,
-            }
-            builder.build(&project)?;
-        }
+    for project in projects(checkout, homes, Language::Rust)? {
+        builder.build_rust(&project)?;
     }
     Ok(builder.output)
 }
 
-/// Unlike cargo, componentize-py and jco start from nothing each time.
-fn is_fresh(checkout: &Checkout, project: &Project, output: &Path) -> Result<bool> {
-    let name = project.folder().file_name().unwrap_or_default();
-    let Some(built) = modified(&output.join(name).with_extension("wasm")) else {
-        return Ok(false);
-    };
-    let inputs = [
-        project.folder().to_owned(),
-        checkout
-            .root
-            .join(format!("guest-sdk/{}", project.language())),
-        checkout.root.join("wit/generator.wit"),
-        checkout.root.join("host/authoring/src/build.rs"),
-    ];
-    let files = checkout.files()?;
-    Ok(files
-        .iter()
-        .map(|file| checkout.root.join(file))
-        .filter(|file| inputs.iter().any(|input| file.starts_with(input)))
-        .all(|file| modified(&file) < Some(built)))
+/// Builds every plugin in these languages. Python and JavaScript need the binary that `warpline` builds.
+pub(crate) fn build(
+    checkout: &Checkout,
+    languages: &[Language],
+    warpline: impl Fn() -> Result<PathBuf>,
+) -> Result<PathBuf> {
+    for &language in languages {
+        match language {
+            Language::Rust => {
+                build_rust(checkout, &ALL)?;
+                continue;
+            }
+            Language::Python => setup::python(checkout)?,
+            Language::Js => setup::node(checkout)?,
+        }
+        let warpline = warpline()?;
+        for project in projects(checkout, &ALL, language)? {
+            (checkout
+                .command(&warpline)
+                .args(["plugin", "build", "--output"]))
+            .args([&output(checkout), project.folder()])
+            .run()?;
+        }
+    }
+    Ok(output(checkout))
 }
 
-fn modified(path: &Path) -> Option<SystemTime> {
-    path.metadata().and_then(|file| file.modified()).ok()
+fn output(checkout: &Checkout) -> PathBuf {
+    checkout.target.join("plugins")
 }

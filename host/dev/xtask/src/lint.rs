@@ -9,7 +9,6 @@ use warpline_authoring::{Language, WASM_TARGET};
 use crate::checkout::{Checkout, Run, has_extension};
 use crate::{guests, setup};
 
-const CONTRACT: &str = "wit/generator.wit";
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
 pub(crate) fn check(checkout: &Checkout, language: Language) -> Result<()> {
@@ -66,13 +65,9 @@ fn python(checkout: &Checkout) -> Result<()> {
     let bindings = tempfile::tempdir()?;
     checkout
         .command("componentize-py")
-        .args([
-            "--quiet",
-            "--world=plugin",
-            "--wit-path",
-            CONTRACT,
-            "bindings",
-        ])
+        .args(["--quiet", "--world=interpreter", "--wit-path"])
+        .arg(interpreter_wit(checkout)?)
+        .arg("bindings")
         .arg(bindings.path())
         .run()?;
     let sdk = checkout.root.join("guest-sdk/python");
@@ -110,7 +105,9 @@ fn javascript(checkout: &Checkout) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     checkout
         .command("jco")
-        .args(["guest-types", CONTRACT, "--quiet", "--out-dir"])
+        .arg("guest-types")
+        .arg(interpreter_wit(checkout)?)
+        .args(["--world-name=interpreter", "--quiet", "--out-dir"])
         .arg(scratch.path())
         .run()?;
     let sources = files_ending_in(checkout, &["js", "ts"])?;
@@ -136,6 +133,15 @@ fn javascript(checkout: &Checkout) -> Result<()> {
         .arg("--project")
         .arg(scratch.path())
         .run()
+}
+
+/// The contract with the world of the SDKs' interpreters, as a file.
+fn interpreter_wit(checkout: &Checkout) -> Result<PathBuf> {
+    let parts = ["wit/generator.wit", "guest-sdk/interpreter.wit"];
+    let parts = parts.map(|part| fs::read_to_string(checkout.root.join(part)));
+    let file = checkout.target.join("interpreter.wit");
+    fs::write(&file, parts.into_iter().collect::<Result<String, _>>()?)?;
+    Ok(file)
 }
 
 fn files_ending_in(checkout: &Checkout, extensions: &[&str]) -> Result<Vec<PathBuf>> {

@@ -94,12 +94,12 @@ impl Chore {
             Self::Slurm(action) => slurm::run(checkout, action),
             Self::Setup => setup::everything(checkout),
             Self::Plugins { languages } => {
-                let folder = guests::build(checkout, &guests::ALL, &languages)?;
+                let folder = guests::build(checkout, &languages, || checkout.warpline_of_tests())?;
                 eprintln!("The plugins are in {}", folder.display());
                 Ok(())
             }
             Self::Bench { args } => {
-                guests::build(checkout, &guests::ALL, &LANGUAGES)?;
+                guests::build(checkout, &LANGUAGES, || checkout.warpline("release"))?;
                 checkout
                     .cargo()
                     .args(["run", "--release", "--package", "warpline-bench", "--"])

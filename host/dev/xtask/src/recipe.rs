@@ -5,7 +5,6 @@ use std::fs;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use warpline_authoring::Language;
 
 use crate::checkout::{Checkout, Run};
 use crate::guests;
@@ -33,7 +32,7 @@ pub(crate) fn run(checkout: &Checkout, recipe: Recipe, flags: &[OsString]) -> Re
         Recipe::Questions => ("questions", "-n all"),
         Recipe::Preferences => ("preferences", "-n 40"),
         Recipe::Rejection => {
-            let plugins = guests::build(checkout, &[guests::EXAMPLES], &[Language::Rust])?;
+            let plugins = guests::build_rust(checkout, &[guests::EXAMPLES])?;
             fs::copy(plugins.join(PLUGIN), folder.join(PLUGIN))?;
             ("rejection", "-n 40 --exact --hold boxes --hold eggs")
         }

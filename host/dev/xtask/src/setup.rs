@@ -10,6 +10,7 @@ use warpline_authoring::{WASM_TARGET, WasmToolchain};
 use crate::checkout::{Checkout, Run};
 
 const CONDA_RUST: &str = "1.96";
+const ORAS: &str = "1.2.3";
 const MDBOOK: &str = "0.5.2";
 
 pub(crate) fn everything(checkout: &Checkout) -> Result<()> {
@@ -93,12 +94,59 @@ pub(crate) fn mdbook(checkout: &Checkout) -> Result<()> {
         .run()
 }
 
-/// The real browser and metrics server that the end-to-end tests run.
+/// The real browser, metrics server, registry and registry client that the end-to-end tests run.
 pub(crate) fn test_programs(checkout: &Checkout) -> Result<()> {
+    registry(checkout)?;
+    if !checkout.has("oras") {
+        ensure!(
+            checkout.has("micromamba"),
+            "the tests need `oras` on PATH; install it from https://oras.land"
+        );
+        eprintln!("Installing oras");
+        conda_forge(checkout, "oras")
+            .arg(format!("oras={ORAS}"))
+            .run()?;
+    }
     debian_packages(
         checkout,
         &[("chromium", "chromium"), ("prometheus", "prometheus")],
     )
+}
+
+/// Debian's package is only unpacked, since installing it would start a server on every interface.
+fn registry(checkout: &Checkout) -> Result<()> {
+    const PACKAGE: &str = "docker-registry";
+    if checkout.has(PACKAGE) {
+        return Ok(());
+    }
+    ensure!(
+        checkout.has("apt-get"),
+        "the tests need Docker's registry on PATH, as `{PACKAGE}`"
+    );
+    eprintln!("Unpacking {PACKAGE}");
+    let scratch = tempfile::tempdir()?;
+    let download = || {
+        let mut apt = checkout.command("apt-get");
+        apt.args(["-qq", "-o", "APT::Sandbox::User=root", "download", PACKAGE]);
+        apt.current_dir(scratch.path()).run()
+    };
+    // A new machine has no lists of packages yet.
+    download().or_else(|_| apt(checkout).arg("update").run().and_then(|()| download()))?;
+    fs::create_dir_all(&checkout.cache)?;
+    for package in fs::read_dir(scratch.path())? {
+        let mut dpkg = checkout.command("dpkg");
+        dpkg.arg("-x")
+            .args([package?.path(), checkout.cache.join("registry")])
+            .run()?;
+    }
+    Ok(())
+}
+
+fn apt(checkout: &Checkout) -> Command {
+    let mut apt = checkout.command("apt-get");
+    apt.env("DEBIAN_FRONTEND", "noninteractive")
+        .args(["-qq", "-o", "DPkg::Lock::Timeout=600"]);
+    apt
 }
 
 /// Installs the package of each `(program, package)` whose program is missing.
@@ -120,14 +168,8 @@ pub(crate) fn debian_packages(checkout: &Checkout, wanted: &[(&str, &str)]) -> R
         );
     }
     eprintln!("Installing {}", packages.join(", "));
-    let apt = || {
-        let mut apt = checkout.command("apt-get");
-        apt.env("DEBIAN_FRONTEND", "noninteractive")
-            .args(["-qq", "-o", "DPkg::Lock::Timeout=600"]);
-        apt
-    };
-    apt().arg("update").run()?;
-    apt()
+    apt(checkout).arg("update").run()?;
+    apt(checkout)
         .args(["install", "--no-install-recommends"])
         .args(packages)
         .read()

@@ -10,7 +10,9 @@ pub(crate) fn everything(checkout: &Checkout) -> Result<()> {
     setup::python(checkout)?;
     setup::node(checkout)?;
     setup::test_programs(checkout)?;
-    guests::build(checkout, &guests::ALL, &guests::LANGUAGES)?;
+    guests::build(checkout, &guests::LANGUAGES, || {
+        checkout.warpline_of_tests()
+    })?;
 
     for folder in script_folders(checkout, Language::Python)? {
         checkout

@@ -375,7 +375,8 @@ impl<'a> Scheduler<'a> {
                 .emit();
             return self.queue.release(admitted.lease, admitted.tag);
         };
-        if work.earlier.is_none() && work.row(first).draw == 0 {
+        let has_started = (work.earlier.as_ref()).is_some_and(|earlier| earlier.has_started);
+        if !has_started && work.row(first).draw == 0 {
             self.watchdog
                 .start_cells(work.column.index, work.slots.len() as u64);
         }
@@ -399,8 +400,11 @@ impl<'a> Scheduler<'a> {
         } = admitted;
         let Some(worked) = worked else {
             self.queue.release(lease, tag);
-            let (rounds, log) = (task.work.rounds(), calls.spec.log.clone());
-            task.work.earlier = Some(EarlierTries { rounds, log }.into());
+            task.work.earlier = Some(Box::new(EarlierTries {
+                rounds: task.work.rounds(),
+                log: calls.spec.log.clone(),
+                has_started: true,
+            }));
             return self.enqueue(task);
         };
         let (work, column, done) = (&task.work, task.work.column.index, worked.done.len() as u64);
@@ -445,28 +449,37 @@ impl<'a> Scheduler<'a> {
         failure: Failure,
     ) -> Option<Stop> {
         let (work, mut rounds) = (&task.work, task.work.rounds());
-        match rounds.after(&failure, &work.column.name, self.phase.is_stopping()) {
-            Next::DropRow => self.drop_row(work, calls, slot, failure),
-            Next::LeaveUnfinished(stop) => {
-                self.leave_undecided(work, slot, Undecided::Unfinished);
-                stop
-            }
-            Next::RunAgainAfter(delay) => {
-                self.event(Event::RetryDeferred)
-                    .task(calls.spec.tag)
-                    .reason(failure.reason)
-                    .emit();
-                self.servers.last_setback = Some(failure);
-                let log = calls.spec.log.clone();
-                let cell = Work {
-                    slots: [slot].into(),
-                    earlier: Some(EarlierTries { rounds, log }.into()),
-                    ..work.clone()
-                };
-                self.queue.defer(task, cell, self.now() + delay);
-                None
-            }
+        let (delay, has_started) =
+            match rounds.after(&failure, &work.column.name, self.phase.is_stopping()) {
+                Next::DropRow => return self.drop_row(work, calls, slot, failure),
+                Next::LeaveUnfinished(stop) => {
+                    self.leave_undecided(work, slot, Undecided::Unfinished);
+                    return stop;
+                }
+                Next::RunAgainAfter(delay) => (delay, true),
+                Next::RunAlone => (Duration::ZERO, false),
+            };
+        self.event(Event::RetryDeferred)
+            .task(calls.spec.tag)
+            .reason(failure.reason)
+            .emit();
+        if has_started {
+            self.servers.last_setback = Some(failure);
+        } else if work.row(slot).draw == 0 {
+            self.watchdog.take_back_cell(work.column.index);
         }
+        let earlier = EarlierTries {
+            rounds,
+            log: calls.spec.log.clone(),
+            has_started,
+        };
+        let cell = Work {
+            slots: [slot].into(),
+            earlier: Some(earlier.into()),
+            ..work.clone()
+        };
+        self.queue.defer(task, cell, self.now() + delay);
+        None
     }
 
     fn drop_row(

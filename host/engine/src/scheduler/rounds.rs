@@ -26,6 +26,8 @@ pub(super) struct Rounds {
 
 pub(super) enum Next {
     RunAgainAfter(Duration),
+    /// It has yet to have a try of its own.
+    RunAlone,
     DropRow,
     /// With the cause, where the failure stops the run.
     LeaveUnfinished(Option<Stop>),
@@ -37,9 +39,13 @@ impl Rounds {
             (Recovery::StopRun, _) => {
                 return Next::LeaveUnfinished(Some(stop_for(failure.clone(), column)));
             }
-            (Recovery::Defer | Recovery::Retry, _) | (_, Reason::Cancelled) if is_stopping => {
+            (Recovery::Defer | Recovery::Retry | Recovery::RunAlone, _)
+            | (_, Reason::Cancelled)
+                if is_stopping =>
+            {
                 return Next::LeaveUnfinished(None);
             }
+            (Recovery::RunAlone, _) => return Next::RunAlone,
             (Recovery::Defer, Reason::PluginLimit) => (&mut self.deferrals, ROUNDS_FOR_MEMORY),
             (Recovery::Defer, _) => (&mut self.deferrals, LATER_ROUNDS),
             (Recovery::Retry, _) => (&mut self.retries, LATER_ROUNDS),

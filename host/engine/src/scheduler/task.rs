@@ -44,6 +44,8 @@ pub(super) struct Work {
 pub(super) struct EarlierTries {
     pub(super) rounds: Rounds,
     pub(super) log: Arc<CellLog>,
+    /// Whether the watchdog counts the cell as started.
+    pub(super) has_started: bool,
 }
 
 impl RowSet {

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use warpline_core::{ColumnSpec, ColumnType, Description, Generator, PathStep, Problem};
+use warpline_core::{
+    ColumnSpec, ColumnType, Description, Generator, JobContext, PathStep, Problem, ToolSet,
+};
 
 use super::skip::SkipRule;
 use super::transform::Transform;
 use super::{LoadPlugin, Origin, Role};
 use crate::column::{Column, ColumnPlace, misspelt_common_key};
 use crate::processor::Processor;
-use crate::{Job, JobError, SeedRecords};
+use crate::{Job, SeedRecords};
 use warpline_config::{Faults, ProblemKind};
 
 pub(super) const SEED_TYPE: &str = "seed-dataset";
@@ -117,6 +119,8 @@ fn open_seed(job: &Job, warnings: &mut Vec<String>) -> Result<Option<Draft>, Pro
 
 struct Types {
     known: Vec<Arc<dyn ColumnType>>,
+    /// `None` if they have a fault, which is reported already.
+    tool_sets: Option<Vec<Arc<dyn ToolSet>>>,
     /// Some could not be set up, so a column's type may exist though it is not known.
     incomplete: bool,
 }
@@ -131,11 +135,11 @@ impl Types {
         let samplers = job.catalog.samplers(&job.specs, job.section("constraints"));
         let samplers =
             faults.keep(samplers.map_err(|problem| job.document.locate(problem.at("constraints"))));
-        let generators = faults.keep(generators(job));
-        let mut incomplete = samplers.is_none() || generators.is_none();
+        let tool_sets = faults.keep(job.tool_sets());
+        let mut incomplete = samplers.is_none();
         let mut known: Vec<Arc<dyn ColumnType>> = Vec::new();
         known.extend(samplers);
-        known.extend(generators.into_iter().flatten());
+        known.extend(job.catalog.generators());
         known.extend_from_slice(extra);
         job.document.items("plugins", faults, |entry| {
             let loaded = check_no_key_is_granted(entry, job)
@@ -155,7 +159,11 @@ impl Types {
             known.push(plugin);
             Ok(())
         });
-        Self { known, incomplete }
+        Self {
+            known,
+            tool_sets,
+            incomplete,
+        }
     }
 
     fn build(
@@ -176,8 +184,15 @@ impl Types {
                 Err(self.unknown(&spec.column_type).at("column_type"))
             };
         };
+        let Some(tool_sets) = &self.tool_sets else {
+            return Ok(None);
+        };
+        let context = JobContext {
+            tool_sets,
+            ..job.context()
+        };
         let generator = column_type
-            .build(spec, &job.context())
+            .build(spec, &context)
             .map_err(suggest_common_key)?;
         let description = generator.description();
         for alias in &description.model_aliases {
@@ -242,19 +257,6 @@ fn check_no_key_is_granted(plugin: &Value, job: &Job) -> Result<(), Problem> {
         .at("grants")),
         None => Ok(()),
     }
-}
-
-fn generators(job: &Job) -> Result<Vec<Arc<dyn ColumnType>>, JobError> {
-    let servers = Some(job.mcp_providers.value()).filter(|servers| !Value::is_null(servers));
-    job.catalog
-        .generators(job.section("tool_configs"), servers)
-        .map_err(|problem| {
-            if problem.path.first() == Some(&"providers".into()) {
-                job.mcp_providers.locate(problem)
-            } else {
-                job.document.locate(problem.at("tool_configs"))
-            }
-        })
 }
 
 fn suggest_common_key(problem: Problem) -> Problem {

@@ -75,11 +75,12 @@ impl Identity {
             ]),
             Origin::Column(place) => {
                 let column = place.entry(&self.0);
+                let tool_alias = json!(draft.generator.description().tool_alias);
                 json!([
                     sorted(column, &["drop", "validator_params"]),
                     sorted(&column["validator_params"], &PACE_KEYS),
                     entries_with("constraints", "target_column", &column["name"]),
-                    entries_with("tool_configs", "tool_alias", &column["tool_alias"]),
+                    entries_with("tool_configs", "tool_alias", &tool_alias),
                 ])
             }
         };

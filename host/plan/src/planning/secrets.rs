@@ -13,6 +13,9 @@ pub(super) fn forget_possible_secrets(job: &mut Value, catalog: &dyn Catalog) {
     for model in items(job, "model_configs") {
         (model.pointer_mut("/inference_parameters/extra_body")).map(forget_secrets_and_queries);
     }
+    for plugin in items(job, "plugins") {
+        plugin.get_mut("ref").map(forget_secrets_and_queries);
+    }
     let built_in = catalog.column_types();
     for column in column::entries_mut(job) {
         let column_type = column["column_type"].as_str().unwrap_or_default().trim();

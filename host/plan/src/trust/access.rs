@@ -50,6 +50,10 @@ pub enum Access {
         name: String,
         host: String,
     },
+    /// A plugin from a registry or a web server.
+    PluginDownload {
+        plugin: String,
+    },
     PluginVariable {
         plugin: String,
         name: String,
@@ -84,6 +88,7 @@ impl fmt::Display for Access {
                 format!("have a provider fetch any address that the column `{column}` holds")
             }
             Self::Variable { name, host } => format!("send the variable `{name}` to {host}"),
+            Self::PluginDownload { plugin } => format!("download the plugin {plugin}"),
             Self::PluginVariable { plugin, name } => {
                 format!("give the variable `{name}` to the plugin {plugin}")
             }

@@ -9,9 +9,9 @@ use std::io;
 pub use access::Access;
 use grant::GrantFile;
 pub use reach::Reach;
+use warpline_config::JobOrigin;
 use warpline_core::Problem;
 
-use crate::job::Source;
 use crate::{Job, JobError};
 
 impl Job {
@@ -38,8 +38,8 @@ impl Job {
 
     /// Grants all that the job asks for to later runs of the same file or address.
     pub fn record_trust(&self) -> Result<(), JobError> {
-        let name = match &self.source {
-            Source::File(path) => path.display().to_string(),
+        let name = match &self.origin {
+            JobOrigin::File(path) => path.display().to_string(),
             _ => self.document.name().into(),
         };
         self.change_grant(|file| file.write(name, self.reach.asked().cloned().collect()))
@@ -50,24 +50,25 @@ impl Job {
         self.change_grant(GrantFile::remove)
     }
 
-    pub(crate) fn check_consent(&self) -> Result<(), JobError> {
+    /// Refuses a job that [needs consent](Self::needs_consent), with the list of what it asks for.
+    pub fn check_consent(&self) -> Result<(), JobError> {
         if !self.needs_consent() {
             return Ok(());
         }
         let asked = self.reach.asked().map(|access| format!("\n{access}"));
         let cause = format!("the job needs your consent to{}", String::from_iter(asked));
-        let problem = Problem::new(cause).fix(match self.source {
-            Source::Unnamed => "if you allow all that, add `--trust`, or call `Job::trust`",
+        let problem = Problem::new(cause).fix(match self.origin {
+            JobOrigin::Unnamed => "if you allow all that, add `--trust`, or call `Job::trust`",
             _ => "if you allow all that, add `--trust`, or record it with `warpline trust JOB`",
         });
         Err(JobError::new(self.document.name(), problem))
     }
 
     fn grant_file(&self) -> Option<GrantFile> {
-        match &self.source {
-            Source::File(path) => GrantFile::of(path.as_os_str().as_encoded_bytes()),
-            Source::Address(url) => GrantFile::of(url.as_str().as_bytes()),
-            Source::Unnamed => None,
+        match &self.origin {
+            JobOrigin::File(path) => GrantFile::of(path.as_os_str().as_encoded_bytes()),
+            JobOrigin::Address(url) => GrantFile::of(url.as_str().as_bytes()),
+            JobOrigin::Unnamed => None,
         }
     }
 

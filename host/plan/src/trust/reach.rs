@@ -10,6 +10,7 @@ use url::Url;
 use walkdir::WalkDir;
 use warpline_config::paths::SeedOrigin;
 use warpline_config::paths::is_visible_in;
+use warpline_config::{JobOrigin, PluginOrigin, is_loopback};
 use warpline_core::decode;
 
 use super::Access;
@@ -202,17 +203,17 @@ impl Survey<'_> {
         let job = self.job;
         let find = |path: &Value| job.folder.join(text(path)?).canonicalize().ok();
         for entry in items(job.section("plugins")) {
-            let Some(component) = find(&entry["path"]) else {
+            let Some(name) = self.component(entry) else {
                 continue;
             };
-            self.read(&component);
-            let (plugin, grants) = (|| shown(&component), &entry["grants"]);
+            let (plugin, grants) = (|| name.clone(), &entry["grants"]);
             for name in texts(&grants["env"]) {
                 let plugin = plugin();
                 let access = Access::PluginVariable { plugin, name };
                 self.add(&access, &[Risk::Always, Risk::Private]);
             }
-            for host in texts(&grants["hosts"]) {
+            let hosts = items(&grants["hosts"]).map(|entry| entry.get("host").unwrap_or(entry));
+            for host in hosts.filter_map(text) {
                 let plugin = plugin();
                 let access = Access::PluginHost { plugin, host };
                 self.add(&access, &[Risk::Always, Risk::Outlet]);
@@ -229,6 +230,36 @@ impl Survey<'_> {
                 self.add(&Access::PluginFolder { plugin, folder }, risks);
             }
         }
+    }
+
+    /// Adds the way to a plugin's component, and returns the name by which grants know it.
+    fn component(&mut self, entry: &Value) -> Option<String> {
+        let address = match PluginOrigin::of(entry, &self.job.origin).ok()? {
+            PluginOrigin::Remote(address) => address,
+            PluginOrigin::File(path) => {
+                let file = self.job.folder.join(path).canonicalize().ok()?;
+                self.read(&file);
+                return Some(shown(&file));
+            }
+        };
+        let (plugin, url) = (address.to_string(), address.url());
+        let access = Access::PluginDownload {
+            plugin: plugin.clone(),
+        };
+        // The user's credentials may open a private plugin.
+        let risk = if address.is_in_registry() {
+            Risk::Private
+        } else {
+            Risk::None
+        };
+        let is_beside_job =
+            matches!(&self.job.origin, JobOrigin::Address(job) if job.origin() == url.origin());
+        if is_loopback(url) && !is_beside_job {
+            self.add_local(&access, risk);
+        } else {
+            self.add(&access, &[risk]);
+        }
+        Some(plugin)
     }
 
     /// Returns the folder that holds a local seed.

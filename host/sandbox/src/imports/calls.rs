@@ -9,17 +9,17 @@ use warpline_core::{BoxFuture, Calls, Failure, Reason, Recovery};
 use wasmtime::component::Resource;
 use wasmtime::{Result, bail};
 
-use super::http::Response;
+use super::chat::Answered;
 use super::{GuestResult, State, rows};
 use crate::contract::wit::rows as wit;
+use crate::fetch::Response;
 use crate::halt::Halt;
 use crate::limits::Limit;
 
 pub(super) enum CallResult {
-    Chat {
-        text: Result<String, Failure>,
-        reasoning: Option<String>,
-    },
+    Chat(Box<Answered>),
+    /// The result of one of the job's tools.
+    Tool(String),
     Vectors(Vec<Vec<f64>>),
     Http(Response),
     /// The host would not make the call.
@@ -29,7 +29,8 @@ pub(super) enum CallResult {
 impl CallResult {
     fn bytes(&self) -> usize {
         match self {
-            Self::Chat { text, reasoning } => text.iter().chain(reasoning).map(String::len).sum(),
+            Self::Chat(answered) => answered.bytes(),
+            Self::Tool(text) => text.len(),
             Self::Vectors(vectors) => vectors.iter().map(|vector| size_of_val(&**vector)).sum(),
             Self::Http(response) => response.bytes(),
             Self::Refused(_) => 0,
@@ -68,13 +69,6 @@ impl InFlight {
     }
 }
 
-/// Whether waiting for a call counts against the guest's wall time.
-#[derive(Clone, Copy)]
-pub(super) enum Wait {
-    Excused,
-    Counted,
-}
-
 impl State {
     /// Sends a call for `row`, and charges `bytes` of memory for its request. `start` may refuse it.
     pub(super) fn send_call(
@@ -87,7 +81,7 @@ impl State {
         let calls = self
             .role
             .work()?
-            .calls(index, self.limits.calls_per_row())?;
+            .count_call(index, self.limits.calls_per_row())?;
         self.memory.take(bytes)?;
         let answering = start(calls)
             .unwrap_or_else(|refusal| futures::future::ok(CallResult::Refused(refusal)).boxed());
@@ -109,7 +103,6 @@ impl State {
     pub(super) async fn await_call<T>(
         &mut self,
         pending: Resource<Pending>,
-        wait: Wait,
         read: impl FnOnce(&CallResult) -> Option<Result<T, &Failure>>,
     ) -> GuestResult<T> {
         let id = self.handles.get(&pending)?.id;
@@ -119,12 +112,7 @@ impl State {
             .get(&id)
             .is_some_and(|call| call.answer.is_none())
         {
-            let next = self.calls.running.next();
-            let next = match wait {
-                Wait::Excused => self.timekeeper.excuse(next).await,
-                Wait::Counted => next.await,
-            };
-            match next {
+            match self.timekeeper.excuse(self.calls.running.next()).await {
                 Some(Ok((id, answer))) => self.settle(id, answer)?,
                 Some(Err(_cancelled)) => {}
                 None => break,

@@ -2,6 +2,7 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -20,11 +21,44 @@ use crate::limits::Limit;
 const LINE_OVERHEAD: usize = 32;
 const LAST_WORDS: usize = 1000;
 
+/// Bytes charged to the run's limit for what the host prints around each line.
+const PRINTED_OVERHEAD: usize = 128;
+
+/// What is left of a plugin's allowance for a whole run.
+pub(crate) struct RunLog {
+    most_bytes: usize,
+    bytes: AtomicUsize,
+}
+
+impl RunLog {
+    pub(crate) fn new(most_bytes: usize) -> Self {
+        Self {
+            most_bytes,
+            bytes: 0.into(),
+        }
+    }
+
+    /// Whether a line of so many bytes is still printed. The first that is not is replaced by a warning.
+    fn admits(&self, plugin: &str, bytes: usize) -> bool {
+        let bytes = bytes + PRINTED_OVERHEAD;
+        let before = self.bytes.fetch_add(bytes, Relaxed);
+        let fits = before + bytes <= self.most_bytes;
+        if !fits && before <= self.most_bytes {
+            let limit = self.most_bytes >> 10;
+            tracing::warn!(
+                "plugin `{plugin}` has reached its limit `run_log_kb: {limit}`, so its further messages are left out"
+            );
+        }
+        fits
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Log(Arc<Mutex<Book>>);
 
 struct Book {
     plugin: Arc<str>,
+    run: Arc<RunLog>,
     row: Option<u64>,
     most_bytes: usize,
     bytes: usize,
@@ -33,9 +67,10 @@ struct Book {
 }
 
 impl Log {
-    pub(super) fn new(plugin: Arc<str>, most_bytes: usize) -> Self {
+    pub(super) fn new(plugin: Arc<str>, most_bytes: usize, run: Arc<RunLog>) -> Self {
         Self(Arc::new(Mutex::new(Book {
             plugin,
+            run,
             row: None,
             most_bytes,
             bytes: 0,
@@ -93,11 +128,21 @@ impl Book {
         let (plugin, row) = (&*self.plugin, self.row);
         // Indented, so that a guest's line cannot pass for one of the host's.
         let message = printable(message).replace('\n', "\n  ");
+        // A line that the user's filter hides takes none of the allowance.
+        macro_rules! emit {
+            ($level:ident) => {
+                if tracing::enabled!(target: "plugin", tracing::Level::$level)
+                    && self.run.admits(plugin, message.len())
+                {
+                    tracing::event!(target: "plugin", tracing::Level::$level, plugin, row, "{message}");
+                }
+            };
+        }
         match level {
-            Level::Debug => tracing::debug!(target: "plugin", plugin, row, "{message}"),
-            Level::Info => tracing::info!(target: "plugin", plugin, row, "{message}"),
-            Level::Warn => tracing::warn!(target: "plugin", plugin, row, "{message}"),
-            Level::Error => tracing::error!(target: "plugin", plugin, row, "{message}"),
+            Level::Debug => emit!(DEBUG),
+            Level::Info => emit!(INFO),
+            Level::Warn => emit!(WARN),
+            Level::Error => emit!(ERROR),
         }
     }
 }

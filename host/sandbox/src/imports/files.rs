@@ -18,7 +18,7 @@ impl State {
         act: impl FnOnce(&Dir, &Path) -> io::Result<T> + Send + 'static,
     ) -> GuestResult<T> {
         let shown = excerpt(path, 200);
-        let Some((folder, rest)) = self.access.granted.folder_of(path) else {
+        let Some((folder, rest)) = self.granted.folder_of(path) else {
             let message = format!("`{shown}` is in none of the plugin's `grants.folders`");
             return Ok(Err(refusal("not_granted", message)));
         };
@@ -68,9 +68,13 @@ impl wit::Host for State {
     }
 
     fn environment_variable(&mut self, name: String) -> Result<Option<String>> {
-        let mut variables = self.access.granted.variables.iter();
+        let mut variables = self.granted.variables.iter();
         Ok(variables
             .find(|(granted, _)| *granted == name)
             .map(|(_, value)| value.clone()))
+    }
+
+    fn environment(&mut self) -> Result<Vec<(String, String)>> {
+        Ok(self.granted.variables.clone())
     }
 }

@@ -1,22 +1,28 @@
 //! The host's side of an instance: one module for each interface that a guest imports.
 
 pub(crate) mod calls;
-mod diagnostics;
+pub(crate) mod chat;
+pub(crate) mod diagnostics;
+pub(crate) mod embeddings;
 mod files;
 pub(crate) mod http;
-pub(crate) mod models;
+mod media;
 pub(crate) mod rows;
+mod turns;
 mod wasi;
 
 use std::sync::Arc;
 
 use warpline_core::{CellResult, Failure};
+use warpline_text::excerpt;
 use wasmtime::Engine;
 use wasmtime::component::{HasSelf, Linker, Resource, ResourceTable};
 use wasmtime_wasi::WasiCtx;
 
 use crate::contract::{Guest, wit};
-use crate::instance::{Access, InstanceFactory};
+use crate::fetch;
+use crate::grants::Granted;
+use crate::instance::InstanceFactory;
 use crate::limits::Limits;
 use crate::memory::Account;
 use crate::timekeeper::Timekeeper;
@@ -44,7 +50,8 @@ pub(crate) struct State {
     pub(crate) log: diagnostics::Log,
     plugin: Arc<str>,
     limits: Limits,
-    access: Arc<Access>,
+    granted: Arc<Granted>,
+    client: Arc<fetch::Client>,
     role: Role,
     calls: calls::InFlight,
     handles: ResourceTable,
@@ -62,7 +69,11 @@ pub(crate) struct Remains {
 
 impl State {
     pub(crate) fn new(factory: &InstanceFactory, role: Role, memory: Account) -> Self {
-        let log = diagnostics::Log::new(factory.name.clone(), factory.limits.log());
+        let log = diagnostics::Log::new(
+            factory.name.clone(),
+            factory.limits.log(),
+            factory.log.clone(),
+        );
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(factory.limits.handles());
         let ambient = match &role {
@@ -70,13 +81,14 @@ impl State {
             _ => wasi::Ambient::before_any_row(),
         };
         Self {
-            wasi: wasi::context(&factory.access.granted, &log),
+            wasi: wasi::context(&factory.granted, &log),
             memory,
             timekeeper: Arc::default(),
             log,
             plugin: factory.name.clone(),
             limits: factory.limits,
-            access: factory.access.clone(),
+            granted: factory.granted.clone(),
+            client: factory.client.clone(),
             role,
             calls: calls::InFlight::default(),
             handles,
@@ -95,6 +107,21 @@ impl State {
             last_taken,
             calls: self.calls,
         }
+    }
+
+    pub(crate) fn holds_handles(&self) -> bool {
+        !self.handles.is_empty()
+    }
+
+    /// Refuses a model alias that the column has not declared.
+    fn check_alias(&mut self, alias: &str) -> GuestResult<()> {
+        let declared = &self.role.work()?.layout.description.model_aliases;
+        if declared.iter().any(|known| known == alias) {
+            return Ok(Ok(()));
+        }
+        let alias = excerpt(alias, 64);
+        let message = format!("the column's description declares no model alias `{alias}`");
+        Ok(Err(refusal("not_granted", message)))
     }
 
     /// Starts a request that the guest will fill in.
@@ -135,6 +162,12 @@ pub struct Draft<T> {
 
 /// A host call's result. The outer error ends the instance, and the inner one goes to the guest.
 type GuestResult<T> = wasmtime::Result<Result<T, wit::rows::Failure>>;
+
+impl wit::models::Host for State {}
+
+fn invalid_request(cause: impl Into<String>) -> wit::rows::Failure {
+    refusal("invalid_request", cause.into())
+}
 
 fn refusal(code: &str, message: String) -> wit::rows::Failure {
     wit::rows::Failure {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rand::Rng;
 use serde::Serializer;
 use serde_json::Value;
-use warpline_core::{Batch, Calls, Cell, CellResult, Failure, Reason, Recovery};
+use warpline_core::{Batch, Calls, Cell, CellResult, Failure, Generated, Reason, Recovery};
 use warpline_text::excerpt;
 use warpline_text::reply::check_digits_are_kept;
 use wasmtime::component::Resource;
@@ -57,16 +57,20 @@ impl Work {
         self.batch.cell(index)
     }
 
-    /// Counts one more call against the row's max, `most`, and returns the handle for making it.
-    pub(super) fn calls(&mut self, index: usize, most: u32) -> Result<&mut Calls> {
-        let progress = &mut self.taken[index];
-        if progress.calls_made >= most {
+    /// The handle for making the row's calls.
+    pub(super) fn calls(&mut self, index: usize) -> &mut Calls {
+        (self.taken[index].calls).get_or_insert_with(|| self.batch.cell(index).calls())
+    }
+
+    /// As [`calls`](Self::calls), and counts one more against the row's max, `most`.
+    pub(super) fn count_call(&mut self, index: usize, most: u32) -> Result<&mut Calls> {
+        let made = &mut self.taken[index].calls_made;
+        *made = made.saturating_add(1);
+        let (made, calls) = (*made, self.calls(index));
+        if calls.in_all_tries(made) > most {
             bail!(Halt::Breach(Limit::Calls));
         }
-        progress.calls_made += 1;
-        Ok(progress
-            .calls
-            .get_or_insert_with(|| self.batch.cell(index).calls()))
+        Ok(calls)
     }
 
     pub(super) fn note_failure(&mut self, index: usize, reason: Reason) {
@@ -101,8 +105,8 @@ impl Work {
 }
 
 /// Estimates the memory of JSON text once parsed, which for a list of digits is many times its length.
-fn parsed_size(json: &str) -> usize {
-    let starts_value = |byte: &u8| matches!(byte, b',' | b':' | b'[');
+pub(super) fn parsed_size(json: &str) -> usize {
+    let starts_value = |byte: &u8| matches!(byte, b',' | b':' | b'[' | b'{');
     json.len() + json.bytes().filter(starts_value).count() * size_of::<Value>()
 }
 
@@ -126,10 +130,13 @@ fn conform(plugin: &str, layout: &Layout, value: &str, sides: &[(usize, String)]
                 .map_err(|error| wrong(format!("text that is not JSON: {error}")))?;
             check_digits_are_kept(text)
                 .map_err(|cause| wrong(format!("a value in which {cause}")))?;
+            // Null in a side column is the same as leaving it unset.
+            if index == 0 || !Value::is_null(&value) {
+                (layout.schemas[index].check(&value))
+                    .map_err(|cause| wrong(format!("a value that {cause}")))?;
+            }
             (field.data_type.conform(value)).map_err(|mismatch| {
-                wrong(format!(
-                    "a value of another type than it declared: {mismatch}"
-                ))
+                wrong(format!("a value that its column cannot hold: {mismatch}"))
             })
         })
         .collect()
@@ -241,7 +248,14 @@ impl wit::HostRow for State {
         let progress = work.open(index(&row), value.len(), self.limits.output())?;
         self.memory.take(parsed_size(&value))?;
         let sides = std::mem::take(&mut progress.side_columns);
-        progress.result = Some(conform(&self.plugin, &layout, &value, &sides));
+        let result = conform(&self.plugin, &layout, &value, &sides).map(Generated::compacted);
+        let texts = sides.iter().map(|(_, text)| text).chain([&value]);
+        self.memory
+            .give_back(texts.map(|text| parsed_size(text)).sum());
+        progress.result = Some(match result {
+            Ok(values) => Ok(self.memory.keep(values)?),
+            failed => failed,
+        });
         Ok(())
     }
 

@@ -37,7 +37,7 @@ fn a_pin_admits_only_its_file() {
     let actual = load(&sandbox(), "probe", json!({}))
         .unwrap()
         .sha256()
-        .to_owned();
+        .to_string();
     assert!(pinned(actual.to_uppercase()).is_ok());
     assert_refused(pinned("0".repeat(64)), &["sha256: ", &actual]);
 }
@@ -158,6 +158,7 @@ fn a_wrong_configuration_is_refused_with_its_place() {
     let job = JobContext {
         columns: &[],
         models: &[],
+        tool_sets: &[],
         run_config: &RunConfig::default(),
         folder: Path::new("."),
         media_folders: &[],

@@ -2,10 +2,13 @@
 
 mod calls;
 mod contract;
+mod conversations;
 mod examples;
 mod grants;
+mod hosts;
 mod limits;
 mod loading;
 mod rows;
+mod set_up;
 mod support;
 mod wat_guest;

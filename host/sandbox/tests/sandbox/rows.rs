@@ -82,8 +82,14 @@ async fn side_columns_are_declared_typed_and_null_unless_set() {
     assert_eq!(probe.description().outputs[1].field(), &side);
     let set = json!([{"side": ["number", 2.0]}, {"echo": "a"}]);
     let set = probe.generate(batch("act", set, Model::new(1))).await;
-    assert_eq!(set[0].as_ref().unwrap().values(), [Value::Null, json!(2)]);
-    assert_eq!(set[1].as_ref().unwrap().values(), [json!("a"), Value::Null]);
+    assert_eq!(
+        set[0].as_ref().unwrap().values(),
+        [Value::Null, json!(2), Value::Null, Value::Null]
+    );
+    assert_eq!(
+        set[1].as_ref().unwrap().values()[..2],
+        [json!("a"), Value::Null]
+    );
 
     let wrong = act(
         &probe,
@@ -93,12 +99,63 @@ async fn side_columns_are_declared_typed_and_null_unless_set() {
     assert_fails(
         &wrong[0],
         Reason::Type,
-        "gave `out__number` a value of another type",
+        "gave `out__number` a value that does not meet its schema",
     );
     assert_fails(
         &wrong[1],
         Reason::PluginCrash,
         "`other`, which it did not declare",
+    );
+}
+
+#[tokio::test]
+async fn a_value_must_meet_its_whole_schema() {
+    let rated = |value| json!({"side": ["rated", value]});
+    let acts = json!([
+        rated(json!({"stars": 5})),
+        rated(Value::Null),
+        rated(json!({"stars": 6})),
+        rated(json!({})),
+        rated(json!({"stars": null}))
+    ]);
+    let results = act(&probe(json!({}), json!({})), acts).await;
+    assert!(results[0].is_ok() && results[1].is_ok());
+    for (result, words) in results[2..]
+        .iter()
+        .zip(["maximum of 5", "required", "null"])
+    {
+        assert_fails(result, Reason::Type, words);
+    }
+}
+
+#[tokio::test]
+async fn a_large_list_is_kept_in_about_the_room_of_its_text() {
+    let acts = batch("act", json!([{"zeros": 100_000}]), Model::new(1));
+    let row = probe(json!({}), json!({}))
+        .generate(acts)
+        .await
+        .remove(0)
+        .unwrap();
+    assert!(row.bytes() < 250_000, "{}", row.bytes());
+    assert_eq!(row.values()[0], json!(vec![0; 100_000]));
+}
+
+#[tokio::test]
+async fn a_batch_that_ends_early_hands_its_other_rows_back_to_run_alone() {
+    let acts = batch(
+        "act",
+        json!([{"echo": 0}, {"panic": "no"}, {"echo": 2}]),
+        Model::new(1),
+    );
+    let results = probe(json!({}), json!({"batch": true}))
+        .generate(acts)
+        .await;
+    let recoveries = results
+        .iter()
+        .map(|result| Some(result.as_ref().err()?.recovery));
+    assert_eq!(
+        Vec::from_iter(recoveries),
+        [None, Some(Recovery::RunAlone), Some(Recovery::RunAlone)]
     );
 }
 
@@ -116,7 +173,7 @@ async fn whatever_a_guest_hands_back_is_checked() {
         (
             "(call $finish (local.get $row) (i32.const 900) (i32.const 3))",
             Reason::Type,
-            "expected int",
+            "integer",
         ),
         (
             "(call $finish (local.get $row) (i32.const 900) (i32.const 2))",

@@ -55,7 +55,7 @@ pub(crate) fn batch(input: &str, values: Value, outside: Arc<dyn CallGateway>) -
 
 /// Each row's value in the column itself.
 pub(crate) async fn generate(column: &Arc<dyn Generator>, batch: Batch) -> Vec<Outcome> {
-    let results = column.generate(batch).await.into_iter();
+    let results = batch.generate_with(&**column).await.into_iter();
     results
         .map(|result| Ok(result?.values()[0].clone()))
         .collect()

@@ -80,7 +80,7 @@ impl Guest {
         let mut resolve = Resolve::default();
         let contract = warpline_wit::CONTRACT.replace(warpline_wit::VERSION, version);
         let package = resolve.push_str("generator.wit", &contract).unwrap();
-        let world = resolve.select_world(&[package], None).unwrap();
+        let world = resolve.select_world(&[package], Some("plugin")).unwrap();
         embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8).unwrap();
         ComponentEncoder::default()
             .module(&module)

@@ -83,7 +83,7 @@ pub struct ColumnTotals {
     pub waits: Waits,
     /// See [`TaskTimeline::own_work`](crate::TaskTimeline::own_work).
     pub own_work: f64,
-    /// Seconds of the run in which it waited for a remote validator or a tool.
+    /// Seconds of the run in which it waited for a remote validator, a tool or a plugin's host.
     #[serde(default)]
     pub service_seconds: f64,
     /// The part of `service_seconds` in which the server's latest attempt had failed or been refused.

@@ -53,7 +53,7 @@ impl Finding<'_> {
         }
     }
 
-    /// The words for a column slowed by its remote validator or tools, a wait booked as its own work.
+    /// The words for a column slowed by its validator, tools or plugin's hosts, a wait booked as its own work.
     fn slow_service(&self) -> Option<Words> {
         let column = largest(&self.run.columns, |column| column.service_seconds)
             .filter(|column| column.service_seconds >= (self.seconds / 2.0).max(1.0))?;
@@ -70,7 +70,7 @@ impl Finding<'_> {
         } else {
             Words::no_setting(
                 cause,
-                "Make that server quicker, or raise a remote validator's `max_parallel_requests`",
+                "Make that server quicker, or raise the `max_parallel_requests` of a remote validator or of a plugin's host",
             )
         })
     }

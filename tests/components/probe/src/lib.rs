@@ -2,14 +2,15 @@
 
 mod wasi;
 
+use std::cell::RefCell;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, Serialize};
 use warpline_sdk::{
-    Chat, Column, Error, HttpRequest, Metadata, MetadataError, Plugin, Result, Row, Value, json,
-    log,
+    Chat, Column, Error, HttpRequest, Metadata, MetadataError, Plugin, Result, Row, Tool, ToolCall,
+    Trace, Value, json, log,
 };
 
 /// Does what each row says.
@@ -24,11 +25,41 @@ struct Probe {
     in_metadata: Option<Mischief>,
     /// Names a model in the metadata.
     metadata_alias: Option<String>,
+    in_set_up: Option<Mischief>,
+    /// A file whose lines the set-up keeps.
+    words: Option<String>,
+    /// Leaves a stream open in the set-up.
+    #[serde(default)]
+    leaks: bool,
+    tool_alias: Option<String>,
+    #[serde(skip)]
+    kept: RefCell<Vec<String>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Double {
+    n: i64,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Rated {
+    #[schemars(range(min = 1, max = 5))]
+    stars: u8,
 }
 
 #[derive(Deserialize)]
 struct Input {
+    #[serde(deserialize_with = "act_or_its_text")]
     act: Act,
+}
+
+/// A seed file's column has one type, so it gives acts of different forms as JSON text.
+fn act_or_its_text<'a, D: Deserializer<'a>>(from: D) -> Result<Act, D::Error> {
+    match Value::deserialize(from)? {
+        Value::String(text) if text.starts_with('{') => serde_json::from_str(&text),
+        act => Act::deserialize(act),
+    }
+    .map_err(serde::de::Error::custom)
 }
 
 /// What needs no row.
@@ -63,6 +94,18 @@ enum Act {
     Hoard(usize),
     /// Sends a prompt of one megabyte this often.
     Flood(usize),
+    /// Gives the words that were kept, and then adds one.
+    Words,
+    /// Makes this many calls for so many tokens each, and asks for another try.
+    Spend(usize, u32),
+    /// Logs a warning of this many bytes.
+    Say(usize),
+    /// A list of this many zeros.
+    Zeros(usize),
+    /// Talks with tools for at most this many turns, and gives the trace.
+    Converse(String, u32),
+    /// Asks about an image and audio after a history, and gives the trace.
+    Media(Value, Option<String>, Trace),
     Embed(String, Vec<String>),
     Http(String, String),
     Read(String),
@@ -75,6 +118,7 @@ enum Act {
 
 impl Plugin for Probe {
     const COLUMN_TYPE: &str = "probe";
+    const VERSION: Option<&str> = Some("2.5.0");
     type Input = Input;
     type Output = Value;
 
@@ -84,8 +128,27 @@ impl Plugin for Probe {
             true => Column::by_batch(),
             false => Column::by_cell(),
         };
-        let column = column.input("act", "act").side_column::<i64>("number");
+        let mut column = (column.input("act", "act").side_column::<i64>("number"))
+            .side_column::<Rated>("rated")
+            .side_column::<Trace>("trace")
+            .tool(Tool::new::<Double>("double", "Doubles a number."));
+        if let Some(alias) = &self.tool_alias {
+            column = column.tool_alias(alias);
+        }
         Ok((self.aliases.iter()).fold(column, |column, alias| column.model(alias)))
+    }
+
+    fn set_up(&mut self) -> Result<()> {
+        self.in_set_up.iter().try_for_each(Mischief::commit)?;
+        if let Some(path) = &self.words {
+            let text = String::from_utf8(warpline_sdk::read_file(path)?)?;
+            *self.kept.get_mut() = text.lines().map(String::from).collect();
+            log::info("the words are read");
+        }
+        if self.leaks {
+            wasi::leak_a_stream();
+        }
+        Ok(())
     }
 
     fn scheduling_metadata(&self) -> Result<Option<Metadata>, MetadataError> {
@@ -131,6 +194,43 @@ impl Plugin for Probe {
                 let chat = Chat::new("chat").user("x".repeat(1 << 20));
                 let replies: Vec<_> = (0..count).map(|_| chat.send(row)).collect();
                 json!(replies.len())
+            }
+            Act::Words => {
+                let words = json!(self.kept);
+                self.kept.borrow_mut().push("from a row".into());
+                words
+            }
+            Act::Spend(calls, tokens) => {
+                let chat = Chat::new("chat").user("hello").max_tokens(tokens);
+                (0..calls).try_for_each(|_| chat.send(row).text().map(drop))?;
+                return Err(Error::retryable("again"));
+            }
+            Act::Say(bytes) => {
+                log::warn("x".repeat(bytes));
+                Value::Null
+            }
+            Act::Zeros(count) => json!(vec![0; count]),
+            Act::Converse(prompt, turns) => {
+                let chat = Chat::new("chat").user(prompt).max_tool_turns(turns);
+                let extra = Tool::with_schema("ping", "Answers.", json!({"type": "object"}));
+                let answer = |call: &ToolCall| match call.name() {
+                    "double" => Ok((2 * call.arguments::<Double>()?.n).to_string()),
+                    _ => Ok("pong".into()),
+                };
+                let trace = chat.tool(extra).converse(row, answer)?.trace()?;
+                row.set_side_column("trace", &trace)?;
+                json!(trace)
+            }
+            Act::Media(image, audio, history) => {
+                let chat = Chat::new("chat").history(history).keep_reasoning();
+                let mut chat = match image {
+                    Value::String(reference) => chat.image(reference),
+                    bytes => chat.image(Vec::<u8>::deserialize(bytes)?),
+                };
+                if let Some(audio) = audio {
+                    chat = chat.audio(audio);
+                }
+                json!(chat.user("What is it?").send(row).trace()?)
             }
             Act::Embed(alias, texts) => json!(row.embed(&alias, &texts).vectors()?),
             Act::Http(method, url) => {

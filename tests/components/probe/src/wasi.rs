@@ -70,3 +70,7 @@ impl Act {
         }
     }
 }
+
+pub fn leak_a_stream() {
+    std::mem::forget(stdout::get_stdout());
+}

@@ -19,6 +19,7 @@ struct Input {
 
 impl Plugin for Rewrite {
     const COLUMN_TYPE: &str = "my-plugin";
+    const VERSION: Option<&str> = Some(env!("CARGO_PKG_VERSION"));
     type Input = Input;
     type Output = String;
 

@@ -1,17 +1,18 @@
 use std::sync::Arc;
 
+use futures::future;
 use serde_json::Value;
-use warpline_core::model::{ChatReply, ChatRequest, Message};
-use warpline_core::{Calls, Failure, Reason};
+use warpline_conversation::{ToolAnswer, Toolbox};
+use warpline_core::model::{ChatReply, ChatRequest, Message, ToolCall};
+use warpline_core::{Calls, Failure, Reason, ToolSet};
 
 use super::form::Form;
-use crate::tools::{ToolSet, Toolbox};
 
 /// How a column talks to its model until the answer has the right form.
 pub(super) struct Conversation {
     pub(super) alias: String,
     pub(super) form: Form,
-    pub(super) tools: Option<Arc<ToolSet>>,
+    pub(super) tools: Option<Arc<dyn ToolSet>>,
     pub(super) keeps_reasoning: bool,
     pub(super) most_corrections: u32,
     pub(super) most_restarts: u32,
@@ -24,7 +25,9 @@ impl Conversation {
         messages: &mut Vec<Message>,
         mut calls: Calls,
     ) -> Result<(Value, ChatReply), Failure> {
-        let toolbox = self.tools.as_deref().map(ToolSet::toolbox).transpose()?;
+        let toolbox = (self.tools.clone())
+            .map(|set| Toolbox::new(Some(set), &[], None))
+            .transpose()?;
         // A restart keeps tool results, since calling a tool again may have effects.
         let mut restart_from = messages.len();
         let (mut tool_turns, mut corrections, mut restarts) = (0, 0, 0);
@@ -33,7 +36,7 @@ impl Conversation {
                 messages: messages.clone(),
                 tools: toolbox
                     .as_ref()
-                    .map_or_else(Vec::new, |tools| tools.offered()),
+                    .map_or_else(Vec::new, |tools| tools.offered().into()),
                 response_schema: self.form.native_schema().cloned(),
                 wants_reasoning: self.keeps_reasoning,
                 ..ChatRequest::default()
@@ -44,7 +47,8 @@ impl Conversation {
                 Some(toolbox) => match toolbox.refuse_to_go_on(tool_turns, &reply.tool_calls) {
                     Some(failure) => Err(failure),
                     None => {
-                        let results = toolbox.answer(tool_turns, &reply.tool_calls, &mut calls);
+                        let results =
+                            results_of(toolbox, tool_turns, &reply.tool_calls, &mut calls);
                         let results = results.await?;
                         messages.push(Message::Assistant(reply));
                         messages.extend(results);
@@ -54,7 +58,7 @@ impl Conversation {
                     }
                 },
                 None => {
-                    let answer = self.read(&reply, toolbox.as_deref());
+                    let answer = self.read(&reply, toolbox.as_ref());
                     // A call that gets no result would make the next request invalid.
                     reply.tool_calls.clear();
                     reply.tool_turn = None;
@@ -86,18 +90,37 @@ impl Conversation {
 
     fn read(&self, reply: &ChatReply, toolbox: Option<&Toolbox>) -> Result<Value, Failure> {
         let text = reply.text()?;
-        let is_written_call = toolbox.is_some_and(|tools| {
-            tools.is_called_in_markup(text)
-                || !self.form.may_describe_a_call() && tools.is_called_in_json(text)
-        });
-        if is_written_call {
-            return Err(Failure::new(
-                Reason::InvalidReply,
-                "it is a tool call written as text, which the server did not take for a call",
-            ));
+        if let Some(toolbox) = toolbox {
+            toolbox.check_is_no_written_call(text, self.form.may_describe_a_call())?;
         }
         self.form.read(text)
     }
+}
+
+/// One message for each call. Every call runs to its end, so that the journal has those that succeed.
+async fn results_of(
+    toolbox: &Toolbox,
+    turns_taken: u32,
+    asked: &[ToolCall],
+    calls: &mut Calls,
+) -> Result<Vec<Message>, Failure> {
+    let results = asked.iter().map(|call| {
+        let (call_id, answer) = (call.id.clone(), toolbox.answer(turns_taken, call, calls));
+        async move {
+            let ToolAnswer::Coming(content) = answer else {
+                return Err(Failure::new(
+                    Reason::Internal,
+                    "a column has no tool of its own",
+                ));
+            };
+            let content = content.await?;
+            Ok(Message::Tool { call_id, content })
+        }
+    });
+    future::join_all(Vec::from_iter(results))
+        .await
+        .into_iter()
+        .collect()
 }
 
 fn after_restarts(mut failure: Failure, restarts: u32) -> Failure {

@@ -13,7 +13,7 @@ use warpline_text::reply::{
 use super::{decimal, judge};
 use crate::language::Language;
 use crate::schema::Schema;
-use crate::tools::ARGUMENT_KEYS;
+use warpline_conversation::ARGUMENT_KEYS;
 
 pub(crate) enum Form {
     Text,

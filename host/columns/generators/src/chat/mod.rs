@@ -5,7 +5,6 @@ mod decimal;
 mod form;
 mod history;
 mod judge;
-mod trace;
 
 use std::sync::Arc;
 
@@ -14,6 +13,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use warpline_config::{GenerationType, inline_schema};
+use warpline_conversation::trace::{self, Trace};
 use warpline_core::model::{Block, Message};
 use warpline_core::{Cell, CellResult, DataType, Failure, Field, Output, Problem, Reason, decode};
 
@@ -22,7 +22,6 @@ pub(crate) use self::form::{CodeKeys, StructuredKeys, TextKeys};
 use self::form::{Form, IntoForm};
 use self::history::History;
 pub(crate) use self::judge::JudgeKeys;
-use self::trace::Trace;
 use crate::built_in::{Built, Column};
 use crate::media::{Context, ContextKeys};
 use crate::model_column::{Asks, ModelColumn, Prompt, describe, question};
@@ -98,7 +97,8 @@ fn assemble(column: &Column<'_>, keys: SharedKeys, form: Form) -> Built {
         &alias,
         GenerationType::ChatCompletion,
     )?;
-    let tools = keys.tool_alias.map(|alias| column.tools.set(&alias));
+    let tools = (keys.tool_alias.as_ref()).map(|alias| column.job.tool_set(alias));
+    description.tool_alias = keys.tool_alias;
     let system_prompt = keys
         .system_prompt
         .filter(|source| !source.trim().is_empty());
@@ -205,8 +205,8 @@ impl Asks for Chat {
     }
 
     fn tool_definitions(&self) -> Option<Value> {
-        let toolbox = self.conversation.tools.as_ref()?.toolbox().ok()?;
-        Some(toolbox.offered().iter().map(trace::definition).collect())
+        let tools = self.conversation.tools.as_ref()?.tools().ok()?;
+        Some(tools.iter().map(trace::definition).collect())
     }
 
     fn leading_templates(&self) -> &[String] {

@@ -3,7 +3,6 @@
 mod call;
 mod server;
 mod set;
-mod written;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -13,13 +12,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use warpline_config::inline_schema;
-use warpline_core::{Problem, decode};
+use warpline_core::{Problem, ToolSet, decode};
 
 use self::server::Server;
-pub(crate) use self::set::{ToolSet, Toolbox};
-pub(crate) use self::written::ARGUMENT_KEYS;
+use self::set::McpTools;
 
-const USUAL_TURNS: u32 = 5;
 const USUAL_TIMEOUT_SECONDS: f64 = 60.0;
 
 #[derive(Deserialize, JsonSchema)]
@@ -47,59 +44,51 @@ pub fn tool_configs_schema() -> Value {
 }
 
 /// A job's tool aliases. No server is reached until a column that uses one starts.
-#[derive(Clone, Default)]
-pub struct Tools {
-    sets: IndexMap<String, Arc<ToolSet>>,
-}
-
-impl Tools {
-    /// `mcp_providers` is the document in `mcp_providers.yaml`. A problem's path starts at
-    /// `tool_configs`, or, if its first step is `providers`, at that document.
-    pub fn new(tool_configs: &Value, mcp_providers: Option<&Value>) -> Result<Self, Problem> {
-        let configs: Option<Vec<ToolConfig>> = decode(tool_configs)?;
-        let mut servers = IndexMap::<String, Arc<Server>>::new();
-        let mut sets = IndexMap::new();
-        for (index, config) in configs.into_iter().flatten().enumerate() {
-            let at = |key| move |problem: Problem| problem.at(key).at(index);
-            if config.providers.is_empty() {
-                let problem = Problem::new("there is no server to take tools from");
-                return Err(at("providers")(
-                    problem.fix("name one from mcp_providers.yaml"),
-                ));
-            }
-            let mut own_servers = Vec::new();
-            for (position, name) in config.providers.iter().enumerate() {
-                if !servers.contains_key(name) {
-                    let unknown = |problem: Problem| at("providers")(problem.at(position));
-                    servers.insert(
-                        name.clone(),
-                        find_server(name, mcp_providers, unknown)?.into(),
-                    );
-                }
-                own_servers.push(servers[name].clone());
-            }
-            let timeout =
-                warpline_http::parse_seconds(config.timeout_sec.unwrap_or(USUAL_TIMEOUT_SECONDS));
-            let set = ToolSet::new(
-                own_servers,
-                config.allow_tools,
-                config
-                    .max_tool_call_turns
-                    .map_or(USUAL_TURNS, NonZeroU32::get),
-                timeout.map_err(at("timeout_sec"))?,
-            );
-            if sets.insert(config.tool_alias.clone(), set.into()).is_some() {
-                let cause = format!("two entries have the alias `{}`", config.tool_alias);
-                return Err(at("tool_alias")(Problem::new(cause).fix("rename one")));
-            }
+///
+/// `mcp_providers` is the document in `mcp_providers.yaml`. A problem's path starts at
+/// `tool_configs`, or, if its first step is `providers`, at that document.
+pub fn tool_sets(
+    tool_configs: &Value,
+    mcp_providers: Option<&Value>,
+) -> Result<Vec<Arc<dyn ToolSet>>, Problem> {
+    let configs: Option<Vec<ToolConfig>> = decode(tool_configs)?;
+    let mut servers = IndexMap::<String, Arc<Server>>::new();
+    let mut sets = Vec::<Arc<dyn ToolSet>>::new();
+    for (index, config) in configs.into_iter().flatten().enumerate() {
+        let at = |key| move |problem: Problem| problem.at(key).at(index);
+        if config.providers.is_empty() {
+            let problem = Problem::new("there is no server to take tools from");
+            return Err(at("providers")(
+                problem.fix("name one from mcp_providers.yaml"),
+            ));
         }
-        Ok(Self { sets })
+        let mut own_servers = Vec::new();
+        for (position, name) in config.providers.iter().enumerate() {
+            if !servers.contains_key(name) {
+                let unknown = |problem: Problem| at("providers")(problem.at(position));
+                servers.insert(
+                    name.clone(),
+                    find_server(name, mcp_providers, unknown)?.into(),
+                );
+            }
+            own_servers.push(servers[name].clone());
+        }
+        let timeout =
+            warpline_http::parse_seconds(config.timeout_sec.unwrap_or(USUAL_TIMEOUT_SECONDS));
+        if sets.iter().any(|set| set.alias() == config.tool_alias) {
+            let cause = format!("two entries have the alias `{}`", config.tool_alias);
+            return Err(at("tool_alias")(Problem::new(cause).fix("rename one")));
+        }
+        sets.push(Arc::new(McpTools {
+            alias: config.tool_alias,
+            servers: own_servers,
+            allowed: config.allow_tools,
+            most_turns: config.max_tool_call_turns.map(NonZeroU32::get),
+            timeout: timeout.map_err(at("timeout_sec"))?,
+            offers: Default::default(),
+        }));
     }
-
-    pub(crate) fn set(&self, alias: &str) -> Result<Arc<ToolSet>, Problem> {
-        (self.sets.get(alias).cloned())
-            .ok_or_else(|| Problem::unknown("tool alias", alias, self.sets.keys()))
-    }
+    Ok(sets)
 }
 
 /// Reads only the entry that is used, so that a fault in another does not stop this job.

@@ -1,6 +1,5 @@
-//! The tools behind one alias, and the answers to a model's calls.
+//! The MCP tools behind one alias.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,54 +9,30 @@ use parking_lot::RwLock;
 use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock};
 use rmcp::service::{Peer, RoleClient};
 use serde_json::{Map, Value, json};
-use warpline_core::model::{Message, Tool, ToolCall, portable_tool_name};
-use warpline_core::{BoxFuture, Calls, Failure, Problem, Reason};
-use warpline_text::excerpt;
-use warpline_text::reply::check_digits_are_kept;
+use warpline_conversation::Toolbox;
+use warpline_core::model::Tool;
+use warpline_core::{BoxFuture, Calls, Failure, Problem, Reason, ToolSet};
 
 use super::server::Server;
-use super::written;
 
-const MOST_CALLS_IN_TURN: usize = 128;
-
-pub(crate) struct ToolSet {
-    servers: Vec<Arc<Server>>,
-    allowed: Option<Vec<String>>,
-    most_turns: u32,
-    timeout: Duration,
-    connected: RwLock<Option<Arc<Toolbox>>>,
+pub(super) struct McpTools {
+    pub(super) alias: String,
+    pub(super) servers: Vec<Arc<Server>>,
+    pub(super) allowed: Option<Vec<String>>,
+    pub(super) most_turns: Option<u32>,
+    pub(super) timeout: Duration,
+    /// By name, once the servers have listed them.
+    pub(super) offers: RwLock<Option<IndexMap<String, Offer>>>,
 }
 
-/// A set whose servers have listed their tools.
-pub(crate) struct Toolbox {
-    tools: IndexMap<String, Offer>,
-    most_turns: u32,
-    timeout: Duration,
-}
-
-struct Offer {
+pub(super) struct Offer {
     tool: Tool,
     server: Arc<Server>,
     peer: Peer<RoleClient>,
 }
 
-impl ToolSet {
-    pub(super) fn new(
-        servers: Vec<Arc<Server>>,
-        allowed: Option<Vec<String>>,
-        most_turns: u32,
-        timeout: Duration,
-    ) -> Self {
-        Self {
-            servers,
-            allowed,
-            most_turns,
-            timeout,
-            connected: RwLock::default(),
-        }
-    }
-
-    pub(crate) async fn connect(&self) -> Result<(), Problem> {
+impl McpTools {
+    async fn list(&self) -> Result<(), Problem> {
         let listings =
             future::try_join_all(self.servers.iter().map(|server| server.tools())).await?;
         let known = || {
@@ -95,118 +70,56 @@ impl ToolSet {
         }
         // A server may list its tools in any order, which must not change a request's journal key.
         tools.sort_keys();
-        *self.connected.write() = Some(Arc::new(Toolbox {
-            tools,
-            most_turns: self.most_turns,
-            timeout: self.timeout,
-        }));
+        *self.offers.write() = Some(tools);
         Ok(())
     }
-
-    pub(crate) fn toolbox(&self) -> Result<Arc<Toolbox>, Failure> {
-        (self.connected.read().clone())
-            .ok_or_else(|| Failure::new(Reason::Internal, "the column was not started"))
-    }
 }
 
-impl Toolbox {
-    pub(crate) fn offered(&self) -> Vec<Tool> {
-        self.tools
-            .values()
-            .map(|offer| offer.tool.clone())
-            .collect()
+impl ToolSet for McpTools {
+    fn alias(&self) -> &str {
+        &self.alias
     }
 
-    /// Whether `text` calls one of these tools in a chat template's own notation.
-    pub(crate) fn is_called_in_markup(&self, text: &str) -> bool {
-        (self.spellings()).any(|name| written::is_marked_call(text, &name))
+    fn connect(&self) -> BoxFuture<'_, Result<(), Problem>> {
+        self.list().boxed()
     }
 
-    pub(crate) fn is_called_in_json(&self, text: &str) -> bool {
-        written::called_in_json(text)
-            .is_some_and(|name| self.spellings().any(|known| known == name))
+    fn tools(&self) -> Result<Vec<Tool>, Failure> {
+        let offers = self.offers.read();
+        let offers = (offers.as_ref())
+            .ok_or_else(|| Failure::new(Reason::Internal, "the column was not started"))?;
+        Ok(offers.values().map(|offer| offer.tool.clone()).collect())
     }
 
-    /// Each tool's own name, and the one that a model is told.
-    fn spellings(&self) -> impl Iterator<Item = Cow<'_, str>> {
-        (self.tools.keys()).flat_map(|name| [name.into(), portable_tool_name(name)])
+    fn most_turns(&self) -> Option<u32> {
+        self.most_turns
     }
 
-    /// A model is told once that its turns are used up. Asking again fails the attempt.
-    pub(crate) fn refuse_to_go_on(&self, turns_taken: u32, asked: &[ToolCall]) -> Option<Failure> {
-        let message = if turns_taken > self.most_turns {
-            let most = self.most_turns;
-            format!(
-                "the model kept calling tools after its {most} turns; raise `max_tool_call_turns`"
-            )
-        } else if asked.len() > MOST_CALLS_IN_TURN {
-            format!("the model made more than {MOST_CALLS_IN_TURN} tool calls in one reply")
-        } else {
-            return None;
-        };
-        Some(Failure::new(Reason::Tool, message))
-    }
-
-    /// One message for each call. The model's own mistakes go back to it as results.
-    pub(crate) async fn answer(
+    fn call(
         &self,
-        turns_taken: u32,
-        asked: &[ToolCall],
+        tool: &str,
+        arguments: Map<String, Value>,
         calls: &mut Calls,
-    ) -> Result<Vec<Message>, Failure> {
-        let answers = asked.iter().map(|call| {
-            let result = match turns_taken < self.most_turns {
-                true => self.begin(call, calls),
-                false => Err("no more tool calls are allowed. Answer with what you have.".into()),
-            };
-            let result = result.unwrap_or_else(|fault| future::ok(error_text(&fault)).boxed());
-            result.map_ok(|content| Message::Tool {
-                call_id: call.id.clone(),
-                content: content.as_str().unwrap_or_default().into(),
-            })
-        });
-        // Every call runs to its end, so that the journal has the ones that succeeded.
-        future::join_all(Vec::from_iter(answers))
-            .await
-            .into_iter()
-            .collect()
-    }
-
-    fn begin(
-        &self,
-        call: &ToolCall,
-        calls: &mut Calls,
-    ) -> Result<BoxFuture<'static, Result<Value, Failure>>, String> {
-        let offer = (self.tools.get(&call.name))
-            .ok_or_else(|| format!("there is no tool named `{}`.", excerpt(&call.name, 80)))?;
-        let arguments: Map<String, Value> = match call.arguments.trim() {
-            "" => Map::new(),
-            text => serde_json::from_str(text)
-                .map_err(|error| format!("the arguments are not a JSON object: {error}"))?,
-        };
-        check_digits_are_kept(&call.arguments)?;
+    ) -> Option<BoxFuture<'static, Result<String, Failure>>> {
+        let offers = self.offers.read();
+        let offer = offers.as_ref()?.get(tool)?;
         let (server, peer, limit) = (offer.server.clone(), offer.peer.clone(), self.timeout);
-        let name = call.name.clone();
-        let request = json!({"server": server.name, "tool": name, "arguments": arguments});
-        Ok(calls.journalled(&request, async move {
-            let parameters = CallToolRequestParams::new(name).with_arguments(arguments);
-            server
-                .call_tool(&peer, parameters, limit)
-                .await
-                .map(|answer| match answer {
+        let request = json!({"server": server.name, "tool": tool, "arguments": arguments});
+        let parameters = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
+        let result = calls.journalled(&request, async move {
+            Ok(Value::String(
+                match server.call_tool(&peer, parameters, limit).await? {
                     Ok(result) => result_text(&result),
-                    Err(refusal) => error_text(&refusal),
-                })
-        }))
+                    Err(refusal) => Toolbox::error_text(&refusal),
+                },
+            ))
+        });
+        Some((result.map_ok(|text| text.as_str().unwrap_or_default().into())).boxed())
     }
-}
-
-fn error_text(fault: &str) -> Value {
-    format!("Error: {fault}").into()
 }
 
 /// A tool message holds only text, so the model is told of what it cannot be shown.
-fn result_text(result: &CallToolResult) -> Value {
+fn result_text(result: &CallToolResult) -> String {
     let parts = result.content.iter().map(|block| match block {
         ContentBlock::Text(content) => content.text.clone(),
         ContentBlock::Image(_) => "[an image, which cannot be shown]".into(),
@@ -218,7 +131,7 @@ fn result_text(result: &CallToolResult) -> Value {
         _ => Vec::from_iter(parts).join("\n"),
     };
     match result.is_error {
-        Some(true) => error_text(&text),
-        _ => text.into(),
+        Some(true) => Toolbox::error_text(&text),
+        _ => text,
     }
 }

@@ -11,7 +11,7 @@ use warpline_core::{
     Batch, BoxFuture, CallGateway, CallSite, ColumnSpec, Failure, Generator, JobContext, Problem,
     RunInfo, decode,
 };
-use warpline_generators::{Tools, column_types};
+use warpline_generators::column_types;
 
 /// A model that gives these replies in order, and a journal in memory.
 #[derive(Default)]
@@ -97,7 +97,7 @@ pub(crate) fn reply(content: &str) -> ChatReply {
 #[derive(Default)]
 pub(crate) struct Job {
     pub(crate) run_config: RunConfig,
-    pub(crate) tools: Tools,
+    pub(crate) tools: Vec<Arc<dyn warpline_core::ToolSet>>,
     pub(crate) columns: Vec<ColumnSpec>,
     pub(crate) media_folders: Vec<std::path::PathBuf>,
 }
@@ -123,11 +123,12 @@ impl Job {
         let job = JobContext {
             columns: &self.columns,
             models: &models,
+            tool_sets: &self.tools,
             run_config: &self.run_config,
             folder: Path::new("."),
             media_folders: &self.media_folders,
         };
-        let types = column_types(self.tools.clone());
+        let types = column_types();
         let found = types
             .iter()
             .find(|found| found.name() == column_type)

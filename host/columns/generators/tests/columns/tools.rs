@@ -1,12 +1,13 @@
 //! Against servers made with the official `mcp` package for Python.
 
 use std::process::Stdio;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use warpline_core::model::{ChatReply, Message, ModelReply, ToolCall};
-use warpline_core::{Problem, Reason, Recovery};
-use warpline_generators::Tools;
+use warpline_core::{Problem, Reason, Recovery, ToolSet};
+use warpline_generators::tool_sets;
 
 use crate::support::{Column, Job, Script, reply};
 
@@ -17,11 +18,11 @@ fn child(script: &str) -> Value {
     json!({"provider_type": "stdio", "command": "python3", "args": [script], "env": {"GIVEN": "yes"}})
 }
 
-fn tools(mut config: Value, mut server: Value) -> Result<Tools, Problem> {
+fn tools(mut config: Value, mut server: Value) -> Result<Vec<Arc<dyn ToolSet>>, Problem> {
     server["name"] = "s".into();
     config["tool_alias"] = "t".into();
     config["providers"] = json!(["s"]);
-    Tools::new(
+    tool_sets(
         &json!([config]),
         Some(&json!({"providers": [{"name": "unused"}, server]})),
     )
@@ -225,7 +226,7 @@ async fn servers_that_cannot_be_used_are_named_with_the_cause() {
         let problem = started(json!({}), server).await.err().unwrap().to_string();
         assert!(problem.contains(expected), "{problem}");
     }
-    let unlisted = Tools::new(&json!([{"tool_alias": "t", "providers": ["web"]}]), None);
+    let unlisted = tool_sets(&json!([{"tool_alias": "t", "providers": ["web"]}]), None);
     let problem = unlisted.err().unwrap().to_string();
     assert!(
         problem.starts_with("[0].providers[0]: unknown MCP server `web`"),

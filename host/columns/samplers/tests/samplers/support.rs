@@ -43,6 +43,7 @@ impl Job {
         let job = JobContext {
             columns,
             models: &[],
+            tool_sets: &[],
             run_config: &RunConfig::default(),
             folder: Path::new(""),
             media_folders: &[],

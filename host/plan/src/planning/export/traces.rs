@@ -11,8 +11,10 @@ use crate::planning::draft::Draft;
 /// those that its inputs hold, or else those behind the columns that made its inputs.
 pub(super) fn behind<'a>(reader: &Description, drafts: &'a [Draft]) -> Vec<&'a Draft> {
     let traces = Vec::from_iter(drafts.iter().filter_map(|draft| {
-        let side_column = &draft.generator.description().outputs.get(1)?.field().name;
-        (side_column.strip_suffix("__trace") == Some(&draft.name)).then_some((side_column, draft))
+        let outputs = draft.generator.description().outputs.iter();
+        let mut names = outputs.map(|output| &output.field().name);
+        let trace = names.find(|name| name.strip_suffix("__trace") == Some(&draft.name))?;
+        Some((trace, draft))
     }));
     let among = |names: &HashSet<&str>| {
         let named = traces.iter().filter(|(name, _)| names.contains(&***name));

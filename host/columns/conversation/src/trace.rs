@@ -10,26 +10,30 @@ use crate::media::Modality;
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Trace {
+pub enum Trace {
     None,
     LastMessage,
     AllMessages,
 }
 
 impl Trace {
-    pub(super) fn record(self, earlier: Vec<Message>, last: ChatReply) -> Option<Value> {
+    pub fn record(self, earlier: Vec<Message>, last: ChatReply) -> Option<Value> {
         let mut kept = match self {
             Self::None => return None,
             Self::LastMessage => Vec::new(),
             Self::AllMessages => earlier,
         };
         kept.push(Message::Assistant(last));
-        Some(kept.iter().map(message).collect())
+        Some(of(&kept))
     }
 }
 
+pub fn of(messages: &[Message]) -> Value {
+    messages.iter().map(message).collect()
+}
+
 /// It has the fields that this column's conversations can fill, whether or not a given one does.
-pub(super) fn data_type(has_media: impl Fn(Modality) -> bool, has_tools: bool) -> DataType {
+pub fn data_type(has_media: impl Fn(Modality) -> bool, has_tools: bool) -> DataType {
     let texts = |names: &[&'static str]| {
         names
             .iter()
@@ -61,12 +65,12 @@ pub(super) fn data_type(has_media: impl Fn(Modality) -> bool, has_tools: bool) -
     DataType::list(DataType::object(message))
 }
 
-pub(super) fn reasoning(reply: &ChatReply) -> Option<String> {
+pub fn reasoning(reply: &ChatReply) -> Option<String> {
     Some(reply.thought()?.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
 /// A tool under its own name, which is the one that a trace's calls have.
-pub(super) fn definition(tool: &Tool) -> Value {
+pub fn definition(tool: &Tool) -> Value {
     let function =
         json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
     json!({"type": "function", "function": function})

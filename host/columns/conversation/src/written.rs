@@ -4,7 +4,7 @@ use serde_json::Value;
 use warpline_text::reply::{CALL_MARKERS, read_json};
 
 /// Whether `text` calls the tool `name` after one of a template's markers, or is a call in Python.
-pub(super) fn is_marked_call(text: &str, name: &str) -> bool {
+pub(crate) fn is_marked_call(text: &str, name: &str) -> bool {
     let mut after_markers = CALL_MARKERS
         .iter()
         .filter_map(|marker| text.split_once(marker));
@@ -14,7 +14,7 @@ pub(super) fn is_marked_call(text: &str, name: &str) -> bool {
 }
 
 /// The name of the tool, if `text` is a call in JSON or a list that starts with one.
-pub(super) fn called_in_json(text: &str) -> Option<String> {
+pub(crate) fn called_in_json(text: &str) -> Option<String> {
     let json = read_json(text).ok()?;
     let calls = json.get("tool_calls").unwrap_or(&json);
     let call = calls.get(0).unwrap_or(calls);
@@ -25,4 +25,4 @@ pub(super) fn called_in_json(text: &str) -> Option<String> {
 }
 
 /// The keys under which a call in JSON holds its arguments.
-pub(crate) const ARGUMENT_KEYS: [&str; 2] = ["arguments", "parameters"];
+pub const ARGUMENT_KEYS: [&str; 2] = ["arguments", "parameters"];
