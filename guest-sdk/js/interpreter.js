@@ -19,6 +19,10 @@ const host = (globalThis.warplineHost = {
   exports: /** @type {never} */ (undefined),
 });
 
+let draws = 0;
+const { random } = Math;
+Math.random = () => (draws++, random());
+
 /** @type {typeof host.exports.generator} */
 export const generator = {
   describe: () => host.exports.generator.describe(),
@@ -30,18 +34,41 @@ export const generator = {
 export const schedulingMetadata = { get: (column) => host.exports.schedulingMetadata.get(column) };
 
 /** @type {typeof host.exports.setUp} */
-export const setUp = { run: (column) => host.exports.setUp.run(column) };
+export const setUp = {
+  run: (column) => noticingDraws("the set-up", async () => host.exports.setUp.run(column)),
+};
 
 /** @param {string} bundle */
 export async function load(bundle) {
   connectConsole();
   try {
     // All on the bundle's first line, so that its lines keep their numbers.
-    await (0, eval)(`(async () => { "use strict"; ${bundle}\n})()\n//# sourceURL=component.js`);
+    const script = `(async () => { "use strict"; ${bundle}\n})()\n//# sourceURL=component.js`;
+    await noticingDraws("a module's top level", () => (0, eval)(script));
   } catch (error) {
     throw `plugin.js failed at its top level: ${show(error)}\n${backtrace(error)}`.trim();
   }
   return [];
+}
+
+/**
+ * Every row gets a copy of the same memory, so a generator that is seeded before the row gives the same
+ * numbers in each. Nothing marks such a generator, so all that can be done is to tell its author.
+ *
+ * @template T
+ * @param {string} place
+ * @param {() => Promise<T>} run
+ */
+async function noticingDraws(place, run) {
+  draws = 0;
+  const result = await run();
+  if (draws > 0) {
+    console.warn(
+      `${place} draws random numbers, which are the same in every row and every run; if they seed ` +
+        "a generator, such as Faker's, seed it again in `generate`: faker.seed(Math.random() * 2 ** 32)",
+    );
+  }
+  return result;
 }
 
 /** The engine's own console would keep a stream open, which cannot be copied between instances. */

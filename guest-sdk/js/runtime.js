@@ -3,6 +3,7 @@
 /** @import { ChatOptions, ChatRequest, Column, Grants, Message, Plugin, Row, RowHost } from "./types.d.ts" */
 
 const DESCRIPTION_VERSION = 1;
+const CHAT_OPTIONS = "system schema temperature topP maxTokens history images audio keepReasoning".split(" ");
 
 /** @type {{ grants: () => Grants }} */
 export const host = {
@@ -12,7 +13,7 @@ export const host = {
 };
 
 /**
- * Refuses what `JSON.stringify` would quietly turn into null or nothing.
+ * Refuses what `JSON.stringify` would quietly turn into null, `{}` or nothing.
  *
  * @param {unknown} value
  * @returns {string}
@@ -21,6 +22,10 @@ export function toJson(value) {
   const text = JSON.stringify(value, (_, item) => {
     if (typeof item === "number" && !Number.isFinite(item)) {
       throw new TypeError(`${item} is not a JSON value`);
+    }
+    const opaque = [Map, Set, Promise].find((kind) => item instanceof kind);
+    if (opaque) {
+      throw new TypeError(`a ${opaque.name} is not a JSON value`);
     }
     return item;
   });
@@ -146,6 +151,11 @@ function toRow(rowHost) {
  * @returns {ChatRequest}
  */
 function toRequest(alias, prompt, { system, ...options }) {
+  const misspelt = Object.keys(options).find((key) => !CHAT_OPTIONS.includes(key));
+  if (misspelt) {
+    throw new TypeError(`\`${misspelt}\` is no option of a chat; use ${CHAT_OPTIONS.join(", ")}`);
+  }
+  if (typeof options.history === "string") options.history = JSON.parse(options.history || "[]");
   /** @type {Message[]} */
   const messages = Array.isArray(prompt) ? [...prompt] : [{ role: "user", content: prompt }];
   if (system !== undefined) {

@@ -123,3 +123,17 @@ test("a conversation takes the plugin's results and the script's, and ends in a 
   assert.equal(trace.map(({ role }) => role).join(), "user,user,assistant,tool,assistant,tool,assistant");
   assert.deepEqual(trace[1].content[0], { type: "image_url", image_url: { url: "photos/a.png" } });
 });
+
+test("what JSON would lose, and a misspelt option, are refused", async () => {
+  for (const value of [new Map(), [new Set()], { late: Promise.resolve(1) }]) {
+    await assert.rejects(run(plugin(() => value), {}, {}), /is not a JSON value/);
+  }
+  const misspelt = plugin((row) => row.chat("writer", "Why?", Object({ max_tokens: 5 })));
+  await assert.rejects(run(misspelt, {}, {}), /`max_tokens` is no option/);
+});
+
+test("a history may be JSON text", async () => {
+  const history = [{ role: "user", content: "Hello." }];
+  const ask = plugin(async (row) => (await row.chat("writer", "Why?", { history: JSON.stringify(history) })).text);
+  assert.deepEqual((await run(ask, {}, {}, { chat: ["So."] })).chats[0].history, history);
+});

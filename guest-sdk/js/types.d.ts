@@ -102,8 +102,8 @@ export interface ChatOptions {
   topP?: number;
   /** The model's own `max_tokens` in the job is a ceiling on this. */
   maxTokens?: number;
-  /** Earlier messages, such as a reply's `trace()`. They go after the system message. */
-  history?: Trace;
+  /** Earlier messages, such as a reply's `trace()`, or their JSON text. They go after the system message. */
+  history?: Trace | string;
   /** They and the `audio` go before the text of the last message, which is the user's. */
   images?: Media | Media[];
   audio?: Media | Media[];
@@ -116,7 +116,7 @@ export interface ConverseOptions extends ChatOptions {
   answer?(call: ToolCall): unknown;
   /** Tools for this conversation alone, beside the column's. */
   tools?: Tool[];
-  /** The most replies with tool calls: 5 unless set. The job's `max_tool_call_turns` is a ceiling. */
+  /** The most replies with tool calls, up to the job's `max_tool_call_turns`. It is 5 if neither is set. */
   maxToolTurns?: number;
 }
 

@@ -29,6 +29,7 @@ import warpline
 from warpline._host import WitRow, unsigned
 from warpline._loader import PROJECT, LoadError, backtrace, load
 from warpline._plugin import column_description, generate_json, plugin_description
+from warpline._random import find_generators
 from warpline._schema import to_json
 
 _P = ParamSpec("_P")
@@ -151,7 +152,7 @@ class SetUp(exports.SetUp):
             _set_up.set_up()
             _prepare_for_copies()
             return True
-        except warpline.ConfigError as error:
+        except (warpline.ConfigError, warpline.Failure) as error:
             refusal = str(error)
         raise Err(refusal)
 
@@ -163,6 +164,7 @@ def _prepare_for_copies() -> None:
         with suppress(OSError):
             if stat.S_ISREG(os.fstat(descriptor).st_mode):
                 raise warpline.ConfigError("a file is still open; read it in a `with` block")
+    find_generators()
     # A collection writes to every object that it visits, which makes the host copy that memory.
     gc.freeze()
 

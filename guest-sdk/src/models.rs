@@ -84,7 +84,7 @@ impl Chat {
         self
     }
 
-    /// The most replies with tool calls: 5 unless set. The job's `max_tool_call_turns` is a ceiling.
+    /// The most replies with tool calls, up to the job's `max_tool_call_turns`. It is 5 if neither is set.
     #[must_use]
     pub fn max_tool_turns(mut self, turns: u32) -> Self {
         self.max_tool_turns = Some(turns);

@@ -48,6 +48,7 @@ pub const PYTHON: &[(&str, &str)] = files![
     "python/warpline/_loader.py",
     "python/warpline/_metadata.py",
     "python/warpline/_plugin.py",
+    "python/warpline/_random.py",
     "python/warpline/_row.py",
     "python/warpline/_schema.py",
     "python/warpline/py.typed",

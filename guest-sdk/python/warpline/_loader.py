@@ -18,6 +18,7 @@ from types import ModuleType
 PROJECT = "/0/"
 _LIBRARY = os.path.dirname(traceback.__file__)
 _UNUSED = {"__pycache__", "ensurepip", "idlelib", "test", "tests", "tkinter", "turtledemo"}
+_FILE_HINT = "; it can read only the project's files, as `Path(__file__).parent / NAME`"
 
 
 class LoadError(Exception):
@@ -139,7 +140,8 @@ def _explain(error: BaseException) -> str:
     elif packages:
         reason = f"it failed while it was imported\n{backtrace(error)}"
     else:
-        return f"plugin.py failed at its top level\n{backtrace(error)}"
+        hint = _FILE_HINT if isinstance(error, FileNotFoundError | PermissionError) else ""
+        return f"plugin.py failed at its top level{hint}\n{backtrace(error)}"
     if packages:
         return f"the package `{packages[0]}` cannot be built in: {reason}"
     return f"plugin.py cannot be built: {reason}"

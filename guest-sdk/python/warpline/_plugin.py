@@ -1,4 +1,3 @@
-import random
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,6 +5,7 @@ from typing import Any, ClassVar, Literal, dataclass_transform
 
 from ._calls import Tool
 from ._metadata import Metadata
+from ._random import start_generators
 from ._row import Row
 from ._schema import Schema, config_schema, json_schema, to_json
 
@@ -104,5 +104,5 @@ def column_description(column: Column) -> dict[str, Any]:
 
 
 def generate_json(plugin: Plugin, row: Row) -> str:
-    random.seed(row.seed)
+    start_generators(row.seed)
     return to_json(plugin.generate(row))

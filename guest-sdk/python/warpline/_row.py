@@ -1,5 +1,6 @@
 import datetime
 import json
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypedDict, Unpack
@@ -40,8 +41,8 @@ class ChatOptions(TypedDict, total=False):
     top_p: float | None
     max_tokens: int | None
     """The model's own `max_tokens` in the job is a ceiling on this."""
-    history: Sequence[Mapping[str, Any]] | None
-    """Earlier messages, such as a reply's `trace()`."""
+    history: Sequence[Mapping[str, Any]] | str | None
+    """Earlier messages, such as a reply's `trace()`, or their JSON text."""
     images: Media | Sequence[Media]
     audio: Media | Sequence[Media]
     keep_reasoning: bool
@@ -57,7 +58,7 @@ def _request(
     temperature: float | None = None,
     top_p: float | None = None,
     max_tokens: int | None = None,
-    history: Sequence[Mapping[str, Any]] | None = None,
+    history: Sequence[Mapping[str, Any]] | str | None = None,
     images: Media | Sequence[Media] = (),
     audio: Media | Sequence[Media] = (),
     keep_reasoning: bool = False,
@@ -67,6 +68,8 @@ def _request(
     messages = [] if system is None else [Message(role="system", content=system)]
     messages += [Message(role="user", content=prompt)] if isinstance(prompt, str) else prompt
     wanted = None if schema is None else json_schema(schema)
+    if isinstance(history, str):
+        history = json.loads(history or "[]")
     earlier = (history or (), _listed(images), _listed(audio))
     return ChatRequest(
         alias, messages, wanted, temperature, top_p, max_tokens, *earlier, keep_reasoning
@@ -74,7 +77,8 @@ def _request(
 
 
 def _listed(media: Media | Sequence[Media]) -> tuple[Media, ...]:
-    return (media,) if isinstance(media, bytes | str) else tuple(media)
+    each = [media] if isinstance(media, bytes | str | os.PathLike) else media
+    return tuple(os.fspath(item) if isinstance(item, os.PathLike) else item for item in each)
 
 
 @dataclass

@@ -85,7 +85,8 @@ impl Builder {
 
     /// Those of the active virtual environment, or else of the project's `.venv` or of `python3`.
     fn package_folders(&self, project: &Project) -> Vec<PathBuf> {
-        const LIST: &str = "import json, site; print(json.dumps(site.getsitepackages() + [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)))";
+        // What the module `site` adds to the path includes the folders of editable installs.
+        const LIST: &str = "import json, site, sys; own = len(sys.path); site.main(); print(json.dumps(sys.path[own:]))";
         let environments = env::var_os("VIRTUAL_ENV").map(PathBuf::from).into_iter();
         let mut pythons = (environments.chain([project.folder.join(".venv")]))
             .map(|environment| environment.join("bin/python"));
@@ -93,7 +94,11 @@ impl Builder {
         let listed = python
             .or_else(|| self.program("python3"))
             .and_then(|mut python| {
-                let output = python.args(["-c", LIST]).current_dir("/").output().ok()?;
+                let output = python
+                    .args(["-E", "-S", "-c", LIST])
+                    .current_dir("/")
+                    .output()
+                    .ok()?;
                 serde_json::from_slice::<Vec<PathBuf>>(&output.stdout).ok()
             });
         listed

@@ -56,6 +56,7 @@ pub trait CallGateway: Send + Sync {
         self: Arc<Self>,
         site: CallSite,
         request_hash: u128,
+        former_hash: Option<u128>,
         fetch: Pending<Value>,
     ) -> Pending<Value>;
 
@@ -80,7 +81,13 @@ impl CallGateway for Offline {
         .boxed()
     }
 
-    fn journalled(self: Arc<Self>, _: CallSite, _: u128, fetch: Pending<Value>) -> Pending<Value> {
+    fn journalled(
+        self: Arc<Self>,
+        _: CallSite,
+        _: u128,
+        _: Option<u128>,
+        fetch: Pending<Value>,
+    ) -> Pending<Value> {
         fetch
     }
 }
@@ -149,10 +156,24 @@ impl Calls {
         request: &Value,
         fetch: impl Future<Output = Result<Value, Failure>> + Send + 'static,
     ) -> Pending<Value> {
-        let request_hash = xxh3::xxh3_128(request.to_string().as_bytes());
-        self.gateway
-            .clone()
-            .journalled(self.take_site(), request_hash, fetch.boxed())
+        self.journalled_or_as(request, None, fetch)
+    }
+
+    /// As [`journalled`](Self::journalled), for a request that an earlier release recorded as `former`.
+    pub fn journalled_or_as(
+        &mut self,
+        request: &Value,
+        former: Option<&Value>,
+        fetch: impl Future<Output = Result<Value, Failure>> + Send + 'static,
+    ) -> Pending<Value> {
+        let hash = |request: &Value| xxh3::xxh3_128(request.to_string().as_bytes());
+        let gateway = self.gateway.clone();
+        gateway.journalled(
+            self.take_site(),
+            hash(request),
+            former.map(hash),
+            fetch.boxed(),
+        )
     }
 
     fn model<T: Send + 'static>(

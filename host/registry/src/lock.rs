@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use warpline_config::{Document, JobOrigin, PluginAddress, Problem, decode};
 
-use crate::Digest;
 use crate::store::replace;
+use crate::{Digest, Store};
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -28,16 +28,30 @@ struct Locked {
 pub struct Lock(PathBuf);
 
 impl Lock {
-    /// Beside the job's file, or in the user's data folder for a fetched job. A job without a name has none.
+    /// Beside the job's file. That of a fetched job is in the user's data folder, unless the store has a
+    /// copy. A job without a name has none.
     pub fn of(job: &JobOrigin) -> Option<Self> {
-        let stem = match job {
-            JobOrigin::File(path) => path.clone(),
-            // The address is hashed, since it may hold a secret.
-            JobOrigin::Address(url) => (dirs::data_dir()?.join("warpline/locks"))
-                .join(Digest::of(url.as_str().as_bytes()).as_str()),
+        let url = match job {
+            JobOrigin::File(path) => return Some(Self(path.with_added_extension("lock"))),
+            JobOrigin::Address(url) => url,
             JobOrigin::Unnamed => return None,
         };
-        Some(Self(stem.with_added_extension("lock")))
+        // A password or a signature may change from run to run, and a path may be secret too.
+        let place = &url[url::Position::BeforeHost..url::Position::AfterPath];
+        let name = format!("{}.lock", Digest::of(place.as_bytes()));
+        let copy = Some(Store::of_user().0.join(&name)).filter(|copy| copy.exists());
+        copy.or_else(|| Some(dirs::data_dir()?.join("warpline/locks").join(name)))
+            .map(Self)
+    }
+
+    /// Lets a fetched job find its lock, if it has one, on any machine that has `store`.
+    pub fn copy_to(job: &JobOrigin, store: &Store) -> Result<(), Problem> {
+        match Self::of(job).filter(|_| matches!(job, JobOrigin::Address(_))) {
+            Some(lock) => {
+                Self(store.0.join(lock.0.file_name().unwrap_or_default())).write(lock.read()?)
+            }
+            None => Ok(()),
+        }
     }
 
     pub fn digest(&self, address: &PluginAddress) -> Result<Option<Digest>, Problem> {

@@ -1,15 +1,17 @@
 //! A component in an OCI registry, in the CNCF's layout for Wasm artifacts.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use docker_credential::DockerCredential;
+use docker_credential::{CredentialRetrievalError as Unretrieved, DockerCredential};
 use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
 use oci_client::errors::{OciDistributionError as Error, OciErrorCode};
 use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest, OciManifest};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation, annotations};
 use serde_json::json;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 use warpline_config::{PluginAddress, Problem, is_loopback};
 use warpline_text::excerpt;
 
@@ -18,6 +20,8 @@ use crate::transfer::{CONNECT_TIMEOUT, Fault, READ_TIMEOUT, collect};
 
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
 const LAYER_TYPE: &str = "application/wasm";
+/// A credential helper may ask its user to unlock a keychain.
+const HELPER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A component, and what a registry is told about it.
 pub struct Artifact<'a> {
@@ -34,6 +38,8 @@ struct Session {
     client: Client,
     reference: Reference,
     credentials: RegistryAuth,
+    /// Why the credentials are anonymous.
+    lack: Option<String>,
 }
 
 pub(crate) async fn pull(address: &PluginAddress, pin: Option<&Digest>) -> Result<Vec<u8>, Fault> {
@@ -46,9 +52,14 @@ pub(crate) async fn pull(address: &PluginAddress, pin: Option<&Digest>) -> Resul
         }
     }
     let manifest = (session.client).pull_manifest(&session.reference, &session.credentials);
-    let layers = match manifest.await.map_err(|error| session.fault(error))?.0 {
-        OciManifest::Image(image) => image.layers,
-        OciManifest::ImageIndex(_) => Vec::new(),
+    let layers = match (manifest.await, session.reference.digest()) {
+        (Ok((OciManifest::Image(image), _)), _) => image.layers,
+        (Ok((OciManifest::ImageIndex(_), _)), _) => Vec::new(),
+        // It may be the component's own digest, which `plugin push` prints.
+        (Err(error), Some(digest)) => {
+            return session.blob(digest).await.or(Err(session.fault(error)));
+        }
+        (Err(error), None) => return Err(session.fault(error)),
     };
     match &*Vec::from_iter(layers.iter().filter(|layer| layer.media_type == LAYER_TYPE)) {
         [layer] => session.blob(&layer.digest).await,
@@ -104,6 +115,7 @@ pub(crate) async fn push(address: &PluginAddress, artifact: &Artifact<'_>) -> Re
         client,
         reference,
         credentials,
+        ..
     } = &session;
     let pushed = client
         .push(reference, &layers, config, credentials, Some(manifest))
@@ -126,9 +138,11 @@ impl Session {
             user_agent: concat!("warpline/", env!("CARGO_PKG_VERSION")),
             ..ClientConfig::default()
         });
+        let stored = credentials(reference.registry()).await;
         let session = Self {
             client: client.map_err(|error| Fault::broken(&error))?,
-            credentials: credentials(reference.registry()),
+            credentials: stored.clone().unwrap_or(RegistryAuth::Anonymous),
+            lack: stored.err(),
             reference,
         };
         let greeted = (session.client).auth(&session.reference, &session.credentials, operation);
@@ -145,11 +159,11 @@ impl Session {
     fn fault(&self, error: Error) -> Fault {
         let registry = self.reference.registry();
         let refused = || {
-            let cause = match self.credentials {
-                RegistryAuth::Anonymous => format!(
-                    "{registry} wants a user and a password, and Docker's settings have none for it"
-                ),
-                _ => format!("{registry} refused the user and password in Docker's settings"),
+            let cause = match &self.lack {
+                Some(lack) => {
+                    format!("{registry} wants a user and a password, and Docker's settings {lack}")
+                }
+                None => format!("{registry} refused the user and password in Docker's settings"),
             };
             let fix = format!(
                 "check the name, and run `docker login {registry}` or `oras login {registry}`"
@@ -158,7 +172,7 @@ impl Session {
         };
         let of_status = |status| match status {
             401 | 403 => refused(),
-            _ => Fault::of_status(status),
+            _ => Fault::of_status(status, None),
         };
         match error {
             Error::AuthenticationFailure(_) | Error::UnauthorizedError { .. } => refused(),
@@ -197,18 +211,38 @@ fn reference(address: &PluginAddress) -> Result<Reference, Problem> {
     })
 }
 
-/// What `docker login` has stored, or else Podman. Public plugins need nothing.
-fn credentials(registry: &str) -> RegistryAuth {
-    let server = match registry {
-        "docker.io" => "https://index.docker.io/v1/",
-        other => other,
+/// What `docker login` has stored, or else Podman. Public plugins need nothing, so an error only
+/// completes "Docker's settings …" for when a registry asks.
+async fn credentials(registry: &str) -> Result<RegistryAuth, String> {
+    let registry = registry.to_owned();
+    let read = spawn_blocking(move || {
+        let server = match &*registry {
+            "docker.io" => "https://index.docker.io/v1/",
+            other => other,
+        };
+        docker_credential::get_credential(server)
+            .or_else(|error| docker_credential::get_podman_credential(&registry).or(Err(error)))
+    });
+    let Ok(Ok(stored)) = timeout(HELPER_TIMEOUT, read).await else {
+        tracing::warn!("Docker's credential helper does not answer; going on without a password");
+        return Err("name a helper that does not answer".into());
     };
-    let stored = docker_credential::get_credential(server)
-        .or_else(|_| docker_credential::get_podman_credential(registry));
-    match stored {
+    Err(match stored {
         Ok(DockerCredential::UsernamePassword(user, password)) => {
-            RegistryAuth::Basic(user, password)
+            return Ok(RegistryAuth::Basic(user, password));
         }
-        Ok(DockerCredential::IdentityToken(_)) | Err(_) => RegistryAuth::Anonymous,
-    }
+        Ok(DockerCredential::IdentityToken(_)) => {
+            "have an identity token, which is not supported".into()
+        }
+        Err(Unretrieved::NoCredentialConfigured | Unretrieved::ConfigNotFound) => {
+            "have none for it".into()
+        }
+        Err(Unretrieved::ConfigReadError) => {
+            "are missing, or their `config.json` is not valid".into()
+        }
+        Err(error) => format!(
+            "cannot be used: {}",
+            excerpt(&error.to_string().replace('\n', " "), 300)
+        ),
+    })
 }

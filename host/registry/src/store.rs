@@ -56,7 +56,7 @@ impl fmt::Display for Digest {
 }
 
 /// A folder of components. Each is checked when it is read, so the folder need not be trusted.
-pub struct Store(PathBuf);
+pub struct Store(pub(crate) PathBuf);
 
 impl Store {
     pub fn at(folder: PathBuf) -> Self {

@@ -23,8 +23,8 @@ const BACKOFFS: [Duration; 3] = [
 
 /// Why one attempt failed.
 pub(crate) enum Fault {
-    /// Another attempt may work.
-    Passing(Problem),
+    /// Another attempt may work, after the wait that the server asked for.
+    Passing(Problem, Duration),
     Final(Problem),
 }
 
@@ -33,13 +33,17 @@ impl Fault {
         Self::Passing(
             Problem::new(excerpt(&root_cause(error), 200))
                 .fix("check the address and your connection"),
+            Duration::ZERO,
         )
     }
 
-    pub(crate) fn of_status(status: u16) -> Self {
+    pub(crate) fn of_status(status: u16, retry_after: Option<Duration>) -> Self {
         let problem = Problem::new(format!("the server answered with the status {status}"));
         match status {
-            408 | 429 | 500.. => Self::Passing(problem.fix("try again later")),
+            408 | 429 | 500.. => Self::Passing(
+                problem.fix("try again later"),
+                retry_after.unwrap_or_default(),
+            ),
             _ => Self::Final(problem.fix("check the address")),
         }
     }
@@ -64,8 +68,11 @@ pub(crate) fn run<T: Send>(
         let ended = loop {
             match (runtime.block_on(attempt()), backoffs.next()) {
                 (Ok(done), _) => break Ok(done),
-                (Err(Fault::Passing(_)), Some(backoff)) => thread::sleep(backoff),
-                (Err(Fault::Passing(problem) | Fault::Final(problem)), _) => break Err(problem),
+                (Err(Fault::Passing(problem, asked)), Some(backoff)) if asked <= READ_TIMEOUT => {
+                    tracing::warn!("{}; trying again", problem.cause);
+                    thread::sleep(backoff.max(asked));
+                }
+                (Err(Fault::Passing(problem, _) | Fault::Final(problem)), _) => break Err(problem),
             }
         };
         runtime.shutdown_background();

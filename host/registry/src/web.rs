@@ -3,6 +3,7 @@
 use reqwest::redirect;
 use url::Url;
 use warpline_config::{Problem, is_loopback};
+use warpline_http::headers::retry_after;
 
 use crate::transfer::{CONNECT_TIMEOUT, Fault, READ_TIMEOUT, collect};
 
@@ -29,6 +30,9 @@ pub(crate) async fn get(url: &Url) -> Result<Vec<u8>, Fault> {
             let problem = Problem::new("the server redirects to plain HTTP on another machine");
             Err(problem.fix("use an address that stays on HTTPS").into())
         }
-        status => Err(Fault::of_status(status.as_u16())),
+        status => Err(Fault::of_status(
+            status.as_u16(),
+            retry_after(response.headers()),
+        )),
     }
 }

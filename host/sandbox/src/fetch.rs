@@ -129,13 +129,20 @@ async fn exchange(
             ),
             () => (Reason::Connection, Recovery::Retry, broken),
         };
+        let cause = match reason {
+            Reason::Timeout => format!(
+                "no answer within `wall_seconds: {}`",
+                limits.wall().as_secs_f64()
+            ),
+            _ => cause(&error),
+        };
         Fault {
             outcome: if method.is_safe() || error.is_connect() {
                 outcome
             } else {
                 RequestOutcome::Rejected
             },
-            result: Err(failed(&url, reason, cause(&error)).recover_by(recovery)),
+            result: Err(failed(&url, reason, cause).recover_by(recovery)),
         }
     };
     *request.timeout_mut() = Some(limits.wall());

@@ -46,11 +46,10 @@ impl Source {
                 (address.to_string(), wasm, unlocked)
             }
         };
-        let source = Self::of(name, Vec::new(), key);
-        let wasm = wasm.map_err(|problem| source.blame(problem))?;
+        let wasm = wasm.map_err(|problem| blame(&name, key, problem))?;
         let source = Self {
             unlocked,
-            ..Self::of(source.name, wasm, key)
+            ..Self::of(name, wasm, key)
         };
         if pin.is_some_and(|pin| pin != source.digest) {
             let Self { name, digest, .. } = source;
@@ -75,9 +74,13 @@ impl Source {
 
     /// Names the plugin in a problem whose cause completes a sentence about it.
     pub(crate) fn blame(&self, problem: Problem) -> Problem {
-        Problem {
-            cause: format!("plugin `{}` {}", self.name, problem.cause),
-            ..problem.at(self.key)
-        }
+        blame(&self.name, self.key, problem)
+    }
+}
+
+fn blame(name: &str, key: &'static str, problem: Problem) -> Problem {
+    Problem {
+        cause: format!("plugin `{name}` {}", problem.cause),
+        ..problem.at(key)
     }
 }

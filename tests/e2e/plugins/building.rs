@@ -1,5 +1,6 @@
 //! From `plugin new` to rows, and through edits.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
@@ -143,6 +144,37 @@ fn python_is_an_edit_only_if_something_that_it_read_has_changed() {
 }
 
 #[test]
+fn a_python_generator_that_was_made_before_the_row_follows_the_rows_seed() {
+    let project = Project::new("python", "plugin.py");
+    let source = r#"
+import random, warpline
+UNSEEDED, SEEDED = random.Random(), random.Random(1)
+class Draws(warpline.Plugin):
+    column_type = "draws"
+    def describe(self): return warpline.Column(output=list[float])
+    def set_up(self): self.own = random.Random()
+    def generate(self, row): return [each.random() for each in (random, UNSEEDED, SEEDED, self.own)]
+"#;
+    project.scratch.write("tidy/template", "");
+    project.build_with(source).exits(0);
+    let job = "{plugins: [{path: tidy/tidy.wasm}], columns: [{name: v, column_type: draws}]}";
+    project.scratch.write("job.yaml", job);
+    let draws = |name: &str, seed: u32| {
+        let line = format!("create job.yaml -n 5 -f jsonl -d {name} --seed {seed}");
+        project.scratch.run(&line).exits(0);
+        let rows = project
+            .scratch
+            .jsonl(&format!("artifacts/{name}/{name}.jsonl"));
+        let numbers = rows.iter().flat_map(|row| row["v"].as_array().unwrap());
+        BTreeSet::from_iter(numbers.map(ToString::to_string))
+    };
+    let first = draws("first", 1);
+    assert_eq!(first.len(), 20);
+    assert_eq!(draws("again", 1), first);
+    assert!(draws("other", 2).is_disjoint(&first));
+}
+
+#[test]
 fn javascript_is_an_edit_only_if_its_bundle_has_changed() {
     let loud = "console.log(await Promise.resolve(1));";
     Project::new("js", "plugin.js").check_only_an_edit_is_one(loud, "console.log(2);");
@@ -178,6 +210,8 @@ fn a_python_package_that_cannot_be_built_in_is_named_with_the_reason() {
         ("arrays/__init__.py", "from . import _core"),
         ("arrays/_core.cpython-311-x86_64-linux-gnu.so", ""),
         ("tables.py", "import arrays"),
+        ("editable.pth", "../checkout"),
+        ("../checkout/edited.py", ""),
     ] {
         project.scratch.write(packages.join(file), code);
     }
@@ -197,11 +231,13 @@ fn a_python_package_that_cannot_be_built_in_is_named_with_the_reason() {
         ("import absent", "it needs `absent`, which is not installed"),
         ("1 / 0", "File \"plugin.py\", line 1"),
         ("def", "SyntaxError"),
+        ("open('plugin.py')", "Path(__file__)"),
     ] {
         project.build_with(code).exits(1).says(words);
     }
     // Packages and the standard library may import inside a function.
-    let code = "import pure, warpline\nwarpline.Row.chat = lambda *_, **__: 1 / int(pure.word())";
+    let code =
+        "import edited, pure, warpline\nwarpline.Row.chat = lambda *_, **__: 1 / int(pure.word())";
     project.build_with(code).exits(0);
     project
         .scratch
@@ -239,5 +275,10 @@ fn a_javascript_package_that_cannot_be_built_in_is_named_with_the_reason() {
     ] {
         project.build_with(&code).exits(1).says(words);
     }
-    project.build_with(&using("pure")).exits(0);
+    let built = project.build_with(&using("pure")).exits(0);
+    assert!(!built.stderr.contains("random"), "{}", built.stderr);
+    project
+        .build_with("console.log(Math.random());")
+        .exits(0)
+        .says("seed it again in `generate`");
 }

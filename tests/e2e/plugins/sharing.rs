@@ -201,14 +201,40 @@ fn a_shard_needs_neither_the_registry_nor_the_users_store() {
 }
 
 #[test]
+fn a_fetched_jobs_lock_outlasts_its_signature_and_reaches_its_shards() {
+    let (registry, user) = (Registry::start(false), User(Scratch::new()));
+    let address = registry.address("words:1");
+    user.push("word-count", &address).exits(0);
+    let text = job(json!({"ref": address}), "word-count");
+    let server = Server::start(move |_| Reply::bytes(text.clone()));
+    let url = format!("{}/job.yaml", server.endpoint());
+    user.run(&format!("validate {url}?signature=a --trust"))
+        .exits(0);
+    user.push("redact", &address).exits(0);
+    user.run(&format!("validate {url}?signature=b --trust"))
+        .exits(0);
+
+    user.0
+        .submit_to("echo 7", &format!("{url} -n 4 --shards 2 --trust"))
+        .exits(0);
+    let mut shard = user.0.shard_script("0");
+    shard.env("XDG_DATA_HOME", user.0.path("node"));
+    Finished::from(shard.output().unwrap()).exits(0);
+}
+
+#[test]
 fn a_registry_with_a_password_takes_dockers_credentials() {
     let registry = Registry::start(true);
     let address = registry.address("words:1");
     let user = User::with_job(json!({"ref": address}), "word-count");
     user.push("word-count", &address)
         .exits(1)
-        .says("have none for it")
+        .says("are missing")
         .says("docker login");
+    user.log_in(&registry.host, "no base64");
+    user.push("word-count", &address)
+        .exits(1)
+        .says("cannot be used: Unable to decode");
     user.log_in(&registry.host, "YWRhOndyb25n");
     user.push("word-count", &address)
         .exits(1)
@@ -268,6 +294,15 @@ fn oras_pulls_our_push_and_we_pull_its() {
     ))
     .exits(0);
     assert!(fs::read(user.0.path("theirs.wasm")).unwrap() == component);
+    let by_own_digest = format!(
+        "words@{}",
+        manifest["layers"][0]["digest"].as_str().unwrap()
+    );
+    user.run(&format!(
+        "plugin check {}",
+        registry.address(&by_own_digest)
+    ))
+    .exits(0);
     oras("push NAME:3 word-count.wasm:text/plain");
     user.run(&format!("plugin pull {}", registry.address("words:3")))
         .exits(1)

@@ -104,6 +104,18 @@ impl Service {
         self.is_proven.fetch_or(result.is_ok(), Ordering::Relaxed);
         *traffic.last_outcome.lock() = Some(outcome);
         if let Ok(lease) = lease {
+            // An outage lets one request through at a time, which would make a wrong address slow to show.
+            let is_unknown = !self.is_proven.load(Ordering::Relaxed)
+                && matches!(
+                    outcome,
+                    RequestOutcome::ProviderFailure { retry_after: None }
+                        | RequestOutcome::ProviderTimeout
+                );
+            let outcome = if is_unknown {
+                RequestOutcome::Rejected
+            } else {
+                outcome
+            };
             lease.release(outcome, RateReport::default());
         }
         result

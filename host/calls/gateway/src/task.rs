@@ -365,6 +365,7 @@ impl CallGateway for TaskCalls {
         self: Arc<Self>,
         site: CallSite,
         hash: u128,
+        former_hash: Option<u128>,
         fetch: BoxFuture<'static, Result<Value, Failure>>,
     ) -> BoxFuture<'static, Result<Value, Failure>> {
         let calls = self.clone();
@@ -372,7 +373,7 @@ impl CallGateway for TaskCalls {
             let _pending = calls.service_calls.clone();
             let identity = Identity {
                 hash,
-                former_hash: None,
+                former_hash,
                 hash_in_any_draw: hash,
             };
             let attempt = calls.attempt(site.row).await?;

@@ -198,6 +198,7 @@ impl CallGateway for MockModels {
         self: Arc<Self>,
         _: CallSite,
         _: u128,
+        _: Option<u128>,
         fetch: BoxFuture<'static, Result<Value, Failure>>,
     ) -> BoxFuture<'static, Result<Value, Failure>> {
         fetch

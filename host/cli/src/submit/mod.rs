@@ -15,7 +15,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use warpline_config::PluginOrigin;
 use warpline_engine::{CreateOptions, Engine, Pipeline, Resume, Shard};
-use warpline_registry::Store;
+use warpline_registry::{Lock, Store};
 use warpline_store::{ShardSet, ShardSetSpec};
 
 use crate::flags::Roots;
@@ -121,7 +121,7 @@ impl Args {
 pub(crate) fn run(args: Args) -> Result<()> {
     args.check()?;
     let job = args.job.load()?;
-    let reach = job.reach().clone();
+    let (reach, origin) = (job.reach().clone(), job.origin().clone());
     let pipeline = job::plan(&Engine::new(), job)?;
     let roots = args.num_records.of(&pipeline)?;
     let mut options = CreateOptions::new(roots, "");
@@ -151,6 +151,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
         date: args.date,
     })?;
     let store = keep_plugins(&pipeline, &set)?;
+    if let Some(folder) = &store {
+        Lock::copy_to(&origin, &Store::at(folder.clone()))?;
+    }
     let program = env::current_exe()?;
     let shard_script = save(
         &set,

@@ -93,9 +93,11 @@ impl Toolbox {
     pub fn refuse_to_go_on(&self, turns_taken: u32, asked: &[ToolCall]) -> Option<Failure> {
         let message = if turns_taken > self.most_turns {
             let most = self.most_turns;
-            format!(
-                "the model kept calling tools after its {most} turns; raise `max_tool_call_turns`"
-            )
+            let limit = match self.set.as_ref().map(|set| set.most_turns()) {
+                Some(of_job) if of_job.unwrap_or(USUAL_TURNS) == most => "`max_tool_call_turns`",
+                _ => "the plugin's limit on tool turns",
+            };
+            format!("the model kept calling tools after its {most} turns; raise {limit}")
         } else if asked.len() > MOST_CALLS_IN_TURN {
             format!("the model made more than {MOST_CALLS_IN_TURN} tool calls in one reply")
         } else {

@@ -122,6 +122,7 @@ impl CallGateway for Silent {
         self: Arc<Self>,
         _: CallSite,
         _: u128,
+        _: Option<u128>,
         fetch: BoxFuture<'static, Result<Value, Failure>>,
     ) -> BoxFuture<'static, Result<Value, Failure>> {
         fetch

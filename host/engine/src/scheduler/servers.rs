@@ -105,6 +105,6 @@ impl Servers {
         });
         let setback = (self.last_setback.iter())
             .map(|failure| format!("cells that were deferred after: {failure}"));
-        Vec::from_iter(models.chain(services).chain(setback)).join(" and ")
+        Vec::from_iter(models.chain(services).chain(setback)).join(", and ")
     }
 }

@@ -127,11 +127,10 @@ impl Compiled {
         digest: &Digest,
         limits: &Limits,
     ) -> Result<Option<Self>, Fault> {
-        let Some((shell, parts)) = Parts::of(wasm).and_then(|parts| Some((parts.shell()?, parts)))
-        else {
+        let Some(parts) = Parts::of(wasm) else {
             return Ok(None);
         };
-        let state = parts.state.module();
+        let (shell, state) = (parts.shell(), parts.state.module());
         // Plugins share code, so its key must be one that none can forge. A state is one plugin's own.
         let shared = |wasm| Unit {
             key: Digest::of(wasm).to_string(),
@@ -156,35 +155,41 @@ impl Compiled {
             );
         }
 
-        let mut artifacts = artifacts(runtime, &units, limits)?.into_iter();
-        let assemble = || {
-            let Artifact::Component(component) = artifacts.next()? else {
-                return None;
-            };
-            let mut module = || match artifacts.next()? {
-                Artifact::Module(module) => Some(module),
-                Artifact::Component(_) => None,
-            };
-            let state = module()?;
-            let code = parts.code.iter().map(|code| {
-                let first = module()?;
-                let resumed =
-                    (code.uninitialising.as_ref()).map_or(Some(first.clone()), |_| module())?;
-                Some([first, resumed])
-            });
-            let parts = Some(CompiledParts {
-                code: code.collect::<Option<_>>()?,
-                state,
-                state_type: parts.state.of_type.clone(),
-                resets: parts.count_of_resets(),
-            });
-            Some(Self {
-                runtime: runtime.clone(),
-                component,
-                parts,
-            })
+        let artifacts = artifacts(runtime, &units, limits)?;
+        Ok(Self::from_parts(runtime, &parts, artifacts.into_iter()))
+    }
+
+    /// `artifacts` are the shell, the state, and then each form of each module of code.
+    fn from_parts(
+        runtime: &Arc<Runtime>,
+        parts: &Parts<'_>,
+        mut artifacts: impl Iterator<Item = Artifact>,
+    ) -> Option<Self> {
+        let Artifact::Component(component) = artifacts.next()? else {
+            return None;
         };
-        Ok({ assemble }())
+        let mut module = || match artifacts.next()? {
+            Artifact::Module(module) => Some(module),
+            Artifact::Component(_) => None,
+        };
+        let state = module()?;
+        let code = parts.code.iter().map(|code| {
+            let first = module()?;
+            let resumed =
+                (code.uninitialising.as_ref()).map_or(Some(first.clone()), |_| module())?;
+            Some([first, resumed])
+        });
+        let parts = Some(CompiledParts {
+            code: code.collect::<Option<_>>()?,
+            state,
+            state_type: parts.state.of_type.clone(),
+            resets: parts.count_of_resets(),
+        });
+        Some(Self {
+            runtime: runtime.clone(),
+            component,
+            parts,
+        })
     }
 }
 

@@ -1,7 +1,7 @@
 //! The hash by which a changed file in a granted folder counts as an edit.
 
 use std::io::{self, BufReader};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::Dir;
@@ -11,8 +11,8 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 /// A folder that has one of these is warpline's own output: a dataset, or the shards of one.
 const OUTPUT_MARKS: [&str; 3] = ["builder_config.json", "journal.sqlite", "shard.sbatch"];
 
-/// Covers the names and contents of files, so it is the same on any machine. A folder that a run writes is
-/// left out, or granting the job's own folder would make every resume an edit.
+/// Covers the names and contents of files, so it is the same on any machine. A dataset or a lock file that
+/// a run writes is left out, or granting the job's own folder would make every resume an edit.
 pub(super) fn hash(folders: &IndexMap<String, Arc<Dir>>) -> String {
     let mut files = Vec::new();
     for (name, root) in folders {
@@ -28,6 +28,7 @@ pub(super) fn hash(folders: &IndexMap<String, Arc<Dir>>) -> String {
                         unvisited.extend((!is_output).then_some(path));
                         continue;
                     }
+                    _ if is_lock_file(&path) => continue,
                     Ok(kind) if kind.is_file() => entry.open().and_then(of_file).ok(),
                     _ => (root.read_link_contents(&path).ok())
                         .map(|target| xxh3_128(target.as_os_str().as_encoded_bytes())),
@@ -49,6 +50,13 @@ pub(super) fn hash(folders: &IndexMap<String, Arc<Dir>>) -> String {
         }
     }
     format!("{:032x}", all.digest128())
+}
+
+fn is_lock_file(path: &Path) -> bool {
+    let name = path.to_string_lossy();
+    [".yaml.lock", ".yml.lock", ".json.lock"]
+        .iter()
+        .any(|end| name.ends_with(end))
 }
 
 fn of_file(file: cap_std::fs::File) -> io::Result<u128> {

@@ -33,12 +33,26 @@ pub struct Request {
 pub type HttpDraft = Draft<Request>;
 
 impl Request {
-    /// What identifies it in the journal, which keeps only a hash of this.
-    fn identity(&self) -> Value {
+    /// What identifies it in the journal, which keeps only a hash of this. In the headers and the query,
+    /// each of `variables` stands by its name, so that a new token pays for nothing again.
+    fn identity(&self, variables: &[(String, String)]) -> Value {
+        let named = |text: &str| {
+            let set = variables.iter().filter(|(_, value)| !value.is_empty());
+            set.fold(text.to_owned(), |text, (name, value)| {
+                text.replace(value, &format!("\0{name}\0"))
+            })
+        };
+        let (place, query) = self
+            .url
+            .split_at(self.url.find('?').unwrap_or(self.url.len()));
+        let headers = self
+            .headers
+            .iter()
+            .map(|(name, value)| (name, named(value)));
         json!([
             self.method,
-            self.url,
-            self.headers,
+            place.to_owned() + &named(query),
+            Vec::from_iter(headers),
             BASE64_STANDARD.encode(&self.body)
         ])
     }
@@ -128,10 +142,12 @@ impl wit::HostHttpRequest for State {
         let (request, bytes) = (draft.request.clone(), draft.bytes);
         let (client, hosts, limits) =
             (self.client.clone(), self.granted.hosts.clone(), self.limits);
+        let variables = &self.granted.variables;
+        let identity = request.identity(variables);
+        let former = (!variables.is_empty()).then(|| request.identity(&[]));
         self.send_call(&row, bytes, |calls| {
-            let identity = request.identity();
             let (request, site) = request.check(&hosts)?;
-            let recorded = calls.journalled(&identity, async move {
+            let recorded = calls.journalled_or_as(&identity, former.as_ref(), async move {
                 Ok(json!(
                     Box::pin(client.fetch(&hosts, &site, &limits, request)).await?
                 ))
@@ -175,5 +191,27 @@ impl wit::HostHttpResponse for State {
 
     fn drop(&mut self, pending: Resource<Pending>) -> Result<()> {
         self.cancel_call(pending)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_granted_value_is_no_part_of_a_request_in_its_headers_or_query_alone() {
+        let identity = |value: &str, [url, header, body]: [&str; 3]| {
+            let request = Request {
+                method: "POST".into(),
+                url: url.replace('$', value),
+                headers: vec![("authorization".into(), header.replace('$', value))],
+                body: body.replace('$', value).into(),
+            };
+            request.identity(&[("TOKEN".into(), value.into())])
+        };
+        let is_same = |parts| identity("old", parts) == identity("new", parts);
+        assert!(is_same(["http://a.test/?key=$", "Bearer $", "text"]));
+        assert!(!is_same(["http://a.test/$", "", ""]));
+        assert!(!is_same(["http://a.test/", "", "$"]));
     }
 }

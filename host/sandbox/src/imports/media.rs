@@ -54,6 +54,9 @@ impl State {
                 ..MediaReader::default()
             },
         );
+        if reference.contains('/') && self.granted.folder_of(reference).is_some() {
+            return Ok(self.read_file(reference.into()).await?.and_then(of_bytes));
+        }
         let shown = excerpt(reference, 100);
         Ok(match reader.read(reference) {
             Err(cause) => Err(invalid_request(cause)),
@@ -65,9 +68,6 @@ impl State {
                 ))
             }
             Ok(Given::Media(media)) => Ok(media),
-            Ok(Given::File(_)) if self.granted.folder_of(reference).is_some() => {
-                self.read_file(reference.into()).await?.and_then(of_bytes)
-            }
             Ok(Given::File(path)) => {
                 let dataset: [PathBuf; 1] = [self.role.work()?.cell(0).run().folder.clone()];
                 let read =

@@ -28,18 +28,16 @@ impl Code {
     pub(super) fn of<'a>(wasm: &'a [u8], state: &mut state::Builder<'a>) -> Option<Self> {
         let mut sections = sections_of(wasm).filter(|_| wasmparser::Parser::is_core_wasm(wasm))?;
         let mut imports = Vec::new();
-        if let Some(reader) = reader(&sections, Id::Import) {
-            for import in wasmparser::ImportSectionReader::new(reader)
-                .ok()?
-                .into_imports()
-            {
-                let import = import.ok()?;
-                let of_type = match RoundtripReencoder.entity_type(import.ty).ok()? {
-                    EntityType::Memory(memory) => state::of_any_size(memory).into(),
-                    other => other,
-                };
-                imports.push((import.module, import.name.to_owned(), of_type));
-            }
+        for group in items(&sections, Id::Import)? {
+            // Imports that share a namespace could grow without bound when written one by one.
+            let wasmparser::Imports::Single(_, import) = group else {
+                return None;
+            };
+            let of_type = match RoundtripReencoder.entity_type(import.ty).ok()? {
+                EntityType::Memory(memory) => state::of_any_size(memory).into(),
+                other => other,
+            };
+            imports.push((import.module, import.name.to_owned(), of_type));
         }
         let own_imports = imports.len();
 

@@ -8,6 +8,7 @@
 //! - The same code can start from another state, such as the one that a column's set-up left.
 
 mod code;
+mod counts;
 mod state;
 
 use wasm_encoder::reencode::{ReencodeComponent, RoundtripReencoder};
@@ -17,11 +18,10 @@ use wasm_encoder::{
     ComponentTypeRef, ComponentTypeSection, ComponentValType, CoreTypeSection, ExportKind,
     InstanceSection, ModuleArg, PrimitiveValType, RawSection,
 };
-use wasmparser::{
-    BinaryReader, ComponentAlias, Instance, Parser, Payload, Validator, WasmFeatures,
-};
+use wasmparser::{BinaryReader, ComponentAlias, Instance, Parser, Payload};
 
 pub(crate) use code::Code;
+use counts::Counts;
 pub(crate) use state::{State, StateType};
 
 /// The shell's import of the state.
@@ -29,6 +29,9 @@ pub(crate) const STATE_IMPORT: &str = "warpline-state";
 /// The shell's export that gives the bytes for [`StateType::read`].
 pub(crate) const CAPTURE_EXPORT: &str = "warpline-capture";
 const MOST_MODULES: usize = 200;
+/// Of sections, of items in a section, and of globals. A component with more is left whole, since it is
+/// taken apart before any limit on compiling applies.
+const MOST_ITEMS: usize = 200_000;
 const HEADER_BYTES: usize = 8;
 
 /// The shell's import of the code module at `index`.
@@ -45,6 +48,7 @@ pub(crate) struct Parts<'a> {
     pub(crate) state: State<'a>,
     pub(crate) code: Vec<Code>,
     sections: Vec<Section<'a>>,
+    counts: Counts,
     /// The core instance and the name of each function that drops WASI handles.
     resets: Vec<(u32, &'static str)>,
 }
@@ -65,7 +69,9 @@ impl<'a> Parts<'a> {
         let (mut state, mut code) = (state::Builder::default(), Vec::new());
         let (mut sections, mut resets) = (Vec::new(), Vec::new());
         let (mut instantiated, mut instances) = (Vec::new(), 0);
+        let mut counts = Counts::default();
         for section @ RawSection { id, data } in sections_of(wasm)? {
+            counts.add(section)?;
             let reader = BinaryReader::new(data, 0);
             sections.push(if id == Id::CoreModule as u8 && code.len() < MOST_MODULES {
                 code.push(Code::of(data, &mut state)?);
@@ -110,6 +116,7 @@ impl<'a> Parts<'a> {
             state: state.finish()?,
             code,
             sections,
+            counts,
             resets,
         })
     }
@@ -131,8 +138,7 @@ impl<'a> Parts<'a> {
         .finish()
     }
 
-    /// `None` if the component is not valid.
-    pub(crate) fn shell(&self) -> Option<Vec<u8>> {
+    pub(crate) fn shell(&self) -> Vec<u8> {
         let state_type = self.state.of_type.module_type();
         let mut shell = self.assemble(|component, index| {
             let (name, of_type, position) = match index {
@@ -144,8 +150,8 @@ impl<'a> Parts<'a> {
             imports.import(name.as_str(), ComponentTypeRef::Module(position as u32));
             component.section(&types).section(&imports);
         });
-        self.export_capture_and_resets(&mut shell)?;
-        Some(shell.finish())
+        self.export_capture_and_resets(&mut shell);
+        shell.finish()
     }
 
     /// `add_module` adds the code module at an index, or else the state.
@@ -164,11 +170,9 @@ impl<'a> Parts<'a> {
         component
     }
 
-    fn export_capture_and_resets(&self, shell: &mut Component) -> Option<()> {
-        let mut validator = Validator::new_with_features(WasmFeatures::all());
-        let counts = validator.validate_all(shell.as_slice()).ok()?;
-        let counts = counts.as_ref();
-        let (bytes_type, memory) = (counts.component_type_count(), counts.memory_count());
+    fn export_capture_and_resets(&self, shell: &mut Component) {
+        let counts = &self.counts;
+        let (bytes_type, memory) = (counts.types, counts.memories);
 
         let mut types = ComponentTypeSection::new();
         types.defined_type().list(PrimitiveValType::U8);
@@ -195,11 +199,11 @@ impl<'a> Parts<'a> {
         for (added, (instance, name, export, of_type)) in (0..).zip(resets.chain([capture])) {
             alias(instance, ExportKind::Func, name);
             lifts.lift(
-                counts.function_count() + added,
+                counts.core_functions + added,
                 of_type,
                 [CanonicalOption::Memory(memory)],
             );
-            let function = counts.component_function_count() + added;
+            let function = counts.functions + added;
             exports.export(export.as_str(), ComponentExportKind::Func, function, None);
         }
         shell
@@ -207,7 +211,6 @@ impl<'a> Parts<'a> {
             .section(&aliases)
             .section(&lifts)
             .section(&exports);
-        Some(())
     }
 }
 
@@ -218,6 +221,11 @@ fn sections_of(wasm: &[u8]) -> Option<Vec<RawSection<'_>>> {
     while !reader.eof() {
         let (id, size) = (reader.read_u8().ok()?, reader.read_var_u32().ok()?);
         let data = reader.read_bytes(size as usize).ok()?;
+        // A section that lists items starts with their number.
+        let items = BinaryReader::new(data, 0).read_var_u32().ok()?;
+        if sections.len().max(items as usize) > MOST_ITEMS {
+            return None;
+        }
         sections.push(RawSection { id, data });
     }
     Some(sections)

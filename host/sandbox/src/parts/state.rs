@@ -8,6 +8,7 @@ use wasm_encoder::{
 };
 use wasmparser::{Data, DataKind, Operator};
 
+use super::MOST_ITEMS;
 use super::code::Import;
 
 /// What the code imports its state from.
@@ -80,7 +81,7 @@ impl<'a> Builder<'a> {
         let of_type = RoundtripReencoder.global_type(global.ty).ok()?;
         let name = global_name(self.globals.len());
         self.globals.push((of_type, constant(&global.init_expr)?));
-        Some((NAMESPACE, name, of_type.into()))
+        (self.globals.len() <= MOST_ITEMS).then_some((NAMESPACE, name, of_type.into()))
     }
 
     pub(super) fn finish(self) -> Option<State<'a>> {

@@ -62,6 +62,7 @@ impl CallGateway for Scripted {
         self: Arc<Self>,
         _: CallSite,
         _: u128,
+        _: Option<u128>,
         fetch: BoxFuture<'static, Outcome>,
     ) -> BoxFuture<'static, Outcome> {
         fetch

@@ -74,6 +74,7 @@ fn the_fingerprint_covers_granted_files_and_no_dataset_among_them() {
         after_writing("artifacts/dataset/journal.sqlite", "answers"),
         first
     );
+    assert_eq!(after_writing("job.yaml.lock", "{}"), first);
     assert_ne!(after_writing("more", ""), first);
 }
 

@@ -144,6 +144,7 @@ impl CallGateway for Model {
         self: Arc<Self>,
         _: CallSite,
         hash: u128,
+        _: Option<u128>,
         fetch: BoxFuture<'static, Outcome>,
     ) -> BoxFuture<'static, Outcome> {
         async move {

@@ -71,6 +71,7 @@ impl CallGateway for Script {
         self: Arc<Self>,
         site: CallSite,
         hash: u128,
+        _: Option<u128>,
         fetch: BoxFuture<'static, Result<Value, Failure>>,
     ) -> BoxFuture<'static, Result<Value, Failure>> {
         let key = (site.row.number, site.ordinal, hash);

@@ -1,6 +1,6 @@
 //! A trace as the chat messages that TRL and the chat templates of `transformers` read.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use serde_json::{Map, Value, json};
 use warpline_core::{DataType, Field};
@@ -96,12 +96,17 @@ fn convert_messages(messages: &mut [Value]) {
     for (message, text) in messages.iter_mut().zip(texts.into_iter().flatten()) {
         message["content"] = text.into();
     }
-    let mut tool_of_call = HashMap::new();
+    // Some servers give several calls one id. Their results then come in the order of the calls.
+    let mut tools_of_id = HashMap::<Value, VecDeque<Value>>::new();
     for message in messages.iter_mut().filter_map(Value::as_object_mut) {
         message.retain(|_, member| !member.is_null());
         let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut);
+        if calls.is_some() {
+            tools_of_id.clear();
+        }
         for call in calls.into_iter().flatten() {
-            tool_of_call.insert(call["id"].clone(), call["function"]["name"].clone());
+            let tools = tools_of_id.entry(call["id"].clone()).or_default();
+            tools.push_back(call["function"]["name"].clone());
             if let Some(arguments) = call.pointer_mut("/function/arguments")
                 && let Some(text) = arguments.as_str()
             {
@@ -109,8 +114,29 @@ fn convert_messages(messages: &mut [Value]) {
                 *arguments = serde_json::from_str(text).map_or(json!({}), Value::Object);
             }
         }
-        if let Some(tool) = (message.get("tool_call_id")).and_then(|id| tool_of_call.get(id)) {
-            message.insert("name".into(), tool.clone());
+        if let Some(tool) =
+            (message.get("tool_call_id")).and_then(|id| tools_of_id.get_mut(id)?.pop_front())
+        {
+            message.insert("name".into(), tool);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn results_of_calls_that_share_an_id_are_named_in_order() {
+        let call = |name| json!({"id": "a", "function": {"name": name, "arguments": "{}"}});
+        let result = json!({"role": "tool", "content": [], "tool_call_id": "a"});
+        let asks =
+            json!({"role": "assistant", "content": [], "tool_calls": [call("look"), call("add")]});
+        let mut messages = [asks, result.clone(), result];
+        convert_messages(&mut messages);
+        assert_eq!(
+            [&messages[1]["name"], &messages[2]["name"]],
+            ["look", "add"]
+        );
     }
 }
