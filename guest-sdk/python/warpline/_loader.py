@@ -135,7 +135,7 @@ def _explain(error: BaseException) -> str:
     elif isinstance(error, ModuleNotFoundError) and "." not in name:
         reason = (
             f"{importer} needs `{name}`, which is not installed; "
-            "install it in the active virtual environment"
+            "install it in the active virtual environment, without `-e`"
         )
     elif packages:
         reason = f"it failed while it was imported\n{backtrace(error)}"
