@@ -65,8 +65,9 @@ impl Lock {
         self.write(plugins)
     }
 
-    /// Replaces all that the file holds, whatever its state.
+    /// Replaces all that the file holds, even if it is damaged, unless a later warpline wrote it.
     pub fn reset(&self, plugins: Vec<(PluginAddress, Digest)>) -> Result<(), Problem> {
+        Document::read(&self.0).map_or(Ok(()), |document| self.check_version(&document))?;
         let entry =
             |(address, sha256): (PluginAddress, _)| (address.to_string(), Locked { sha256 });
         self.write(plugins.into_iter().map(entry).collect())
@@ -81,13 +82,18 @@ impl Lock {
                 .fix("restore it, or write it again with `warpline plugin update JOB`")
         };
         let document = Document::read(&self.0).map_err(|error| unusable(error.to_string()))?;
+        self.check_version(&document)?;
+        let contents = decode::<Contents>(document.value());
+        (contents.map(|contents| contents.plugins))
+            .map_err(|problem| unusable(format!("{}: {}", self.0.display(), problem.cause)))
+    }
+
+    fn check_version(&self, document: &Document) -> Result<(), Problem> {
         if document.value()["format_version"].as_u64() > Some(FORMAT_VERSION) {
             let cause = format!("a later warpline wrote {}", self.0.display());
             return Err(Problem::new(cause).fix("upgrade warpline"));
         }
-        let contents = decode::<Contents>(document.value());
-        (contents.map(|contents| contents.plugins))
-            .map_err(|problem| unusable(format!("{}: {}", self.0.display(), problem.cause)))
+        Ok(())
     }
 
     fn write(&self, plugins: BTreeMap<String, Locked>) -> Result<(), Problem> {

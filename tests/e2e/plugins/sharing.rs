@@ -370,6 +370,15 @@ fn a_fetched_job_finds_its_plugin_beside_it_and_an_address_needs_a_digest() {
         .run("validate job.yaml")
         .exits(1)
         .says("needs its `sha256`");
+    let mistaken = User::with_job(
+        json!({"path": format!("{address}?token=hidden")}),
+        "word-count",
+    );
+    let refused = mistaken
+        .run("validate job.yaml")
+        .exits(1)
+        .says("write `ref`");
+    assert!(!refused.stderr.contains("hidden"), "{}", refused.stderr);
 }
 
 #[test]
@@ -381,6 +390,18 @@ fn a_grant_to_a_plugin_by_reference_needs_consent_before_any_download() {
     let refused =
         refused.says("give the variable `HOME` to the plugin oci://127.0.0.1:1/team/words:1");
     assert!(!refused.stderr.contains("downloading"));
+}
+
+#[test]
+fn an_update_mends_a_damaged_lock_file_and_leaves_one_of_a_later_format() {
+    let registry = Registry::start(false);
+    let user = User::with_job(json!({"ref": registry.address("words:1")}), "word-count");
+    user.push("word-count", &registry.address("words:1"))
+        .exits(0);
+    user.0.write("job.yaml.lock", "{");
+    user.run("plugin update").exits(0);
+    user.0.write("job.yaml.lock", r#"{"format_version": 2}"#);
+    user.run("plugin update").exits(1).says("a later warpline");
 }
 
 #[test]

@@ -214,7 +214,11 @@ fn part<'a>(value: &'a Value, step: &PathStep) -> Option<(usize, &'a Value)> {
 
 fn name_of<'a>(list: &str, item: &'a Value) -> Option<(&'static str, &'static str, &'a str)> {
     let (_, kind, name_key) = NAMED_LISTS.into_iter().find(|(key, ..)| *key == list)?;
-    Some((kind, name_key, item[name_key].as_str()?))
+    // An address, given by mistake as a plugin's path, may hold a secret.
+    let name = item[name_key]
+        .as_str()
+        .filter(|name| !name.contains("://"))?;
+    Some((kind, name_key, name))
 }
 
 fn place_text(name: &str, position: Option<Position>) -> String {
