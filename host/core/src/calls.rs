@@ -52,13 +52,16 @@ pub trait CallGateway: Send + Sync {
         request: ModelRequest,
     ) -> Pending<ModelReply>;
 
+    /// The recorded answer under either hash, or else that of `fetch`. A gateway with no journal fetches.
     fn journalled(
         self: Arc<Self>,
-        site: CallSite,
-        request_hash: u128,
-        former_hash: Option<u128>,
+        _site: CallSite,
+        _request_hash: u128,
+        _former_hash: Option<u128>,
         fetch: Pending<Value>,
-    ) -> Pending<Value>;
+    ) -> Pending<Value> {
+        fetch
+    }
 
     /// Hears that the model's reply to this call was whole, and of no use.
     fn note_wrong_form(&self, _site: CallSite) {}
@@ -79,16 +82,6 @@ impl CallGateway for Offline {
             format!("no model `{alias}` is available here"),
         ))
         .boxed()
-    }
-
-    fn journalled(
-        self: Arc<Self>,
-        _: CallSite,
-        _: u128,
-        _: Option<u128>,
-        fetch: Pending<Value>,
-    ) -> Pending<Value> {
-        fetch
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use warpline_config::{PluginAddress, PluginOrigin};
 use warpline_core::ColumnType;
-use warpline_registry::{Artifact, Digest, Lock, Store};
+use warpline_registry::{Artifact, Digest, Lock};
 
 use super::subject::{self, blame};
 use super::title;
@@ -73,8 +73,7 @@ pub(super) fn push(args: PushArgs) -> Result<()> {
 
 pub(super) fn pull(args: PullArgs) -> Result<()> {
     let address = PluginAddress::parse(&args.address).context("cannot pull from there")?;
-    let wasm = Store::of_user().fetch(&address, args.sha256.as_ref());
-    let wasm = wasm.map_err(|problem| blame(&address, problem))?;
+    let wasm = subject::download(&address, args.sha256.as_ref())?;
     let plugin = subject::load(&address.to_string(), wasm.clone())?;
     let own_name = PathBuf::from(format!("{}.wasm", plugin.name()));
     // The plugin chooses that name, so it must not replace a file of the user's.
@@ -112,8 +111,7 @@ pub(super) fn update(args: UpdateArgs) -> Result<()> {
             ));
             continue;
         }
-        let wasm = Store::of_user().fetch(&address, None);
-        let wasm = wasm.map_err(|problem| blame(&address, problem))?;
+        let wasm = subject::download(&address, None)?;
         let plugin = subject::load(&address.to_string(), wasm)?;
         let (title, sha256) = (title(&plugin), plugin.sha256().clone());
         news.push(match lock.digest(&address).ok().flatten() {

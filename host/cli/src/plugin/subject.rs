@@ -10,7 +10,7 @@ use warpline_authoring::Project;
 use warpline_config::PluginAddress;
 use warpline_core::{ColumnSpec, ColumnType, Generator, JobContext, Problem};
 use warpline_engine::{Job, JobFiles};
-use warpline_registry::{Store, read_component};
+use warpline_registry::{Digest, Store, read_component};
 use warpline_sandbox::{Plugin, Sandbox};
 
 use crate::trust::Consent;
@@ -156,11 +156,7 @@ pub(super) fn read(file: &Path) -> Result<(String, Vec<u8>)> {
     let name = file.display().to_string();
     if name.contains("://") {
         let address = PluginAddress::parse(&name)?;
-        let wasm = Store::of_user().fetch(&address, None);
-        return Ok((
-            address.to_string(),
-            wasm.map_err(|problem| blame(&address, problem))?,
-        ));
+        return Ok((address.to_string(), download(&address, None)?));
     }
     ensure!(
         file.is_file(),
@@ -168,6 +164,11 @@ pub(super) fn read(file: &Path) -> Result<(String, Vec<u8>)> {
     );
     let wasm = read_component(file).with_context(|| format!("cannot read {name}"))?;
     Ok((name, wasm))
+}
+
+/// A component from an address, or from the user's store if that has the one with the digest `pin`.
+pub(super) fn download(address: &PluginAddress, pin: Option<&Digest>) -> Result<Vec<u8>> {
+    (Store::of_user().fetch(address, pin)).map_err(|problem| blame(address, problem))
 }
 
 pub(super) fn load(name: &str, wasm: Vec<u8>) -> Result<Arc<Plugin>> {

@@ -193,14 +193,4 @@ impl CallGateway for MockModels {
             self.0.execute(&prepared).await
         })
     }
-
-    fn journalled(
-        self: Arc<Self>,
-        _: CallSite,
-        _: u128,
-        _: Option<u128>,
-        fetch: BoxFuture<'static, Result<Value, Failure>>,
-    ) -> BoxFuture<'static, Result<Value, Failure>> {
-        fetch
-    }
 }

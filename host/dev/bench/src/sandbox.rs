@@ -117,16 +117,6 @@ impl CallGateway for Silent {
         }
         .boxed()
     }
-
-    fn journalled(
-        self: Arc<Self>,
-        _: CallSite,
-        _: u128,
-        _: Option<u128>,
-        fetch: BoxFuture<'static, Result<Value, Failure>>,
-    ) -> BoxFuture<'static, Result<Value, Failure>> {
-        fetch
-    }
 }
 
 fn batch(rows: usize, outside: Arc<dyn CallGateway>) -> Batch {

@@ -57,16 +57,6 @@ impl CallGateway for Scripted {
         ))
         .boxed()
     }
-
-    fn journalled(
-        self: Arc<Self>,
-        _: CallSite,
-        _: u128,
-        _: Option<u128>,
-        fetch: BoxFuture<'static, Outcome>,
-    ) -> BoxFuture<'static, Outcome> {
-        fetch
-    }
 }
 
 async fn run(probe: &Arc<dyn Generator>, act: Value, model: &Arc<Scripted>) -> Outcome {
