@@ -25,12 +25,15 @@ pub(crate) enum Cells {
     /// Text that is never anything else, such as a file's name.
     Strings,
     Json,
+    /// JSON that is to come back as it is: a date stays text, and an absent field stays absent.
+    Verbatim,
 }
 
 /// What a column's cells have shown of its type so far.
 enum Evidence {
     Text(Box<TextEvidence>),
     Json(Shape),
+    Verbatim(Shape),
     Declared(Declared),
 }
 
@@ -134,6 +137,7 @@ impl TableBuilder {
             (None, Cells::Strings) => Evidence::Declared(Declared::new(TypeName::String, false)),
             (None, Cells::Text { .. }) => Evidence::Text(TextEvidence::new(decimal_commas).into()),
             (None, Cells::Json) => Evidence::Json(Shape::Unknown),
+            (None, Cells::Verbatim) => Evidence::Verbatim(Shape::Unknown),
         };
         Ok(self.columns.insert_full(name.into(), evidence).0)
     }
@@ -179,7 +183,7 @@ impl TableBuilder {
     }
 
     pub(crate) fn widen(&mut self, column: usize, shape: Shape) {
-        if let Evidence::Json(known) = &mut self.columns[column] {
+        if let Evidence::Json(known) | Evidence::Verbatim(known) = &mut self.columns[column] {
             known.widen(shape);
         }
     }
@@ -236,6 +240,7 @@ impl TableBuilder {
                     (reading.data_type(), Decoder::Text(reading))
                 }
                 Evidence::Json(shape) => (shape.data_type(), Decoder::Json),
+                Evidence::Verbatim(shape) => (shape.verbatim().data_type(), Decoder::Verbatim),
             };
             self.hash
                 .update(serde_json::json!([name, data_type]).to_string().as_bytes());

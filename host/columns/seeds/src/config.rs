@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use warpline_core::{Problem, decode};
 
 use crate::declared::Types;
-use crate::sources::{Directory, Hub, Local};
+use crate::sources::{Directory, Hub, Local, Rollouts};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -33,6 +33,7 @@ pub(crate) enum Source {
     Hf(Hub),
     Directory(Directory),
     FileContents(Directory),
+    AgentRollout(Rollouts),
 }
 
 impl Source {
@@ -41,13 +42,14 @@ impl Source {
             Self::Local(Local { types, .. })
             | Self::Hf(Hub { types, .. })
             | Self::Directory(Directory { types, .. })
-            | Self::FileContents(Directory { types, .. }) => types,
+            | Self::FileContents(Directory { types, .. })
+            | Self::AgentRollout(Rollouts { types, .. }) => types,
         };
         types.clone().unwrap_or_default()
     }
 
     pub(crate) fn new(mut keys: Map<String, Value>) -> Result<Self, Problem> {
-        const TYPES: [&str; 4] = ["local", "hf", "directory", "file_contents"];
+        const TYPES: [&str; 5] = ["local", "hf", "directory", "file_contents", "agent_rollout"];
         let Some(seed_type) = keys.shift_remove("seed_type") else {
             return Err(Problem::new("the key `seed_type` is missing")
                 .fix(format!("add one of: {}", TYPES.join(", "))));
@@ -59,11 +61,10 @@ impl Source {
             "hf" => decode(&keys).map(Self::Hf),
             "directory" => decode(&keys).map(Self::Directory),
             "file_contents" => decode(&keys).map(Self::FileContents),
-            "agent_rollout" | "df" => Err(Problem::new(format!(
-                "`{seed_type}` seeds are not supported"
-            ))
-            .fix("save the rows as JSON Lines or Parquet, and use `seed_type: local`")
-            .at("seed_type")),
+            "agent_rollout" => decode(&keys).map(Self::AgentRollout),
+            "df" => Err(Problem::new("`df` seeds are not supported")
+                .fix("save the rows as JSON Lines or Parquet, and use `seed_type: local`")
+                .at("seed_type")),
             other => Err(Problem::unknown("seed type", other, TYPES).at("seed_type")),
         }
     }

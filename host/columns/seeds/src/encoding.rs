@@ -55,6 +55,11 @@ impl<R: Read> Decoded<R> {
         }
     }
 
+    /// Whether all the bytes were read. An error then means that they end within a character.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
     fn decode_more(&mut self) -> io::Result<()> {
         let bytes = self.bytes.fill_buf()?;
         self.has_ended = bytes.is_empty();

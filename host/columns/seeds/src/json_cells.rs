@@ -128,6 +128,22 @@ impl Shape {
         }
     }
 
+    /// The shape under which no text becomes a date, and no number becomes text.
+    pub(crate) fn verbatim(self) -> Self {
+        match self {
+            Self::Date | Self::Timestamp => Self::Text,
+            Self::Digits => Self::Mixed,
+            Self::List(item) => Self::List(item.verbatim().into()),
+            Self::Object(fields) => Self::Object(
+                (fields
+                    .into_iter()
+                    .map(|(name, shape)| (name, shape.verbatim())))
+                .collect(),
+            ),
+            other => other,
+        }
+    }
+
     pub(crate) fn data_type(self) -> DataType {
         match self {
             Self::Bool => DataType::Bool,
@@ -209,7 +225,7 @@ pub(crate) fn entries(json: &str) -> Result<IndexMap<String, &RawValue>, Problem
 }
 
 /// The position in `error` counts from the start of a cell, which would mislead.
-fn invalid(error: serde_json::Error) -> Problem {
+pub(crate) fn invalid(error: serde_json::Error) -> Problem {
     let message = error.to_string();
     let cause = message
         .rsplit_once(" at line ")

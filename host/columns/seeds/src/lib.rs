@@ -3,6 +3,7 @@
 //! A seed is read once, start to end. That pass fixes the column types and copies the rows to a
 //! spool, from which any row can be fetched alone.
 
+mod agent_logs;
 mod builder;
 mod config;
 mod declared;

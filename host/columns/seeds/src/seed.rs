@@ -40,6 +40,7 @@ impl SeedDataset {
         let identifying = match source {
             Source::FileContents(_) => Some("content"),
             Source::Directory(_) => Some("relative_path"),
+            Source::AgentRollout(_) => Some("trace_id"),
             Source::Local(_) | Source::Hf(_) => None,
         };
         let identifying_column =
@@ -81,6 +82,7 @@ impl SeedDataset {
                 Source::Directory(folder) | Source::FileContents(folder) => {
                     folder.root(job_folder).map(SeedOrigin::Folder)
                 }
+                Source::AgentRollout(logs) => logs.root(job_folder).map(SeedOrigin::Folder),
             })
             .map_err(|problem| problem.at("source"))
     }
@@ -154,6 +156,7 @@ fn read(source: &Source, job_folder: &Path, warnings: &mut Vec<String>) -> Resul
         Source::Hf(hub) => hub.read(&mut builder),
         Source::Directory(directory) => directory.list(job_folder, &mut builder),
         Source::FileContents(directory) => directory.read(job_folder, &mut builder),
+        Source::AgentRollout(logs) => logs.read(job_folder, &mut builder),
     }?;
     if builder.is_empty() {
         return Err(Problem::new(format!("{} has no rows", builder.file()))

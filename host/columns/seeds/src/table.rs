@@ -27,6 +27,7 @@ pub struct Table {
 pub(crate) enum Decoder {
     Text(Reading),
     Json,
+    Verbatim,
 }
 
 impl Table {
@@ -81,6 +82,8 @@ impl Table {
                     match decoder {
                         Decoder::Text(reading) => Ok(reading.parse(text).unwrap_or_default()),
                         Decoder::Json => Ok(json_cells::value(text, &field.data_type)?),
+                        Decoder::Verbatim => (field.data_type.conform(serde_json::from_str(text)?))
+                            .map_err(io::Error::other),
                     }
                 });
             each(values.collect::<io::Result<Row>>()?);

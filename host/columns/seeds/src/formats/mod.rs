@@ -5,7 +5,7 @@ mod grid;
 mod header;
 mod json;
 mod json_layouts;
-mod nan;
+pub(crate) mod nan;
 mod number_format;
 mod panics;
 pub(crate) mod parquet;

@@ -3,7 +3,7 @@ use std::io::{self, Read};
 
 /// Rewrites `NaN` outside strings as `null`. Python's `json` writes it for a missing number, and
 /// serde_json has no option to accept it.
-pub(super) struct NanAsNull<R> {
+pub(crate) struct NanAsNull<R> {
     text: R,
     rewritten: VecDeque<u8>,
     place: Place,
@@ -19,7 +19,7 @@ enum Place {
 }
 
 impl<R> NanAsNull<R> {
-    pub(super) fn new(text: R) -> Self {
+    pub(crate) fn new(text: R) -> Self {
         Self {
             text,
             rewritten: VecDeque::new(),

@@ -3,13 +3,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use encoding_rs::Encoding;
-use glob::Pattern;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use warpline_core::Problem;
 
-use super::walk::walk;
-use super::{bad_wildcard, canonical, locate};
+use super::folder::{Folder, root_at};
+use super::walk::Order;
 use crate::builder::{Cells, TableBuilder};
 use crate::declared::Types;
 use crate::encoding::{Decoded, encoding_named, read_failed};
@@ -42,15 +41,7 @@ impl Directory {
     }
 
     pub(crate) fn root(&self, job_folder: &Path) -> Result<PathBuf, Problem> {
-        let root = locate(Path::new(&self.path), job_folder)
-            .and_then(|root| canonical(&root))
-            .map_err(|problem| problem.at("path"))?;
-        if root.is_dir() {
-            return Ok(root);
-        }
-        Err(Problem::new(format!("{} is not a folder", root.display()))
-            .fix("give its folder, and its name as `file_pattern`")
-            .at("path"))
+        root_at(&self.path, job_folder)
     }
 
     fn add_files(
@@ -59,47 +50,15 @@ impl Directory {
         encoding: Option<&'static Encoding>,
         table: &mut TableBuilder,
     ) -> Result<(), Problem> {
-        let at_path = |problem: Problem| problem.at("path");
-        let pattern = self
-            .pattern()
-            .map_err(|problem| problem.at("file_pattern"))?;
-        let root = self.root(job_folder)?;
+        let pattern = self.file_pattern.as_deref().unwrap_or("*");
+        let folder = Folder::new(self.root(job_folder)?, pattern, self.recursive)?;
         let names = ["source_kind", "source_path", "relative_path", "file_name"];
         for name in names.into_iter().chain(encoding.map(|_| "content")) {
             table.column(name, Cells::Strings)?;
         }
-        let found = walk(
-            &root,
-            |_| self.recursive.unwrap_or(true),
-            |file| pattern.matches(&file.file_name().unwrap_or_default().to_string_lossy()),
-        )
-        .map_err(at_path)?;
-        if found.files.is_empty() {
-            return Err(at_path(found.refusal().unwrap_or_else(|| {
-                Problem::new(format!("no file in {} matches `{pattern}`", root.display())).fix(
-                    "check `path`, `file_pattern` and `recursive`; letter case matters, and hidden files are left out",
-                )
-            })));
-        }
-        table.warn_of_seed(found.warning());
-        for path in &found.files {
-            let name = path.display().to_string();
-            table
-                .read_file(name, |table| add_file(path, &root, encoding, table))
-                .map_err(at_path)?;
-        }
-        Ok(())
-    }
-
-    fn pattern(&self) -> Result<Pattern, Problem> {
-        let pattern = self.file_pattern.as_deref().unwrap_or("*");
-        if pattern.contains(['/', '\\']) {
-            return Err(
-                Problem::new("the pattern matches a file's name, and not its folders")
-                    .fix("move the folders to `path`"),
-            );
-        }
-        Pattern::new(pattern).map_err(bad_wildcard)
+        folder.read_each(Order::Names, table, |path, table| {
+            add_file(path, &folder.root, encoding, table)
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use warpline_core::Problem;
 
-use super::walk::{Found, walk};
+use super::walk::{Found, LinksOut, list};
 use super::{SeedOrigin, WILDCARDS, bad_wildcard, bases, canonical, locate, not_found, unreadable};
 use crate::builder::TableBuilder;
 use crate::declared::Types;
@@ -38,7 +38,7 @@ impl Local {
     pub(crate) fn read(&self, job_folder: &Path, table: &mut TableBuilder) -> Result<(), Problem> {
         let at_path = |problem: Problem| problem.at("path");
         let found = self.find(job_folder).map_err(at_path)?;
-        table.warn_of_seed(found.warning());
+        table.warn_of_seed(found.links_out.warning());
         let paths = found.files;
         let names: Vec<String> = paths
             .iter()
@@ -71,7 +71,7 @@ impl Local {
             )),
             Ok(file) => Ok(Found {
                 files: vec![file],
-                links_out: Vec::new(),
+                links_out: LinksOut::default(),
             }),
             Err(_) if self.path.contains(WILDCARDS) => matching(path, job_folder),
             Err(problem) => Err(problem),
@@ -101,7 +101,7 @@ fn matching(wildcard: &Path, job_folder: &Path) -> Result<Found, Problem> {
         if !root.is_dir() {
             continue;
         }
-        let found = walk(
+        let found = list(
             &root,
             |path| {
                 subfolders
@@ -113,7 +113,7 @@ fn matching(wildcard: &Path, job_folder: &Path) -> Result<Found, Problem> {
         if !found.files.is_empty() {
             return Ok(found);
         }
-        if let Some(refusal) = found.refusal() {
+        if let Some(refusal) = found.links_out.refusal() {
             return Err(refusal);
         }
     }

@@ -1,8 +1,10 @@
 //! Where a seed's files come from. Problems' paths start inside the `source`.
 
 mod directory;
+mod folder;
 mod hub;
 mod local;
+mod rollouts;
 mod walk;
 
 use std::io;
@@ -11,6 +13,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use directory::Directory;
 pub(crate) use hub::Hub;
 pub(crate) use local::Local;
+pub(crate) use rollouts::Rollouts;
 use warpline_config::paths::{SeedOrigin, bases, locate, not_found};
 use warpline_core::Problem;
 

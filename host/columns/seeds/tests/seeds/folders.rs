@@ -90,11 +90,8 @@ fn unsupported_sources_and_unknown_keys_are_refused() {
     let files = folder(&[("in/a.txt", "")]);
     let open = |source| SeedDataset::open(&json!({"source": source}), files.path());
     assert_mentions(
-        open(json!({"seed_type": "agent_rollout", "format": "codex"})).unwrap_err(),
-        &[
-            "source.seed_type",
-            "`agent_rollout` seeds are not supported",
-        ],
+        open(json!({"seed_type": "df"})).unwrap_err(),
+        &["source.seed_type", "`df` seeds are not supported"],
     );
     assert_mentions(
         open(json!({"seed_type": "directory", "path": "in", "recursve": false})).unwrap_err(),

@@ -8,5 +8,6 @@ mod order;
 mod origin;
 mod packing;
 mod properties;
+mod rollouts;
 mod support;
 mod typing;
