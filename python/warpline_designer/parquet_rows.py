@@ -77,6 +77,11 @@ class ParquetRows:
             names |= {name: None for name in schema.names if name not in index}
         return list(names)
 
+    @property
+    def has_engine_footers(self) -> bool:
+        """Whether every file has the engine's mark, which pandas does not write back."""
+        return all(b"warpline" in (schema.metadata or {}) for schema in self._schemas)
+
     @cached_property
     def metadata(self) -> dict[str, Any] | None:
         """The metadata.json that describes these files, with only their `columns`.
@@ -91,7 +96,7 @@ class ParquetRows:
         if (
             not (dataset / METADATA).is_file()
             or (folder.name == BATCHES and (dataset / UNPROCESSED_BATCHES).exists())
-            or not all(b"warpline" in (schema.metadata or {}) for schema in self._schemas)
+            or not self.has_engine_footers
         ):
             return None
         metadata = read_json(dataset / METADATA)
