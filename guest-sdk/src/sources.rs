@@ -51,6 +51,7 @@ pub const PYTHON: &[(&str, &str)] = files![
     "python/warpline/_random.py",
     "python/warpline/_row.py",
     "python/warpline/_schema.py",
+    "python/warpline/designer.py",
     "python/warpline/py.typed",
     "python/warpline/testing.py",
     "python/warpline_component.py",

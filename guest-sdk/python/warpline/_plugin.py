@@ -1,13 +1,20 @@
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, dataclass_transform
+from typing import Any, ClassVar, Literal
 
 from ._calls import Tool
 from ._metadata import Metadata
 from ._random import start_generators
 from ._row import Row
 from ._schema import Schema, config_schema, json_schema, to_json
+
+# `warpline.designer` also runs on Python 3.10.
+if sys.version_info >= (3, 11):
+    from typing import dataclass_transform
+else:
+    from typing_extensions import dataclass_transform
 
 _DESCRIPTION_VERSION = 1
 

@@ -1,9 +1,10 @@
 import datetime
 import json
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict
 
 from ._calls import (
     ChatReply,
@@ -19,6 +20,12 @@ from ._calls import (
     ToolUse,
 )
 from ._schema import Schema, json_schema, to_json
+
+# `warpline.designer` also runs on Python 3.10.
+if sys.version_info >= (3, 11):
+    from typing import Unpack
+else:
+    from typing_extensions import Unpack
 
 
 class Failure(Exception):
