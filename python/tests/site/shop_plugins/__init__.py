@@ -1,0 +1,1 @@
+"""A package of Data Designer plugins, which is installed by putting its parent on the path."""
