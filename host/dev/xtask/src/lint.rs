@@ -10,6 +10,7 @@ use crate::checkout::{Checkout, Run, has_extension};
 use crate::{guests, setup};
 
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
+const MYPY_STRICT: [&str; 3] = ["--strict", "--follow-imports=silent", "--no-error-summary"];
 
 pub(crate) fn check(checkout: &Checkout, language: Language) -> Result<()> {
     match language {
@@ -62,6 +63,21 @@ fn python(checkout: &Checkout) -> Result<()> {
         ruff.args(mode).arg("--no-cache").args(&files).run()?;
     }
 
+    let (package, files): (Vec<_>, Vec<_>) = files
+        .into_iter()
+        .partition(|file| file.starts_with("python") || file.ends_with("warpline/designer.py"));
+    // The package's tests have no annotations.
+    let typed = package
+        .iter()
+        .filter(|file| !file.starts_with("python/tests"));
+    checkout
+        .command(setup::designer(checkout)?)
+        .args(["-m", "mypy"])
+        .args(MYPY_STRICT)
+        .args(typed)
+        .env("MYPY_CACHE_DIR", checkout.target.join("mypy-designer"))
+        .run()?;
+
     let bindings = tempfile::tempdir()?;
     checkout
         .command("componentize-py")
@@ -80,7 +96,7 @@ fn python(checkout: &Checkout) -> Result<()> {
     folders.values().try_for_each(|files| {
         checkout
             .command("mypy")
-            .args(["--strict", "--follow-imports=silent", "--no-error-summary"])
+            .args(MYPY_STRICT)
             .args(files)
             .env("MYPYPATH", &modules)
             .env("MYPY_CACHE_DIR", checkout.target.join("mypy"))

@@ -11,13 +11,16 @@ use anyhow::{Context, Result, ensure};
 use crate::checkout::{Checkout, Run};
 use crate::{demo, guests, setup};
 
+/// A Data Designer script that needs no model server.
+const SCRIPT: &str = "python/tests/scripts/custom_columns.py";
+
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(crate) enum Channel {
     /// `cargo install --git`, of the last commit
     Git,
     /// The archives that `cargo package` makes
     Crates,
-    /// A wheel from maturin, installed with pip
+    /// A wheel from maturin, installed with pip and its `designer` extra
     Wheel,
 }
 
@@ -48,7 +51,34 @@ pub(crate) fn check(checkout: &Checkout, channel: Channel) -> Result<()> {
         ensure!(sdk.is_dir(), "the new {language} plugin has no SDK");
     }
     eprintln!("{channel:?}: the installed warpline ran the demo's job and `plugin new`");
+    if matches!(channel, Channel::Wheel) {
+        run_script(checkout, &warpline, scratch.path())?;
+        eprintln!("{channel:?}: it also ran a Data Designer script");
+    }
     Ok(())
+}
+
+/// Only what the wheel installed may serve the imports, and the script checks its own rows.
+fn run_script(checkout: &Checkout, warpline: &Path, folder: &Path) -> Result<()> {
+    const IMPORTS: &str = "from importlib.resources import files
+from warpline import Plugin
+from warpline.designer import DataDesigner
+assert all((files(name) / 'py.typed').is_file() for name in ['warpline', 'warpline_designer'])";
+    let outside = |program: &Path| {
+        let mut command = checkout.command(program);
+        command
+            .current_dir(folder)
+            .env("DATA_DESIGNER_HOME", folder.join("home"));
+        for name in ["PYTHONPATH", "WARPLINE_BINARY", "WARPLINE_PYTHON"] {
+            command.env_remove(name);
+        }
+        command
+    };
+    outside(&warpline.with_file_name("python"))
+        .args(["-c", IMPORTS])
+        .run()?;
+    fs::copy(checkout.root.join(SCRIPT), folder.join("script.py"))?;
+    outside(warpline).args(["run", "script.py"]).run()
 }
 
 fn from_git(checkout: &Checkout, folder: &Path) -> Result<PathBuf> {
@@ -129,16 +159,14 @@ fn from_wheel(checkout: &Checkout, folder: &Path) -> Result<PathBuf> {
         .args(["-m", "venv"])
         .arg(&venv)
         .run()?;
+    // By its path, so that no registry can supply another `warpline`.
+    let wheel = fs::read_dir(&wheels)?
+        .next()
+        .context("maturin made no wheel")??;
     checkout
         .command(venv.join("bin/pip"))
-        .args([
-            "install",
-            "--quiet",
-            "--no-index",
-            "warpline",
-            "--find-links",
-        ])
-        .arg(&wheels)
+        .args(["install", "--quiet"])
+        .arg(format!("{}[designer]", wheel.path().display()))
         .run()?;
     Ok(venv.join("bin/warpline"))
 }

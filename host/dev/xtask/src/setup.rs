@@ -1,7 +1,7 @@
 //! Each function installs one group of tools, and returns at once when they are there.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -16,6 +16,8 @@ const MDBOOK: &str = "0.5.2";
 pub(crate) fn everything(checkout: &Checkout) -> Result<()> {
     wasm_toolchain(checkout)?;
     python(checkout)?;
+    designer(checkout)?;
+    full_designer(checkout)?;
     node(checkout)?;
     mdbook(checkout)?;
     test_programs(checkout)
@@ -41,7 +43,21 @@ pub(crate) fn wasm_toolchain(checkout: &Checkout) -> Result<WasmToolchain> {
 }
 
 pub(crate) fn python(checkout: &Checkout) -> Result<()> {
-    install_pinned(checkout, "python", "requirements.txt", |folder, pins| {
+    python_environment(checkout, "python", "requirements.txt").map(drop)
+}
+
+/// The interpreter that checks and tests the Python package, without Data Designer's engine.
+pub(crate) fn designer(checkout: &Checkout) -> Result<PathBuf> {
+    python_environment(checkout, "designer", "designer.txt")
+}
+
+/// An interpreter with all of Data Designer.
+pub(crate) fn full_designer(checkout: &Checkout) -> Result<PathBuf> {
+    python_environment(checkout, "designer-full", "designer-full.txt")
+}
+
+fn python_environment(checkout: &Checkout, name: &str, pins_name: &str) -> Result<PathBuf> {
+    install_pinned(checkout, name, pins_name, |folder, pins| {
         checkout
             .command("python3")
             .args(["-m", "venv"])
@@ -53,7 +69,8 @@ pub(crate) fn python(checkout: &Checkout) -> Result<()> {
             .args(["-m", "pip", "install", "--quiet", "--requirement"])
             .arg(pins)
             .run()
-    })
+    })?;
+    Ok(checkout.cache.join(name).join("bin/python"))
 }
 
 pub(crate) fn node(checkout: &Checkout) -> Result<()> {

@@ -21,6 +21,7 @@ pub(crate) fn everything(checkout: &Checkout) -> Result<()> {
             .current_dir(folder)
             .run()?;
     }
+    python_package(checkout)?;
     for folder in script_folders(checkout, Language::Js)? {
         checkout
             .command("node")
@@ -44,6 +45,17 @@ pub(crate) fn everything(checkout: &Checkout) -> Result<()> {
         return Ok(());
     }
     slurm::test(checkout)
+}
+
+fn python_package(checkout: &Checkout) -> Result<()> {
+    checkout
+        .command(setup::designer(checkout)?)
+        .args(["-m", "pytest", "--quiet", "-p", "no:cacheprovider"])
+        .arg("python/tests")
+        .env("PYTHONPATH", checkout.root.join("python"))
+        .env("WARPLINE_BINARY", checkout.warpline_of_tests()?)
+        .env("FULL_DESIGNER_PYTHON", setup::full_designer(checkout)?)
+        .run()
 }
 
 /// The SDK and the examples of Python or JavaScript.
