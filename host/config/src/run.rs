@@ -34,6 +34,13 @@ pub struct RunConfig {
     pub request_admission: Option<RequestAdmissionSettings>,
 }
 
+impl RunConfig {
+    /// `buffer_size`, or its default.
+    pub fn rows_in_group(&self) -> NonZeroU32 {
+        (self.buffer_size).unwrap_or(const { NonZeroU32::new(1000).unwrap() })
+    }
+}
+
 impl Default for RunConfig {
     fn default() -> Self {
         Self {

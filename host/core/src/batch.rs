@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use xxhash_rust::xxh3;
 
 use crate::{
-    BoxFuture, CallGateway, Calls, CellResult, DataType, Generator, Random, Recovery, RowKey,
+    BoxFuture, CallGateway, Calls, CellResult, DataType, Generator, Memo, Random, Recovery, RowKey,
     RowRef, RowTable, SharedRow, ValueRef,
 };
 
@@ -43,6 +43,7 @@ pub struct ColumnScope {
     run: Arc<RunInfo>,
     inputs: FxHashMap<String, ResolvedInput>,
     is_held: bool,
+    configuration_hash: u64,
 }
 
 impl ColumnScope {
@@ -57,6 +58,16 @@ impl ColumnScope {
             run,
             inputs: inputs.into_iter().collect(),
             is_held: false,
+            configuration_hash: 0,
+        }
+    }
+
+    /// `fingerprint` covers the column's own configuration, code and models.
+    #[must_use]
+    pub fn configured_as(self, fingerprint: &str) -> Self {
+        Self {
+            configuration_hash: xxh3::xxh3_64(fingerprint.as_bytes()),
+            ..self
         }
     }
 
@@ -159,6 +170,14 @@ impl Batch {
         self.scope.inputs.get(column)
     }
 
+    /// All that the generator may read, in the order of the row's columns.
+    pub fn inputs(&self) -> Vec<(&str, &ResolvedInput)> {
+        let inputs = self.scope.inputs.iter();
+        let mut inputs = Vec::from_iter(inputs.map(|(name, input)| (name.as_str(), input)));
+        inputs.sort_unstable_by_key(|(_, input)| input.position);
+        inputs
+    }
+
     pub fn cells(&self) -> impl ExactSizeIterator<Item = Cell<'_>> + Clone {
         (0..self.slots.len()).map(|index| self.cell(index))
     }
@@ -241,6 +260,11 @@ impl<'a> Cell<'a> {
         self.row.get(self.batch.input(column)?.position)
     }
 
+    /// As [`RowRef::times`].
+    pub fn times(self, input: &ResolvedInput) -> Option<&'a DataType> {
+        self.row.times(input.position)
+    }
+
     pub fn was_skipped(self, column: &str) -> bool {
         (self.batch.input(column)).is_some_and(|input| self.row.was_skipped(input.position))
     }
@@ -249,6 +273,14 @@ impl<'a> Cell<'a> {
     #[inline]
     pub fn random(self) -> Random {
         Random::new(self.row().mix(self.batch.scope.seed))
+    }
+
+    /// The cell's place in the journal, for a generator that may not give the same result twice. It holds
+    /// as long as the column's configuration and the hash of its `inputs` do.
+    pub fn memo(self, inputs: u128) -> Memo {
+        let Batch { scope, gateway, .. } = self.batch;
+        let hash = self.row().mix(scope.configuration_hash) ^ inputs;
+        Memo::new(gateway.clone(), self.row(), hash)
     }
 
     /// This cell's way to models and other outside services. Take it once, since it numbers the calls.

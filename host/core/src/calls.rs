@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use futures::{FutureExt, TryFutureExt, future};
+use rustc_hash::FxHashMap;
 use serde_json::Value;
 use xxhash_rust::xxh3;
 
@@ -63,6 +64,13 @@ pub trait CallGateway: Send + Sync {
         fetch
     }
 
+    /// What [`remember`](Self::remember) has stored for the cell under this hash, in an earlier run or pass.
+    fn recall(self: Arc<Self>, _row: RowKey, _hash: u128) -> Pending<Option<Vec<u8>>> {
+        future::ok(None).boxed()
+    }
+
+    fn remember(&self, _row: RowKey, _hash: u128, _result: Vec<u8>) {}
+
     /// Hears that the model's reply to this call was whole, and of no use.
     fn note_wrong_form(&self, _site: CallSite) {}
 
@@ -85,11 +93,35 @@ impl CallGateway for Offline {
     }
 }
 
+/// A cell's own result in the journal. With it, a resumed run gives later columns the same values,
+/// so that their answers still fit.
+pub struct Memo {
+    gateway: Arc<dyn CallGateway>,
+    row: RowKey,
+    hash: u128,
+}
+
+impl Memo {
+    pub(crate) fn new(gateway: Arc<dyn CallGateway>, row: RowKey, hash: u128) -> Self {
+        Self { gateway, row, hash }
+    }
+
+    pub fn recall(&self) -> Pending<Option<Vec<u8>>> {
+        self.gateway.clone().recall(self.row, self.hash)
+    }
+
+    pub fn remember(&self, result: Vec<u8>) {
+        self.gateway.remember(self.row, self.hash, result);
+    }
+}
+
 /// One cell's calls. Each is numbered when it is made, not when it is awaited, so that concurrent
 /// calls keep their journal keys.
 pub struct Calls {
     gateway: Arc<dyn CallGateway>,
     next: CallSite,
+    /// How many conversations have begun with each opening, by its hash.
+    begun: FxHashMap<u64, u32>,
 }
 
 impl Calls {
@@ -101,7 +133,20 @@ impl Calls {
                 ordinal: 0,
                 column_seed,
             },
+            begun: FxHashMap::default(),
         }
+    }
+
+    /// The calls of one conversation, for a cell that holds several in no fixed order. They are numbered
+    /// by how many have had the same `opening`, so the order of the others does not change their keys.
+    pub fn conversation(&mut self, opening: &[u8]) -> Self {
+        const CALLS_IN_CONVERSATION: u32 = 1 << 10;
+        let seed = xxh3::xxh3_64_with_seed(opening, self.next.column_seed);
+        let begun = self.begun.entry(seed).or_default();
+        let mut calls = Self::new(self.gateway.clone(), self.next.row, seed);
+        calls.next.ordinal = begun.wrapping_mul(CALLS_IN_CONVERSATION);
+        *begun = begun.wrapping_add(1);
+        calls
     }
 
     pub fn chat(&mut self, alias: &str, request: ChatRequest) -> Pending<ChatReply> {

@@ -89,6 +89,8 @@ pub enum Reason {
     /// The plugin panicked, threw or trapped.
     PluginCrash,
     PluginLimit,
+    /// A Python function raised an exception, or gave what cannot be stored.
+    Python,
     Storage,
     /// `--max-requests` or `--max-tokens` is spent.
     Budget,

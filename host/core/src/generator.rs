@@ -44,7 +44,8 @@ pub trait Generator: Send + Sync {
         Vec::new()
     }
 
-    /// One result for each of the batch's cells, in order. A result never depends on the other cells.
+    /// One result for each of the batch's cells, in order. A result never depends on the other cells,
+    /// except under [`Granularity::RowGroup`].
     fn generate(&self, batch: Batch) -> BoxFuture<'_, Vec<CellResult>>;
 
     /// The values that [`generate`](Self::generate) would give, as one column for each output, for a
@@ -70,6 +71,19 @@ impl Generated {
     pub fn packed(array: ArrayRef) -> Self {
         Self {
             values: [OwnedValue::Packed((array, OnceLock::new()).into())].into(),
+            skipped: false,
+        }
+    }
+
+    /// The values of [untyped](Description::is_untyped) columns. JSON cannot tell a time from a text, so
+    /// a value that holds one comes with a type that is a date or a timestamp in those places.
+    pub fn untyped(values: impl IntoIterator<Item = (Value, Option<DataType>)>) -> Self {
+        let owned = |(value, times)| match times {
+            Some(times) => OwnedValue::WithTimes((value, times).into()),
+            None => OwnedValue::Json(value),
+        };
+        Self {
+            values: values.into_iter().map(owned).collect(),
             skipped: false,
         }
     }
@@ -156,6 +170,10 @@ pub struct Description {
     pub calls_services: bool,
     /// The size of the templates that [`Generator::prompt_parts`] renders.
     pub prompt_template_bytes: usize,
+    /// Its outputs are JSON in the plan, and are stored in the types that their values show.
+    pub is_untyped: bool,
+    /// It is also given whatever its inputs were made from.
+    pub reads_ancestors: bool,
 }
 
 /// One top-level statement of a prompt's template, such as a text, an expression or a loop.
@@ -185,6 +203,8 @@ impl Description {
             tool_alias: None,
             calls_services: false,
             prompt_template_bytes: 0,
+            is_untyped: false,
+            reads_ancestors: false,
         }
     }
 
@@ -221,11 +241,13 @@ pub enum Output {
     Column(Field),
     /// For other generators to read; never written or suggested.
     Internal(Field),
+    /// Takes the place of the earlier column of its name, for the dataset and for all later columns.
+    Replacement(Field),
 }
 
 impl Output {
     pub fn field(&self) -> &Field {
-        let (Self::Column(field) | Self::Internal(field)) = self;
+        let (Self::Column(field) | Self::Internal(field) | Self::Replacement(field)) = self;
         field
     }
 }
@@ -234,7 +256,11 @@ impl Output {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Granularity {
     Cell,
-    Batch { most_rows: u32 },
+    Batch {
+        most_rows: u32,
+    },
+    /// All that a row group has left, in order. Its cells may depend on each other, and share their calls.
+    RowGroup,
 }
 
 /// Which threads run a column's tasks.
@@ -281,6 +307,8 @@ pub struct ColumnSpec {
 #[derive(Clone, Copy)]
 pub struct JobContext<'a> {
     pub columns: &'a [ColumnSpec],
+    /// What the seed and the columns before this one write.
+    pub earlier_outputs: &'a [String],
     pub models: &'a [ModelConfig],
     pub tool_sets: &'a [Arc<dyn ToolSet>],
     pub run_config: &'a RunConfig,

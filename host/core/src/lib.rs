@@ -4,6 +4,7 @@ mod batch;
 mod calls;
 mod column;
 mod data_type;
+mod encode;
 mod failure;
 mod field_path;
 mod generator;
@@ -21,9 +22,10 @@ mod tools;
 mod value;
 
 pub use batch::{Batch, Cell, Children, ColumnScope, ResolvedInput, RunInfo};
-pub use calls::{CallGateway, CallKey, CallSite, Calls, Offline};
+pub use calls::{CallGateway, CallKey, CallSite, Calls, Memo, Offline};
 pub use column::{ColumnBuilder, TypedColumn};
 pub use data_type::{DataType, Field, Mismatch};
+pub use encode::encode;
 pub use failure::{Failure, Reason, Recovery};
 pub use field_path::{FieldPath, FieldStep};
 pub use futures::future::BoxFuture;
@@ -34,7 +36,7 @@ pub use generator::{
 pub use metadata::{SchedulingMetadata, SchedulingMetadataError};
 pub use resource::{ProviderModelKey, RequestDomain, RequestResourceKey};
 pub use row_key::{Random, RowKey, RowPath};
-pub use schema::{Destination, EXPORT_SPLIT, EXPORT_TOOLS, SEED_RECORD, StoredColumn};
+pub use schema::{Destination, EXPORT_SPLIT, EXPORT_TOOLS, SEED_RECORD, StoredColumn, WHOLE_ROW};
 pub use step::StepKind;
 pub use table::{RowRef, RowTable, SharedRow};
 pub use text_typing::{TextTyping, float_keeps_digits, is_gap, parse_text, truth_of, type_texts};

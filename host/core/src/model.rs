@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use xxhash_rust::xxh3;
 
 use crate::{Failure, Reason};
@@ -48,6 +48,8 @@ pub struct ChatRequest {
     pub max_tokens: Option<u32>,
     /// The caller keeps the reasoning, so a model that hides it unless asked is asked.
     pub wants_reasoning: bool,
+    /// Merged over the model's own. Only the user's own code sets it, so a `max_tokens` here has no ceiling.
+    pub extra_body: Map<String, Value>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -10,6 +10,9 @@ pub const EXPORT_SPLIT: &str = "export-split";
 /// The `column_type` of the column that an `export` adds for the tools' definitions.
 pub const EXPORT_TOOLS: &str = "export-tools";
 
+/// An untyped column of objects, whose fields are the dataset's columns in the place of all others.
+pub const WHOLE_ROW: &str = "<row>";
+
 /// One column of a [`RowTable`](crate::RowTable), and where it is written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredColumn {
@@ -17,6 +20,9 @@ pub struct StoredColumn {
     /// The `column_type` that made it.
     pub column_type: String,
     pub destination: Destination,
+    /// Its field's type is JSON, and its files have the type that its values show.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_untyped: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use arrow_array::Array;
 use serde_json::Value;
 
 use crate::value::OwnedValue;
-use crate::{Generated, RowKey, TypedColumn, ValueRef};
+use crate::{DataType, Generated, RowKey, TypedColumn, ValueRef};
 
 /// The cells of some rows, by column. Each is written once, so tasks share it without copies or locks.
 #[derive(Debug)]
@@ -143,6 +143,14 @@ impl<'a> RowRef<'a> {
             skipped: false,
         });
         Some(entry.value.json())
+    }
+
+    /// Where the texts of an untyped cell are dates or timestamps, if any are.
+    pub fn times(self, column: usize) -> Option<&'a DataType> {
+        match &self.owner(column).entry(column)?.value {
+            OwnedValue::WithTimes(timed) => Some(&timed.1),
+            _ => None,
+        }
     }
 
     /// The Arrow array that holds the cell, if one does, and the cell's place in it.

@@ -18,7 +18,6 @@ use warpline_telemetry::{
 
 use crate::overrides::Overrides;
 
-const BUFFER_SIZE: NonZeroU32 = NonZeroU32::new(1000).unwrap();
 /// Where the system does not say how much memory it has.
 const ASSUMED_MEMORY: u64 = 4 << 30;
 const LEAST_TASK_SLOTS: u64 = 1024;
@@ -109,7 +108,7 @@ impl Capacity {
             .collect();
         let waves: Vec<u64> = endpoints.iter().map(first_wave).collect();
         let cap_sum: u64 = waves.iter().sum();
-        let buffer_size = config.buffer_size.unwrap_or(BUFFER_SIZE);
+        let buffer_size = config.rows_in_group();
         let group_rows = u64::from(buffer_size.get());
 
         // A second task for each core is ready the moment that the first ends.

@@ -1,13 +1,13 @@
 use std::cmp::Ordering;
 use std::num::NonZeroU32;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
 
 use chrono::NaiveDate;
 use futures::FutureExt;
 use serde_json::{Map, json};
 use warpline_core::{BoxFuture, Failure};
-use warpline_plan::JobError;
+use warpline_plan::{JobError, PlanNode};
 use warpline_providers::Budget;
 use warpline_store::{
     Dataset, DatasetSpec, Ending, JobIdentity, Resume, Shard, StoredStep, Summary,
@@ -46,6 +46,8 @@ pub struct CreateOptions {
     pub budget: Budget,
     /// Write `events.jsonl`.
     pub trace: bool,
+    /// Gets the path of each batch file, as soon as it is written.
+    pub batch_listener: Option<mpsc::Sender<PathBuf>>,
 }
 
 impl CreateOptions {
@@ -65,6 +67,7 @@ impl CreateOptions {
             hold: Vec::new(),
             budget: Budget::default(),
             trace: false,
+            batch_listener: None,
         }
     }
 }
@@ -136,6 +139,7 @@ impl Pipeline {
                 columns: plan.columns.clone(),
                 column_fingerprints: fingerprints.into_iter().collect(),
                 steps: steps.collect(),
+                has_row_group_column: plan.nodes.iter().any(PlanNode::takes_row_group),
                 provider_fingerprints: plan.provider_fingerprints(),
                 config_hash: plan.config_hash.clone(),
                 seed_fingerprint: plan.seed_fingerprint.clone(),
@@ -144,6 +148,7 @@ impl Pipeline {
             builder_config: plan.builder_config.clone(),
         })?;
         options.trace |= plan.run_config.write_scheduler_events || plan.run_config.async_trace;
+        dataset.announce_batches(options.batch_listener.take());
         dataset.make_way_for_run_records(options.trace)?;
         let seed_use = plan
             .seed_records
@@ -180,6 +185,16 @@ impl Run<'_> {
 
     pub fn seed(&self) -> u64 {
         self.dataset.run_info().seed
+    }
+
+    /// Where the run writes. For a dataset that is rebuilt, that is a hidden folder until it is finished.
+    pub fn folder(&self) -> &Path {
+        self.dataset.folder()
+    }
+
+    /// Whether it takes up a dataset that was there.
+    pub fn is_resumed(&self) -> bool {
+        self.dataset.is_resumed()
     }
 
     /// How the seed is used, what a resumed run will reuse, and anything that it found damaged.
@@ -248,7 +263,10 @@ impl Run<'_> {
             .stop
             .as_ref()
             .map_or(Ending::Complete, |stop| Ending::Stopped(stop.to_string()));
-        let extra = Map::from_iter([("model_usage".to_owned(), json!(outcome.usage))]);
+        let extra = Map::from_iter([
+            ("model_usage".to_owned(), json!(outcome.usage)),
+            ("column_tokens".to_owned(), json!(outcome.column_tokens)),
+        ]);
         let summary = off_thread(move || dataset.finish(ending, extra)).await?;
         plan_written.map(|()| Created { summary, outcome })
     }

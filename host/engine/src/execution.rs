@@ -1,5 +1,6 @@
 //! One run from start to end, whatever becomes of its rows.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -23,7 +24,7 @@ use crate::control::Control;
 use crate::error::Error;
 use crate::outcome::{Outcome, Stop};
 use crate::pipeline::{self, Pipeline};
-use crate::scheduler::{self, RowsToMake, Scheduler, Surroundings};
+use crate::scheduler::{self, Finished, RowsToMake, Scheduler, Surroundings};
 use crate::segment::{RowGroup, RowSink};
 
 /// The stack of a compute thread. Templates and schemas recurse, within their own limits.
@@ -123,6 +124,7 @@ impl<'a> Execution<'a> {
             Some(started) => started?,
             None => Some(Stop::Interrupted),
         };
+        let mut column_tokens = BTreeMap::new();
         if stop.is_none() {
             let compute = ComputeThreads::start(pipeline, &capacity)?;
             let calls = RunCalls::new(executor.clone(), self.journal, self.replaces_dropped);
@@ -134,7 +136,11 @@ impl<'a> Execution<'a> {
                 control: control.clone(),
             };
             let scheduler = Scheduler::new(pipeline, &capacity, self.rows, surroundings);
-            (stop, capacity_plan.observed_maxima) = beside(following, scheduler.run()).await;
+            Finished {
+                stop,
+                maxima: capacity_plan.observed_maxima,
+                column_tokens,
+            } = beside(following, scheduler.run()).await;
         }
         let ending = stop.as_ref().map_or("complete", Into::into);
         telemetry
@@ -154,6 +160,7 @@ impl<'a> Execution<'a> {
         Ok(Outcome {
             stop,
             usage: executor.usage(),
+            column_tokens,
             verdict: aggregates.verdict(Some(&capacity_plan)),
             aggregates,
             capacity_plan,

@@ -20,6 +20,7 @@ mod prompt_advice;
 mod resolver;
 mod scheduler;
 mod segment;
+mod tokens;
 
 pub use control::{ColumnProgress, Control, Progress, StepProgress};
 pub use create::{CreateOptions, Created, Run};
@@ -28,8 +29,9 @@ pub use error::Error;
 pub use outcome::{Outcome, Stop};
 pub use pipeline::{ModelCheck, Pipeline};
 pub use preview::{LostRow, Preview, PreviewOptions};
+pub use tokens::{ColumnTokens, TokenSpread};
 pub use warpline_catalog::Job;
-pub use warpline_plan::{Access, JobError, JobFiles, PlanStep, Reach};
+pub use warpline_plan::{Access, JobError, JobFiles, PlanStep, ProgramJob, Reach};
 pub use warpline_providers::{Budget, EndpointUsage};
 pub use warpline_sandbox::confine_compiling;
 pub use warpline_store::{FunnelStep, Resume, Shard, Summary};

@@ -1,8 +1,11 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use warpline_core::Failure;
 use warpline_providers::EndpointUsage;
 use warpline_telemetry::{AsyncCapacityPlan, RunAggregates, Verdict};
+
+use crate::tokens::ColumnTokens;
 
 /// How a run went.
 #[derive(Debug)]
@@ -11,6 +14,8 @@ pub struct Outcome {
     /// `None` where every row was either made or dropped.
     pub stop: Option<Stop>,
     pub usage: Vec<EndpointUsage>,
+    /// By column, for those whose providers counted any.
+    pub column_tokens: BTreeMap<String, ColumnTokens>,
     /// What held the run back.
     pub verdict: Verdict,
     pub aggregates: RunAggregates,

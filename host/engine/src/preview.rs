@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::{FutureExt, future};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
-use warpline_core::{BoxFuture, Destination, Failure, RowKey, RowPath, RowRef, RunInfo};
+use warpline_core::{BoxFuture, Destination, Failure, RowKey, RowPath, RowRef, RunInfo, WHOLE_ROW};
 use warpline_store::{Event, FunnelStep, RowNote, Tally};
 
 use crate::control::Control;
@@ -136,8 +136,13 @@ impl Pipeline {
             .iter()
             .enumerate()
             .filter(|(_, column)| column.destination == Destination::Dataset);
-        kept.map(|(index, column)| (column.field.name.clone(), json!(row.value(index))))
-            .collect()
+        let mut cells: Map<_, _> = (kept
+            .map(|(index, column)| (column.field.name.clone(), json!(row.value(index)))))
+        .collect();
+        match cells.get_mut(WHOLE_ROW) {
+            Some(Value::Object(whole)) => std::mem::take(whole),
+            _ => cells,
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use url::Url;
 use warpline_config::{ApiKey, JobOrigin, PluginOrigin, RunConfig, home_folder};
-use warpline_core::{ColumnSpec, JobContext, Problem, ToolSet, decode};
+use warpline_core::{ColumnSpec, ColumnType, JobContext, Problem, ToolSet, decode};
 
 use crate::column::{self, Column, ColumnPlace};
 use crate::download::download;
@@ -42,6 +42,40 @@ impl JobFiles {
         let url = Url::parse(self.job.to_str()?).ok();
         url.filter(|url| matches!(url.scheme(), "http" | "https"))
     }
+
+    /// Whether the job is a Python file, on this machine or not.
+    pub fn is_python(&self) -> bool {
+        let path = self
+            .address()
+            .map_or_else(|| self.job.clone(), |url| url.path().into());
+        path.extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("py"))
+    }
+
+    fn read_providers(&self, home: &Home) -> Result<Document, JobError> {
+        (self.providers.as_deref()).map_or_else(|| home.providers(), Document::read)
+    }
+
+    fn read_run_config(&self) -> Result<Document, JobError> {
+        let no_settings = || Ok(Document::of_value("run configuration", Value::Null));
+        (self.run_config.as_deref()).map_or_else(no_settings, Document::read)
+    }
+}
+
+/// A job that a running program of the user's has built. What it leaves out comes from the usual files.
+pub struct ProgramJob {
+    /// What errors call it.
+    pub name: String,
+    pub job: Value,
+    /// A list.
+    pub providers: Option<Value>,
+    /// A list.
+    pub mcp_providers: Option<Value>,
+    pub run_config: Option<Value>,
+    /// Has the seed's records, which the program has read. Its path is no part of the job's identity.
+    pub seed_file: Option<PathBuf>,
+    /// The columns that the program makes itself. No other kind of job has this type.
+    pub column_type: Arc<dyn ColumnType>,
 }
 
 /// A job with its models, providers and run configuration. [`Job::plan`] builds its columns.
@@ -63,6 +97,8 @@ pub struct Job {
     pub(crate) warnings: Vec<String>,
     pub(crate) reach: Reach,
     pub(crate) is_trusted: bool,
+    pub(crate) seed_file: Option<PathBuf>,
+    pub(crate) program_type: Option<Arc<dyn ColumnType>>,
 }
 
 #[derive(Deserialize)]
@@ -95,26 +131,54 @@ impl Job {
     pub fn load(files: &JobFiles, catalog: &'static dyn Catalog) -> Result<Self, JobError> {
         let home = Home(home_folder());
         let (job, origin, folder) = match files.address() {
+            address if files.is_python() => {
+                return Err(refuse_python(&files.job, address.is_some()));
+            }
             Some(url) => (download(url.clone()), JobOrigin::Address(url), None),
             None => {
                 let path = files.job.canonicalize().ok().filter(|path| path.is_file());
                 let origin = path.map_or(JobOrigin::Unnamed, JobOrigin::File);
-                (read_job_file(&files.job), origin, files.job.parent())
+                (Document::read(&files.job), origin, files.job.parent())
             }
         };
         let folder = folder
             .filter(|folder| !folder.as_os_str().is_empty())
             .unwrap_or(Path::new("."));
-        let providers = files
-            .providers
-            .as_deref()
-            .map_or_else(|| home.providers(), Document::read);
-        let no_settings = || Ok(Document::of_value("run configuration", Value::Null));
-        let run_config = files
-            .run_config
-            .as_deref()
-            .map_or_else(no_settings, Document::read);
+        let (providers, run_config) = (files.read_providers(&home), files.read_run_config());
         Self::assemble(job, providers, run_config, &home, origin, folder, catalog)
+    }
+
+    /// Of `files`, only the settings are read. Paths start at the working directory, and the job is
+    /// granted all that it asks for, since its program could do that anyway.
+    pub fn of_program(
+        program: ProgramJob,
+        files: &JobFiles,
+        catalog: &'static dyn Catalog,
+    ) -> Result<Self, JobError> {
+        let home = Home(home_folder());
+        let listed = |name, list| Document::of_value(name, json!({"providers": list}));
+        let mut job = Self::assemble(
+            Ok(Document::of_value(&program.name, program.job)),
+            (program.providers).map_or_else(
+                || files.read_providers(&home),
+                |list| Ok(listed("model_providers", list)),
+            ),
+            (program.run_config).map_or_else(
+                || files.read_run_config(),
+                |keys| Ok(Document::of_value("run configuration", keys)),
+            ),
+            &home,
+            JobOrigin::Unnamed,
+            Path::new("."),
+            catalog,
+        )?;
+        if let Some(list) = program.mcp_providers {
+            job.mcp_providers = listed("mcp_providers", list);
+            job.reach = Reach::of(&job);
+        }
+        (job.seed_file, job.program_type) = (program.seed_file, Some(program.column_type));
+        job.trust();
+        Ok(job)
     }
 
     /// A job that reads no settings file.
@@ -239,6 +303,8 @@ impl Job {
             warnings,
             reach: Reach::default(),
             is_trusted: false,
+            seed_file: None,
+            program_type: None,
         };
         job.reach = Reach::of(&job);
         Ok(job)
@@ -293,6 +359,7 @@ impl Job {
     pub fn context(&self) -> JobContext<'_> {
         JobContext {
             columns: &self.specs,
+            earlier_outputs: &[],
             models: &self.models.configs,
             tool_sets: &[],
             run_config: &self.run_config,
@@ -310,16 +377,20 @@ impl fmt::Debug for Job {
     }
 }
 
-fn read_job_file(path: &Path) -> Result<Document, JobError> {
-    if path
-        .extension()
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("py"))
-    {
-        let problem = Problem::new("warpline does not run Python job files")
-            .fix("export the job with `load_config_builder().write_config(\"job.yaml\")` in that file, and give job.yaml");
-        return Err(JobError::new(path.display(), problem));
+fn refuse_python(job: &Path, is_fetched: bool) -> JobError {
+    if is_fetched {
+        let problem = Problem::new("it is a Python file, and a fetched job never runs Python");
+        // Its address may hold a secret.
+        return JobError::new(
+            "the job's address",
+            problem.fix("download it, read it, and give its path"),
+        );
     }
-    Document::read(path)
+    let problem = Problem::new(
+        "only `create`, `preview`, `validate` and `check-models` take a Python job",
+    )
+    .fix("export it with `load_config_builder().write_config(\"job.yaml\")`, and give job.yaml");
+    JobError::new(job.display(), problem)
 }
 
 fn unwrap_job(mut document: Document) -> Result<(Arc<Document>, Sections), JobError> {

@@ -19,7 +19,7 @@ mod step;
 mod trust;
 
 pub use catalog::{Catalog, OpenSeed, SectionSchemas, SeedRecords};
-pub use job::{Job, JobFiles};
+pub use job::{Job, JobFiles, ProgramJob};
 pub use planning::{Level, LoadPlugin, Plan, PlanNode, PlanStep, Repeats, Role};
 pub use schema::job_schema;
 pub use trust::{Access, Reach};

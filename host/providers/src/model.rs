@@ -1,5 +1,6 @@
 //! One alias: its settings, and its requests' identities, the bytes that the journal hashes.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -110,7 +111,9 @@ impl Model {
                 .or_else(|| parameters.top_p.as_ref()?.draw(&mut random));
             // The job's value is also a ceiling on what a plugin asks for.
             let ceiling = parameters.max_tokens.map(Into::into);
-            chat.max_tokens = chat.max_tokens.into_iter().chain(ceiling).min();
+            let stated = (chat.extra_body.shift_remove("max_tokens"))
+                .and_then(|cap| u32::try_from(cap.as_u64()?).ok());
+            chat.max_tokens = stated.or(chat.max_tokens.into_iter().chain(ceiling).min());
             max_output = chat.max_tokens;
         }
         // The mock's answers must never be replayed for a real model of the same name.
@@ -188,9 +191,15 @@ impl Model {
         wire: Option<(Dialect, CacheMarks<'_>)>,
         request: &ModelRequest,
     ) -> Result<Vec<u8>, Failure> {
+        let mut extra = Cow::Borrowed(extra);
+        if let ModelRequest::Chat(chat) = request
+            && !chat.extra_body.is_empty()
+        {
+            merge_fields(extra.to_mut(), &chat.extra_body);
+        }
         let form = Form {
             model: self,
-            extra,
+            extra: &extra,
             wire: wire.map(|(dialect, _)| dialect),
             marks: wire.map(|(_, marks)| marks).unwrap_or_default(),
         };

@@ -126,7 +126,7 @@ fn pays_for_each_value(column: &StoredColumn, recipe: &Recipe, job: &Value) -> b
 
 /// Checks that `groups` hold every row of the dataset in `home`, less those that went to another shard.
 pub(crate) fn check_replacement(home: &Path, had: &Recipe, groups: &RowGroups) -> Result<()> {
-    let (grid, table) = (had.grid(), &groups.tables[0]);
+    let (grid, table) = (had.grid(), &groups.typed_table(0)?);
     let mut changed = Vec::new();
     for group in row_groups::on_disk(home, &grid, table)? {
         let (Range { start, end }, name) = (grid.rows(group), grid.file_name(group));

@@ -8,6 +8,8 @@ use warpline_core::storage::{Result, StoreError};
 pub(crate) const METADATA: &str = "metadata.json";
 pub(crate) const BUILDER_CONFIG: &str = "builder_config.json";
 pub(crate) const BATCHES: &str = "parquet-files";
+/// The batch files that a run wrote, where a Python processor has since put its own in [`BATCHES`].
+pub(crate) const UNPROCESSED: &str = "unprocessed-parquet-files";
 pub(crate) const DROPPED_COLUMNS: &str = "dropped-columns-parquet-files";
 pub(crate) const PROCESSORS: &str = "processors-files";
 pub(crate) const EXPORTS: &str = "exports";

@@ -7,6 +7,7 @@ mod earlier_rows;
 mod encode;
 mod export;
 mod files;
+mod found_types;
 mod funnel;
 mod grid;
 mod group_file;
@@ -27,6 +28,7 @@ mod stash;
 mod statistics;
 mod stored_job;
 mod table;
+mod typing;
 mod view;
 
 pub use dataset::{Dataset, Ending, FinishedRows, Summary};

@@ -51,6 +51,24 @@ pub(crate) fn retire_exports(
     export::retire_folders(folder, notices)
 }
 
+/// Puts the run's own batch files back. The processor that replaced them runs again when the run ends.
+pub(crate) fn restore_unprocessed(folder: &Path) -> Result<()> {
+    let (unprocessed, batches) = (
+        folder.join(layout::UNPROCESSED),
+        folder.join(layout::BATCHES),
+    );
+    if !unprocessed.is_dir() {
+        return Ok(());
+    }
+    remove_files(&batches, |name| grid::batch_number(name).is_some())?;
+    for entry in files::list(&unprocessed)? {
+        let entry = entry?;
+        files::create_folder(&batches)?;
+        fs::rename(entry.path(), batches.join(entry.file_name())).cannot("move", &entry.path())?;
+    }
+    fs::remove_dir(&unprocessed).cannot("remove", &unprocessed)
+}
+
 /// Renames a file of the user's, whose name is needed.
 pub(crate) fn give_up_name(path: &Path, notices: &mut Vec<String>) -> Result<()> {
     keep_as(path, &free_name(path), notices)

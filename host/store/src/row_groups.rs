@@ -6,6 +6,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
 use arrow_array::RecordBatch;
 use parking_lot::Mutex;
@@ -13,6 +14,7 @@ use parquet::file::metadata::ParquetMetaDataReader;
 use warpline_core::{Destination, StepKind};
 
 use crate::files::PartialFile;
+use crate::found_types::{FoundTypes, retype};
 use crate::grid::{Grid, batch_number};
 use crate::group_file::{Gaps, GroupFile, GroupFileWriter, roots_in};
 use crate::ledger::{Ledger, Reader, write_note};
@@ -20,7 +22,7 @@ use crate::metadata::{FilePaths, Recipe};
 use crate::note::{Event, Note};
 use crate::statistics::Statistics;
 use crate::table::Table;
-use crate::{Contents, JobIdentity, Loss, Tally, earlier_rows, files, layout};
+use crate::{ColumnStatistics, Contents, JobIdentity, Loss, Tally, earlier_rows, files, layout};
 use warpline_core::storage::{IoContext, Result, StoreError};
 
 const MOST_LOSSES_IN_METADATA: usize = 1000;
@@ -29,10 +31,15 @@ const MOST_LOSSES_IN_METADATA: usize = 1000;
 pub(crate) struct RowGroups {
     pub(crate) folder: PathBuf,
     pub(crate) grid: Grid,
+    /// As they are planned, which is how rows are added.
     pub(crate) tables: Vec<Table>,
+    /// Of all the rows so far.
+    pub(crate) found_types: Mutex<FoundTypes>,
+    pub(crate) batch_listener: Option<mpsc::Sender<PathBuf>>,
     pub(crate) ledgers: &'static [Ledger],
     job: JobIdentity,
-    statistics: Statistics,
+    /// `None` where they must wait for the types of untyped columns.
+    statistics: Option<Statistics>,
     committed: Mutex<BTreeMap<u64, Committed>>,
 }
 
@@ -136,15 +143,23 @@ impl Committed {
 
 impl RowGroups {
     pub(crate) fn new(folder: PathBuf, recipe: &Recipe) -> Result<Self> {
+        let tables = Table::all(&recipe.job.columns)?;
         Ok(Self {
             folder,
             grid: recipe.grid(),
-            tables: Table::all(&recipe.job.columns)?,
+            statistics: (!tables[0].has_untyped()).then(|| Statistics::new(&recipe.job.columns)),
+            tables,
+            found_types: Mutex::default(),
+            batch_listener: None,
             ledgers: recipe.ledgers(),
             job: recipe.job.clone(),
-            statistics: Statistics::new(&recipe.job.columns),
             committed: Mutex::default(),
         })
+    }
+
+    /// The table at this position, in the types that its files get now.
+    pub(crate) fn typed_table(&self, table: usize) -> Result<Table> {
+        self.tables[table].with_types(&self.found_types.lock())
     }
 
     pub(crate) fn create_folders(&self) -> Result<()> {
@@ -198,9 +213,10 @@ impl RowGroups {
             if files.len() < self.tables.len() {
                 continue;
             }
+            (files.iter()).for_each(|file| self.found_types.get_mut().join(&file.found_types));
             let mut committed = Committed::of(&files[0], Origin::Provisional);
             if !has_distinct && self.leaves_nothing_to_do(group, &committed) {
-                self.statistics.add(group, &files[0])?;
+                self.count(group, &files[0])?;
                 committed.origin = Origin::Kept;
             }
             self.committed.get_mut().insert(group, committed);
@@ -241,7 +257,45 @@ impl RowGroups {
 
     fn add_to_statistics(&self, group: u64) -> Result<()> {
         let file = GroupFile::open(&self.tables[0], &self.folder, &self.grid.file_name(group))?;
-        self.statistics.add(group, &file)
+        self.count(group, &file)
+    }
+
+    fn count(&self, group: u64, file: &GroupFile) -> Result<()> {
+        (self.statistics.iter()).try_for_each(|statistics| statistics.add(group, file))
+    }
+
+    /// Writes the rows of `file`, which are those of `from`, as the group's file of `table`.
+    fn rewrite(
+        &self,
+        group: u64,
+        (file, from): (&GroupFile, &Table),
+        table: &Table,
+    ) -> Result<(PartialFile, GroupFile)> {
+        let mut writer = GroupFileWriter::create(&self.folder, &self.path_in(table, group))?;
+        for part in file.parts() {
+            writer.append(table, &retype(&part?, from, table)?)?;
+        }
+        writer.finish(table, file.gaps, file.tally.as_ref())
+    }
+
+    /// Gives every file the types that all the rows have shown. Returns the dataset's statistics.
+    fn settle_types(&self, groups: &[u64]) -> Result<Vec<ColumnStatistics>> {
+        let late = Statistics::new(&self.typed_table(0)?.stored_columns());
+        for index in (0..self.tables.len()).filter(|&index| self.tables[index].has_untyped()) {
+            let table = self.typed_table(index)?;
+            for &group in groups {
+                let mut file = GroupFile::open(&table, &self.folder, &self.grid.file_name(group))?;
+                if file.is_retyped() {
+                    let (partial, typed) = self.rewrite(group, (&file, &table), &table)?;
+                    partial.commit()?;
+                    file = typed;
+                }
+                if index == 0 {
+                    late.add(group, &file)?;
+                }
+            }
+        }
+        Ok(self.statistics.as_ref().unwrap_or(&late).report())
     }
 
     fn new_tally(&self) -> Option<Tally> {
@@ -322,8 +376,14 @@ impl RowGroups {
     /// to one that lacks any of its rows, unless the job weighs rows together.
     pub(crate) fn commit(&self, open: OpenGroup) -> Result<()> {
         let (group, gaps) = (open.group, open.gaps);
-        let finished = (open.files.into_iter().zip(&self.tables))
-            .map(|(file, table)| file.finish(table, gaps, open.tally.as_ref()));
+        let found = self.found_types.lock().clone();
+        let finished = (open.files.into_iter().zip(&self.tables)).map(|(file, table)| {
+            let planned = file.finish(table, gaps, open.tally.as_ref())?;
+            match table.has_untyped() {
+                true => self.rewrite(group, (&planned.1, table), &table.with_types(&found)?),
+                false => Ok(planned),
+            }
+        });
         let (partial_files, files): (Vec<_>, Vec<_>) = finished.collect::<Result<_>>()?;
         let committed = Committed::of(&files[0], Origin::Written);
         let earlier = self.committed.lock().get(&group).cloned();
@@ -337,7 +397,7 @@ impl RowGroups {
                 )));
             }
         }
-        let table = &self.tables[0];
+        let table = &self.tables[0].with_types(&found)?;
         if !self.job.weighs_rows_together()
             && let Some(earlier) =
                 GroupFile::find(table, &self.folder, &self.grid.file_name(group))?
@@ -354,8 +414,12 @@ impl RowGroups {
             .into_values()
             .chain(partial_files.into_iter().rev()))
         .try_for_each(PartialFile::commit)?;
-        self.statistics.add(group, &files[0])?;
+        self.count(group, &files[0])?;
         self.committed.lock().insert(group, committed);
+        if let Some(listener) = &self.batch_listener {
+            // A listener that has left is no reason to stop.
+            let _ = listener.send(self.folder.join(self.path_in(table, group)));
+        }
         Ok(())
     }
 
@@ -375,7 +439,8 @@ impl RowGroups {
                 sum.add(tally);
             }
         }
-        outcome.column_statistics = self.statistics.report();
+        outcome.column_statistics =
+            self.settle_types(&Vec::from_iter(committed.keys().copied()))?;
         if let Some(sum) = sum {
             outcome.funnel = sum.funnel(self.job.steps.iter().map(|step| step.kind));
             outcome.roots_without_rows = Some(sum.roots_without_rows);

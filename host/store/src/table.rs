@@ -17,15 +17,19 @@ use warpline_core::storage::{Result, StoreError};
 use warpline_core::{Destination, Field, RowRef, StoredColumn};
 
 use crate::encode::{gather, parquet_fields};
+use crate::found_types::FoundTypes;
 use crate::layout;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Table {
     pub(crate) destination: Destination,
     /// Within the dataset's folder.
     pub(crate) folder: String,
     pub(crate) fields: Vec<Field>,
-    /// Each field's index in the row table.
+    /// Its columns as the plan has them. They are its fields, until it has `found` types.
+    pub(crate) planned: Vec<StoredColumn>,
+    pub(crate) found: FoundTypes,
+    /// Each planned column's index in the row table.
     pub(crate) positions: Vec<usize>,
     pub(crate) schema: SchemaRef,
     parquet_schema: SchemaDescriptor,
@@ -57,18 +61,57 @@ impl Table {
     }
 
     fn new(columns: &[StoredColumn], destination: Destination, folder: String) -> Result<Self> {
-        let (positions, fields): (_, Vec<Field>) = columns
+        let (positions, planned): (_, Vec<_>) = columns
             .iter()
             .enumerate()
             .filter(|(_, column)| column.destination == destination)
-            .map(|(position, column)| (position, column.field.clone()))
+            .map(|(position, column)| (position, column.clone()))
             .unzip();
+        let fields = planned
+            .iter()
+            .map(|column: &StoredColumn| column.field.clone())
+            .collect();
         Ok(Self {
             destination,
             folder,
+            planned,
             positions,
             ..Self::of_fields(fields)?
         })
+    }
+
+    pub(crate) fn has_untyped(&self) -> bool {
+        self.planned.iter().any(|column| column.is_untyped)
+    }
+
+    /// The same table, with these types for its untyped columns.
+    pub(crate) fn with_types(&self, found: &FoundTypes) -> Result<Self> {
+        if !self.has_untyped() {
+            return Ok(self.clone());
+        }
+        let fields = self
+            .planned
+            .iter()
+            .flat_map(|column| found.fields_of(column));
+        Ok(Self {
+            destination: self.destination.clone(),
+            folder: self.folder.clone(),
+            planned: self.planned.clone(),
+            found: found.clone(),
+            positions: self.positions.clone(),
+            ..Self::of_fields(fields.collect())?
+        })
+    }
+
+    /// Its fields, each with the rest of what the plan says of its column.
+    pub(crate) fn stored_columns(&self) -> Vec<StoredColumn> {
+        let stored = self.planned.iter().flat_map(|column| {
+            (self.found.fields_of(column).into_iter()).map(|field| StoredColumn {
+                field,
+                ..column.clone()
+            })
+        });
+        stored.collect()
     }
 
     /// For rows that are written to a file of their own, and have no batch files.
@@ -88,6 +131,8 @@ impl Table {
             schema: Arc::new(Schema::new(Field::arrow_fields(&fields))),
             parquet_schema: SchemaDescriptor::new(root.into()),
             fields,
+            planned: Vec::new(),
+            found: FoundTypes::default(),
             positions: Vec::new(),
         })
     }

@@ -1,4 +1,4 @@
-//! Reading the arrays of [`encode`](crate::encode) cell by cell, without building values.
+//! Reading the arrays of [`encode`](warpline_core::encode) cell by cell, without building values.
 
 use std::ops::Range;
 

@@ -13,6 +13,8 @@ pub struct ColumnNode {
     pub level: usize,
     /// Distinct indices of other columns of its level, with no cycle.
     pub depends_on: Vec<usize>,
+    /// Its ready cells are held back until no more of their set can become ready, and come in order.
+    pub takes_whole_set: bool,
 }
 
 /// Cells whose inputs all exist, and that no task has yet.
@@ -29,6 +31,7 @@ pub struct CompletionTracker {
     /// By level, then column. The columns of other levels are given up from the start.
     input_counts: Vec<Vec<u32>>,
     dependents: Vec<Vec<usize>>,
+    takes_whole_set: Vec<bool>,
     unfinished_by_column: Vec<u64>,
     sets: BTreeMap<RowSetId, RowSet>,
     frontier: BTreeSet<(RowSetId, usize)>,
@@ -42,9 +45,25 @@ struct RowSet {
     missing_inputs: Vec<u32>,
     dropped: Vec<bool>,
     ready: Vec<Vec<u32>>,
+    /// By column, the cells that may yet become ready.
+    awaited: Vec<u32>,
     /// By row.
     unfinished_cells: Vec<u32>,
     unfinished_rows: u32,
+}
+
+impl RowSet {
+    /// Notes that a cell of `column` is ready or given up. Says whether the column has cells to hand out.
+    fn stop_awaiting(&mut self, column: usize, takes_whole_set: &[bool]) -> bool {
+        self.awaited[column] -= 1;
+        if takes_whole_set[column] {
+            if self.awaited[column] > 0 {
+                return false;
+            }
+            self.ready[column].sort_unstable();
+        }
+        !self.ready[column].is_empty()
+    }
 }
 
 impl CompletionTracker {
@@ -70,6 +89,7 @@ impl CompletionTracker {
             input_counts: (0..levels).map(input_counts).collect(),
             ended_rows: Vec::new(),
             dependents,
+            takes_whole_set: columns.iter().map(|node| node.takes_whole_set).collect(),
             unfinished_by_column: vec![0; columns.len()],
             sets: BTreeMap::new(),
             frontier: BTreeSet::new(),
@@ -99,6 +119,7 @@ impl CompletionTracker {
             dropped: vec![false; rows as usize],
             unfinished_cells: vec![cells; rows as usize],
             unfinished_rows: rows,
+            awaited: vec![rows; input_counts.len()],
             ready,
         };
         self.sets.insert(id, set);
@@ -152,10 +173,10 @@ impl CompletionTracker {
                 }
                 *missing -= 1;
                 if *missing == 0 {
-                    if set.ready[dependent].is_empty() {
+                    set.ready[dependent].push(slot);
+                    if set.stop_awaiting(dependent, &self.takes_whole_set) {
                         self.frontier.insert((id, dependent));
                     }
-                    set.ready[dependent].push(slot);
                 }
             }
         }
@@ -171,13 +192,16 @@ impl CompletionTracker {
             .get_mut(&id)
             .filter(|set| !set.dropped[slot as usize])
         {
-            let row = &mut set.missing_inputs[slot as usize * self.dependents.len()..];
+            let row = slot as usize * self.dependents.len();
             let mut unreachable = self.dependents[column].clone();
             while let Some(column) = unreachable.pop() {
-                if std::mem::replace(&mut row[column], GIVEN_UP) != GIVEN_UP {
+                if std::mem::replace(&mut set.missing_inputs[row + column], GIVEN_UP) != GIVEN_UP {
                     set.unfinished_cells[slot as usize] -= 1;
                     self.unfinished_by_column[column] -= 1;
                     unreachable.extend(&self.dependents[column]);
+                    if set.stop_awaiting(column, &self.takes_whole_set) {
+                        self.frontier.insert((id, column));
+                    }
                 }
             }
         }
@@ -196,13 +220,14 @@ impl CompletionTracker {
         };
         set.dropped[slot as usize] = true;
         let width = self.dependents.len();
-        for (column, &missing) in set.missing_inputs[slot as usize * width..][..width]
-            .iter()
-            .enumerate()
-        {
+        for column in 0..width {
+            let missing = set.missing_inputs[slot as usize * width + column];
             if missing > 0 && missing != GIVEN_UP {
                 set.unfinished_cells[slot as usize] -= 1;
                 self.unfinished_by_column[column] -= 1;
+                if set.stop_awaiting(column, &self.takes_whole_set) {
+                    self.frontier.insert((id, column));
+                }
             }
         }
         true

@@ -70,6 +70,7 @@ pub struct RowWindow {
     unmeasured: (usize, usize),
     held_rows: u64,
     held_groups: u64,
+    keeps_groups_whole: bool,
 }
 
 impl RowWindow {
@@ -85,6 +86,16 @@ impl RowWindow {
             sizes,
             held_rows: 0,
             held_groups: 0,
+            keeps_groups_whole: false,
+        }
+    }
+
+    /// Makes each row group one segment however large its rows are, for a column that takes them together.
+    #[must_use]
+    pub fn keeping_groups_whole(self, keeps_groups_whole: bool) -> Self {
+        Self {
+            keeps_groups_whole,
+            ..self
         }
     }
 
@@ -154,9 +165,10 @@ impl RowWindow {
     pub fn segment_that_fits(&self, rows_left: u64) -> Option<u64> {
         let (unmeasured, unmeasured_immediate) = self.unmeasured;
         let most_rows = if unmeasured > 0 { TRIAL_ROWS } else { u64::MAX };
-        let rows = (SEGMENT_BYTES / self.row_bytes.max(1))
-            .clamp(1, most_rows)
-            .min(rows_left);
+        let rows = match self.keeps_groups_whole {
+            true => rows_left,
+            false => ((SEGMENT_BYTES / self.row_bytes.max(1)).clamp(1, most_rows)).min(rows_left),
+        };
         let fits = self.held_rows < self.limits.least_rows
             || (self.held_rows + rows).saturating_mul(self.row_bytes) <= WINDOW_BYTES;
         (self.held_rows == 0 || fits && unmeasured_immediate == 0).then_some(rows)

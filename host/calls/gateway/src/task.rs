@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
-use warpline_core::model::{ModelReply, ModelRequest};
+use warpline_core::model::{ModelReply, ModelRequest, Usage};
 use warpline_core::{
     BoxFuture, CallGateway, CallKey, CallSite, CellResult, Failure, Placement, Random, Recovery,
     RowKey,
 };
-use warpline_journal::{History, Journal, Recorded};
+use warpline_journal::{History, Journal, Recorded, StoredAnswer};
 use warpline_providers::{PreparedRequest, ServiceTraffic};
 use warpline_telemetry::{RuntimeCorrelationProvider, TaskTag};
 
@@ -33,8 +33,8 @@ struct CellCalls {
     failed: FxHashSet<CallKey>,
     /// The ordinal and endpoint of the latest model reply that this run paid for.
     last_paid: Option<(u32, usize)>,
-    /// What its replies took, whichever run paid for them, by attempt and ordinal.
-    tokens: FxHashMap<(u32, u32), u64>,
+    /// What its replies took, whichever run paid for them, by attempt, ordinal and request.
+    usage: FxHashMap<(u32, u32, u128), Usage>,
     /// The calls of each try, for a generator that counts them.
     counted: Vec<u32>,
 }
@@ -49,6 +49,10 @@ pub struct TaskSpec {
     pub placement: Placement,
     pub tag: TaskTag,
     pub services: Arc<ServiceTraffic>,
+    /// Where the cells are made together, the row under which all their calls are stored.
+    pub group_row: Option<RowKey>,
+    /// Whether the column declares a model, and so may have answers.
+    pub calls_model: bool,
 }
 
 pub struct TaskCalls {
@@ -97,17 +101,18 @@ impl TaskCalls {
 
     /// What becomes of a cell whose generator gave `result`.
     pub fn conclude(&self, row: RowKey, result: CellResult) -> Conclusion {
-        self.replays.conclude(row, result)
+        self.replays.conclude(self.caller(row), result)
     }
 
-    /// The tokens of a cell's model calls.
-    pub fn tokens(&self, row: RowKey) -> u64 {
+    /// The tokens of a cell's model calls, if their providers gave any.
+    pub fn usage(&self, row: RowKey) -> Option<Usage> {
         let log = self.spec.log.0.lock();
-        let tokens = log
-            .get(&row)
-            .into_iter()
-            .flat_map(|calls| calls.tokens.values());
-        tokens.fold(0, |sum, tokens| sum.saturating_add(*tokens))
+        let each = log.get(&row)?.usage.values().copied();
+        each.reduce(|sum, usage| Usage {
+            input_tokens: sum.input_tokens.saturating_add(usage.input_tokens),
+            output_tokens: sum.output_tokens.saturating_add(usage.output_tokens),
+            cached_tokens: None,
+        })
     }
 
     /// Notes that a cell has failed for good, and says whether that is news to this run.
@@ -128,8 +133,8 @@ impl TaskCalls {
     /// Otherwise they ask again, and do not replay the answers on which the cell failed.
     pub fn record_failure(&self, row: RowKey, failure: &Failure, is_replaced: bool) {
         let TaskSpec { run, column, .. } = &self.spec;
-        let log = self.spec.log.0.lock();
-        let (Some(journal), Some(calls)) = (&run.journal, log.get(&row)) else {
+        let (row, mut log) = (self.caller(row), self.spec.log.0.lock());
+        let (Some(journal), Some(calls)) = (&run.journal, log.get_mut(&row)) else {
             return;
         };
         // After a call that gave out, the answers before it are still good.
@@ -138,13 +143,28 @@ impl TaskCalls {
             (calls.failed.iter()).for_each(|key| journal.record_replaced(key.clone(), failure));
         } else if let Some(history) = self.spec.table.history.get()
             && !gave_out
-            && !calls.answered.is_empty()
+            && !std::mem::take(&mut calls.answered).is_empty()
         {
             journal.record_failure(
                 row,
                 column.clone(),
                 self.open_attempt(history, row).saturating_add(1),
             );
+        }
+    }
+
+    /// The row under which a cell's calls are stored.
+    fn caller(&self, row: RowKey) -> RowKey {
+        self.spec.group_row.unwrap_or(row)
+    }
+
+    fn memo_key(&self, row: RowKey, request_hash: u128) -> CallKey {
+        CallKey {
+            row,
+            column: self.spec.column.clone(),
+            attempt: 0,
+            ordinal: u32::MAX,
+            request_hash,
         }
     }
 
@@ -204,15 +224,7 @@ impl TaskCalls {
         let stored = || hashes().find_map(|hash| history.answer(&key_for(hash)).cloned());
         let known = match (of_this_run, self.journal().cloned().zip(stored())) {
             (Some(bytes), _) => decoded(bytes),
-            (None, Some((journal, stored))) => {
-                let is_large = stored.is_large();
-                let load = move || journal.load(stored).map(decoded).map_err(storage_failure);
-                if is_large {
-                    blocking(load).await?
-                } else {
-                    load()?
-                }
-            }
+            (None, Some((journal, stored))) => load(journal, stored, decoded).await?,
             (None, None) => None,
         };
         let (answer, bytes) = if let Some(known) = known {
@@ -315,10 +327,11 @@ impl TaskCalls {
 impl CallGateway for TaskCalls {
     fn model(
         self: Arc<Self>,
-        site: CallSite,
+        mut site: CallSite,
         alias: &str,
         request: ModelRequest,
     ) -> BoxFuture<'static, Result<ModelReply, Failure>> {
+        site.row = self.caller(site.row);
         let (calls, alias) = (self.clone(), alias.to_owned());
         self.on_io(async move {
             let _pending = calls.model_calls.clone();
@@ -346,16 +359,13 @@ impl CallGateway for TaskCalls {
                     .last_paid = paid;
                 Ok(reply)
             };
+            let call = (attempt.number, site.ordinal, identity.hash);
             let reply: ModelReply = calls
                 .answer(site, (history, attempt), identity, fetch)
                 .await?;
             if let Some(usage) = reply.usage() {
-                let tokens = usage.input_tokens.saturating_add(usage.output_tokens);
                 let mut log = calls.spec.log.0.lock();
-                log.entry(site.row)
-                    .or_default()
-                    .tokens
-                    .insert((attempt.number, site.ordinal), tokens);
+                log.entry(site.row).or_default().usage.insert(call, usage);
             }
             Ok(reply)
         })
@@ -363,11 +373,12 @@ impl CallGateway for TaskCalls {
 
     fn journalled(
         self: Arc<Self>,
-        site: CallSite,
+        mut site: CallSite,
         hash: u128,
         former_hash: Option<u128>,
         fetch: BoxFuture<'static, Result<Value, Failure>>,
     ) -> BoxFuture<'static, Result<Value, Failure>> {
+        site.row = self.caller(site.row);
         let calls = self.clone();
         self.on_io(async move {
             let _pending = calls.service_calls.clone();
@@ -382,9 +393,37 @@ impl CallGateway for TaskCalls {
         })
     }
 
+    fn recall(
+        self: Arc<Self>,
+        row: RowKey,
+        hash: u128,
+    ) -> BoxFuture<'static, Result<Option<Vec<u8>>, Failure>> {
+        async move {
+            let history = self.spec.table.history(self.journal()).await?;
+            let stored = history.answer(&self.memo_key(row, hash)).cloned();
+            let Some((journal, stored)) = self.journal().cloned().zip(stored) else {
+                return Ok(None);
+            };
+            // The answers behind this result are not asked for again, and must serve no second row.
+            if self.spec.calls_model && journal.moves_answers() {
+                let answers = history.answers_of(self.caller(row), &self.spec.column);
+                answers.for_each(|answer| journal.use_up(answer));
+            }
+            self.spec.run.answers.fetch_add(1, Ordering::Relaxed);
+            load(journal, stored, Some).await
+        }
+        .boxed()
+    }
+
+    fn remember(&self, row: RowKey, hash: u128, result: Vec<u8>) {
+        if let Some(journal) = self.journal() {
+            journal.record(self.memo_key(row, hash), result);
+        }
+    }
+
     fn note_wrong_form(&self, site: CallSite) {
-        let paid =
-            (self.spec.log.0.lock().get_mut(&site.row)).and_then(|calls| calls.last_paid.take());
+        let paid = (self.spec.log.0.lock().get_mut(&self.caller(site.row)))
+            .and_then(|calls| calls.last_paid.take());
         if let Some((_, endpoint)) = paid.filter(|(ordinal, _)| *ordinal == site.ordinal) {
             self.spec.run.executor.count_wrong_form(endpoint);
         }
@@ -423,6 +462,21 @@ fn prepare(
             .request_hash(undrawn.transpose()?.as_ref().unwrap_or(&prepared).hash()),
     };
     Ok((prepared, identity))
+}
+
+/// What `decode` makes of a stored answer. A large one is read and decoded off the I/O thread.
+async fn load<T: Send + 'static>(
+    journal: Journal,
+    stored: StoredAnswer,
+    decode: fn(Vec<u8>) -> T,
+) -> Result<T, Failure> {
+    let is_large = stored.is_large();
+    let load = move || journal.load(stored).map(decode).map_err(storage_failure);
+    if is_large {
+        blocking(load).await
+    } else {
+        load()
+    }
 }
 
 fn decoded<T: Recorded>(bytes: Vec<u8>) -> Option<(T, Vec<u8>)> {

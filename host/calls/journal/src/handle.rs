@@ -83,11 +83,16 @@ impl Journal {
         (self.0.file.lock()).read(|connection| History::read(connection, rows))
     }
 
-    /// The bytes of an answer for its own row. It blocks only if the answer is large.
-    pub fn load(&self, answer: StoredAnswer) -> Result<Vec<u8>> {
+    /// Notes that an answer serves its own row, so that no other gets it.
+    pub fn use_up(&self, answer: &StoredAnswer) {
         if self.0.moves_answers {
             self.enqueue(Order::UseUp(answer.id));
         }
+    }
+
+    /// The bytes of an answer for its own row. It blocks only if the answer is large.
+    pub fn load(&self, answer: StoredAnswer) -> Result<Vec<u8>> {
+        self.use_up(&answer);
         let from_disk = || {
             self.0.file.lock().read(|connection| {
                 (connection.prepare_cached("SELECT answer FROM entries WHERE id = ?")?)

@@ -70,6 +70,12 @@ impl History {
         self.answers.get(key)
     }
 
+    /// All that a cell has stored. It looks at every answer, so it is for the runs that follow an edit.
+    pub fn answers_of(&self, row: RowKey, column: &str) -> impl Iterator<Item = &StoredAnswer> {
+        let is_own = move |key: &CallKey| key.row == row && *key.column == *column;
+        (self.answers.iter()).filter_map(move |(key, answer)| is_own(key).then_some(answer))
+    }
+
     /// The failure for which an earlier run replaced the draw that made this call.
     pub fn replaced_after(&self, key: &CallKey) -> Option<Failure> {
         let of_cell = || self.replaced.get(&any_call(key.row, key.column.clone()));

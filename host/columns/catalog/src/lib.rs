@@ -8,7 +8,9 @@ use serde_json::Value;
 use warpline_config::paths::SeedOrigin;
 use warpline_core::{ColumnSpec, ColumnType, Problem, ToolSet};
 use warpline_generators::{column_types, tool_configs_schema, tool_sets};
-use warpline_plan::{Catalog, JobError, JobFiles, OpenSeed, SectionSchemas, SeedRecords};
+use warpline_plan::{
+    Catalog, JobError, JobFiles, OpenSeed, ProgramJob, SectionSchemas, SeedRecords,
+};
 use warpline_samplers::{Samplers, constraints_schema};
 use warpline_seeds::SeedDataset;
 
@@ -21,6 +23,11 @@ impl Job {
     /// must be loaded outside an async runtime.
     pub fn load(files: &JobFiles) -> Result<Self, JobError> {
         warpline_plan::Job::load(files, &BuiltIns).map(Self)
+    }
+
+    /// A job that a running program of the user's has built, with the settings of `files` where it has none.
+    pub fn of_program(program: ProgramJob, files: &JobFiles) -> Result<Self, JobError> {
+        warpline_plan::Job::of_program(program, files, &BuiltIns).map(Self)
     }
 
     /// A job that reads no settings file. `providers` is a list or `{providers: [...]}`, and null

@@ -22,6 +22,8 @@ pub(super) struct Column {
     pub(super) index_in_level: usize,
     pub(super) lane: LaneId,
     pub(super) rows_per_task: usize,
+    /// One task makes all its cells of a set.
+    pub(super) takes_whole_set: bool,
     pub(super) calls_model: bool,
     /// It calls a model and nothing before it does, so each new row gives its endpoint work.
     pub(super) opens_chain: bool,
@@ -159,6 +161,7 @@ impl Layout {
             let (rows_per_task, task_type) = match description.granularity {
                 Granularity::Cell => (1, "cell"),
                 Granularity::Batch { most_rows } => (most_rows.max(1) as usize, "batch"),
+                Granularity::RowGroup => (usize::MAX, "batch"),
             };
             let task_type = if node.depends_on.is_empty() {
                 "from_scratch"
@@ -189,6 +192,7 @@ impl Layout {
                 index_in_level: level_widths[node.level],
                 lane,
                 rows_per_task,
+                takes_whole_set: node.takes_row_group(),
                 calls_model: calls_model[index],
                 opens_chain: calls_model[index] && !follows_model[index],
                 tag: telemetry.column(&node.name, task_type, groups[group].tag),
@@ -225,6 +229,7 @@ impl Layout {
             .map(|node| ColumnNode {
                 level: node.level,
                 depends_on: in_own_level(node),
+                takes_whole_set: node.takes_row_group(),
             })
             .collect();
         Self {

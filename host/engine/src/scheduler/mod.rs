@@ -30,6 +30,7 @@ mod worker;
 mod workers;
 mod writes;
 
+use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -69,6 +70,7 @@ use crate::control::Control;
 use crate::outcome::Stop;
 use crate::pipeline::Pipeline;
 use crate::segment::RowSink;
+use crate::tokens::{ColumnTokens, TokenCounts};
 
 /// How often the loop looks at what no event announces.
 const TICK: Duration = Duration::from_millis(250);
@@ -94,6 +96,15 @@ pub(crate) struct Scheduler<'a> {
     phase: Phase,
     /// Some row was left unfinished or unwritten.
     is_cut_short: bool,
+    /// By column.
+    tokens: Vec<TokenCounts>,
+}
+
+/// What the loop knows when it ends.
+pub(crate) struct Finished {
+    pub(crate) stop: Option<Stop>,
+    pub(crate) maxima: ObservedMaxima,
+    pub(crate) column_tokens: BTreeMap<String, ColumnTokens>,
 }
 
 /// What stays the same throughout a run.
@@ -112,7 +123,7 @@ pub(crate) fn no_progress_timeout(plan: &Plan) -> Duration {
 }
 
 impl<'a> Scheduler<'a> {
-    pub(crate) async fn run(mut self) -> (Option<Stop>, ObservedMaxima) {
+    pub(crate) async fn run(mut self) -> Finished {
         let Surroundings { control, calls, .. } = &self.setting.around;
         let (control, calls, mut pressure) = (
             control.clone(),
@@ -179,8 +190,14 @@ impl<'a> Scheduler<'a> {
         }
         let is_cut_short =
             self.is_cut_short || !self.parked.is_empty() || self.rows.next_waiting().is_some();
-        let maxima = self.observer.maxima(&self.setting.layout.groups);
-        (self.phase.into_stop().filter(|_| is_cut_short), maxima)
+        let counted = self.setting.plan.nodes.iter().zip(&self.tokens);
+        Finished {
+            maxima: self.observer.maxima(&self.setting.layout.groups),
+            column_tokens: counted
+                .filter_map(|(node, tokens)| Some((node.name.clone(), tokens.report()?)))
+                .collect(),
+            stop: self.phase.into_stop().filter(|_| is_cut_short),
+        }
     }
 
     pub(crate) fn new(
@@ -236,7 +253,8 @@ impl<'a> Scheduler<'a> {
         Self {
             rows: OpenRows::new(
                 rows.groups,
-                RowWindow::new(capacity.window, layout.sizes(0)),
+                RowWindow::new(capacity.window, layout.sizes(0))
+                    .keeping_groups_whole(columns().any(|column| column.takes_whole_set)),
                 steps,
                 telemetry.clone(),
             ),
@@ -257,6 +275,7 @@ impl<'a> Scheduler<'a> {
             ),
             phase: Phase::Running,
             is_cut_short: false,
+            tokens: vec![TokenCounts::default(); plan.nodes.len()],
             setting: Setting {
                 plan,
                 capacity,
@@ -410,6 +429,13 @@ impl<'a> Scheduler<'a> {
         let (work, column, done) = (&task.work, task.work.column.index, worked.done.len() as u64);
         self.setting.around.control.progress.lock().columns[column].done += done;
         self.watchdog.finish_cells(column, done);
+        if work.column.calls_model {
+            let usages = worked
+                .done
+                .iter()
+                .filter_map(|&slot| calls.usage(work.row(slot)));
+            usages.for_each(|usage| self.tokens[column].add(usage));
+        }
         if work.column.level == 0 {
             (self.rows.window).measure(work.column.index_in_level, done, worked.bytes as u64);
         }

@@ -81,8 +81,23 @@ pub(super) async fn run(work: Work, calls: Arc<TaskCalls>) -> Worked {
             Err(panic) => vec![Err(crash(&*panic))],
         };
         let mut again = Vec::new();
+        // Cells that share their calls share their fate.
+        let telling = results
+            .iter()
+            .find(|result| result.is_err())
+            .or(results.first());
+        let shared = (telling.filter(|_| column.takes_whole_set))
+            .map(|result| calls.conclude(work.row(part[0]), result.clone()));
         for (&slot, result) in part.iter().zip(results) {
-            match calls.conclude(work.row(slot), result) {
+            let conclusion = match &shared {
+                None => calls.conclude(work.row(slot), result),
+                Some(Conclusion::Ended(shared)) => {
+                    Conclusion::Ended(result.or_else(|_| shared.clone()))
+                }
+                Some(Conclusion::Again) => Conclusion::Again,
+                Some(Conclusion::Parked) => Conclusion::Parked,
+            };
+            match conclusion {
                 Conclusion::Ended(result) => worked.keep(&work, slot, result),
                 Conclusion::Again => again.push(slot),
                 Conclusion::Parked => worked.parked.push(slot),

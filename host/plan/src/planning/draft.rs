@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use warpline_core::{
-    ColumnSpec, ColumnType, Description, Generator, JobContext, PathStep, Problem, ToolSet,
+    ColumnSpec, ColumnType, Description, Generator, JobContext, Output, PathStep, Problem, ToolSet,
 };
 
 use super::skip::SkipRule;
@@ -49,6 +49,22 @@ impl Draft {
         }
     }
 
+    /// The names of the columns that it writes for users to see.
+    fn shown(&self) -> impl Iterator<Item = &String> {
+        let outputs = self.generator.description().outputs.iter();
+        (outputs.filter(|output| !matches!(output, Output::Internal(_))))
+            .map(|output| &output.field().name)
+    }
+
+    pub(super) fn shows(&self, column: &str) -> bool {
+        self.shown().any(|name| name == column)
+    }
+
+    pub(super) fn replaces_columns(&self) -> bool {
+        let mut outputs = self.generator.description().outputs.iter();
+        outputs.any(|output| matches!(output, Output::Replacement(_)))
+    }
+
     /// The generator's own, with what its `skip` reads.
     pub(super) fn description(&self) -> Description {
         let mut description = self.generator.description().clone();
@@ -69,21 +85,20 @@ pub(super) fn build_all(
 ) -> Vec<Draft> {
     let types = Types::gather(job, extra, load_plugin, faults);
     let mut drafts = Vec::new();
+    // Gives the names of the columns that the draft writes.
     let mut add = |origin: Origin, built: Result<Option<Draft>, Problem>, faults: &mut Faults| {
-        drafts.extend(
-            faults
-                .keep(built.map_err(|problem| origin.locate(&job.document, problem)))
-                .flatten(),
-        );
+        let built = built.map_err(|problem| origin.locate(&job.document, problem));
+        let draft = faults.keep(built).flatten();
+        let new = draft.iter().filter(|draft| !draft.replaces_columns());
+        let names = Vec::from_iter(new.flat_map(Draft::shown).cloned());
+        drafts.extend(draft);
+        names
     };
-    add(Origin::Seed, open_seed(job, warnings), faults);
+    let mut outputs = add(Origin::Seed, open_seed(job, warnings), faults);
     for ((column, spec), &place) in job.columns.iter().zip(&job.specs).zip(&job.places) {
         if !faults.is_full() && spec.column_type != SEED_TYPE {
-            add(
-                Origin::Column(place),
-                types.build(place, column, spec, job),
-                faults,
-            );
+            let built = types.build(place, column, spec, &outputs, job);
+            outputs.extend(add(Origin::Column(place), built, faults));
         }
     }
     for (index, processor) in job.processors.iter().enumerate() {
@@ -103,12 +118,15 @@ pub(super) fn build_all(
 }
 
 fn open_seed(job: &Job, warnings: &mut Vec<String>) -> Result<Option<Draft>, Problem> {
-    let config = job.section("seed_config");
+    let mut config = job.section("seed_config").clone();
     if config.is_null() {
         return Ok(None);
     }
+    if let (Some(file), Some(source)) = (&job.seed_file, config.get_mut("source")) {
+        *source = json!({"seed_type": "local", "path": file.to_string_lossy()});
+    }
     let exports = job.processors.iter().any(Processor::is_export);
-    let seed = job.catalog.open_seed(config, &job.folder, exports)?;
+    let seed = job.catalog.open_seed(&config, &job.folder, exports)?;
     warnings.extend(seed.warnings);
     Ok(Some(Draft {
         content_fingerprint: Some(seed.fingerprint),
@@ -141,6 +159,7 @@ impl Types {
         known.extend(samplers);
         known.extend(job.catalog.generators());
         known.extend_from_slice(extra);
+        known.extend(job.program_type.clone());
         job.document.items("plugins", faults, |entry| {
             let loaded = check_no_key_is_granted(entry, job)
                 .and_then(|()| load_plugin(entry, &job.context()));
@@ -171,6 +190,7 @@ impl Types {
         place: ColumnPlace,
         column: &Column,
         spec: &ColumnSpec,
+        earlier_outputs: &[String],
         job: &Job,
     ) -> Result<Option<Draft>, Problem> {
         let Some(column_type) = self
@@ -189,6 +209,7 @@ impl Types {
         };
         let context = JobContext {
             tool_sets,
+            earlier_outputs,
             ..job.context()
         };
         let generator = column_type
@@ -225,8 +246,8 @@ impl Types {
 
     fn unknown(&self, name: &str) -> Problem {
         match name {
-            "custom" => Problem::new("`custom` columns call a Python function, which a job file does not hold")
-                .fix("make the function a plugin with `warpline plugin new`, and list it under `plugins`"),
+            "custom" | "python" => Problem::new(format!("`{name}` columns call a Python function, which a job file does not hold"))
+                .fix("run the Python script that defines it with `warpline run`, or make the function a plugin with `warpline plugin new`"),
             _ => {
                 let mut problem = Problem::unknown(
                     "column type",

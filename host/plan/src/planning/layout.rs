@@ -1,8 +1,10 @@
 //! The output schema: every column's place in a row, and where it is written.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use warpline_core::{ColumnSpec, Destination, Output, Problem, ResolvedInput, StoredColumn};
+use warpline_core::{
+    ColumnSpec, Destination, Output, Problem, ResolvedInput, StoredColumn, WHOLE_ROW,
+};
 
 use super::Origin;
 use super::draft::{Draft, SEED_TYPE};
@@ -17,6 +19,8 @@ pub(super) struct Layout {
     /// Of each draft.
     pub(super) first_columns: Vec<usize>,
     readable: HashMap<String, Source>,
+    /// By the position of each replacement, the column whose place it takes.
+    replaced: BTreeMap<usize, Source>,
     /// Columns that could not be built. A reference to one is no further fault.
     unbuilt: HashSet<String>,
     seed_is_unread: bool,
@@ -34,6 +38,7 @@ impl Layout {
             columns: Vec::new(),
             first_columns: Vec::new(),
             readable: HashMap::new(),
+            replaced: BTreeMap::new(),
             unbuilt: job
                 .columns
                 .iter()
@@ -49,15 +54,19 @@ impl Layout {
         for (index, draft) in drafts.iter().enumerate() {
             layout.unbuilt.remove(&draft.name);
             layout.first_columns.push(layout.columns.len());
-            for (position, output) in draft.generator.description().outputs.iter().enumerate() {
+            let description = draft.generator.description();
+            for (position, output) in description.outputs.iter().enumerate() {
                 let name = &output.field().name;
                 let source = Source {
                     draft: index,
                     column: layout.columns.len(),
                 };
-                if !matches!(draft.origin, Origin::Processor(_))
-                    && let Some(earlier) = layout.readable.insert(name.clone(), source)
-                {
+                let earlier = (!matches!(draft.origin, Origin::Processor(_)))
+                    .then(|| layout.readable.insert(name.clone(), source))
+                    .flatten();
+                if let (Some(earlier), Output::Replacement(_)) = (earlier, output) {
+                    layout.replaced.insert(source.column, earlier);
+                } else if let Some(earlier) = earlier {
                     faults.add(draft.origin.locate(
                         &job.document,
                         collision(name, draft, &drafts[earlier.draft]),
@@ -66,6 +75,7 @@ impl Layout {
                 layout.columns.push(StoredColumn {
                     field: output.field().clone(),
                     column_type: draft.column_type.clone(),
+                    is_untyped: description.is_untyped,
                     destination: match (output, draft.origin) {
                         (Output::Internal(_), _) => Destination::Nowhere,
                         (_, Origin::Column(column))
@@ -80,6 +90,11 @@ impl Layout {
                     },
                 });
             }
+        }
+        // In order, so that the replacement of a replacement gets the first one's destination.
+        for (&position, earlier) in &layout.replaced {
+            let earlier = &mut layout.columns[earlier.column].destination;
+            layout.columns[position].destination = std::mem::replace(earlier, Destination::Nowhere);
         }
         for ((column, spec), &place) in job.columns.iter().zip(&job.specs).zip(&job.places) {
             if spec.column_type == SEED_TYPE {
@@ -158,6 +173,33 @@ impl Layout {
                 _ => problem,
             },
         )
+    }
+
+    /// A replacement is seen only by the drafts after it.
+    pub(super) fn as_seen_by(&self, reader: usize, mut source: Source) -> Source {
+        while let Some(earlier) = self
+            .replaced
+            .get(&source.column)
+            .filter(|_| source.draft >= reader)
+        {
+            source = *earlier;
+        }
+        source
+    }
+
+    /// Where a column holds the whole row, the dataset has no other.
+    pub(super) fn give_way_to_whole_row(&mut self) {
+        let is_whole_row =
+            |column: &StoredColumn| column.is_untyped && column.field.name == WHOLE_ROW;
+        if self.columns.iter().any(is_whole_row) {
+            for column in &mut self.columns {
+                if is_whole_row(column) {
+                    column.destination = Destination::Dataset;
+                } else if column.destination == Destination::Dataset {
+                    column.destination = Destination::Nowhere;
+                }
+            }
+        }
     }
 
     pub(super) fn resolve(&self, source: Source) -> ResolvedInput {

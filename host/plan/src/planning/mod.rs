@@ -22,8 +22,8 @@ use indexmap::IndexMap;
 use serde_json::Value;
 use warpline_config::{ModelConfig, ProviderConfig, RunConfig};
 use warpline_core::{
-    ColumnScope, ColumnType, Destination, Generator, JobContext, PathStep, Problem, ResolvedInput,
-    RunInfo, StoredColumn,
+    ColumnScope, ColumnType, Destination, Generator, Granularity, JobContext, PathStep, Problem,
+    ResolvedInput, RunInfo, StoredColumn,
 };
 
 use crate::column::ColumnPlace;
@@ -91,13 +91,20 @@ pub struct PlanNode {
     pub level: usize,
     /// Of its configuration, its models and everything upstream.
     pub fingerprint: String,
+    /// The same, less what is upstream.
+    own_fingerprint: String,
     origin: Origin,
 }
 
 impl PlanNode {
     /// What its cells share in a run.
     pub fn scope(&self, run: Arc<RunInfo>) -> ColumnScope {
-        ColumnScope::new(&self.name, run, self.inputs.clone())
+        ColumnScope::new(&self.name, run, self.inputs.clone()).configured_as(&self.own_fingerprint)
+    }
+
+    /// Whether its cells are made together, and may depend on each other.
+    pub fn takes_row_group(&self) -> bool {
+        self.generator.description().granularity == Granularity::RowGroup
     }
 }
 
@@ -146,9 +153,14 @@ impl Job {
         let mut layout = Layout::new(self, &drafts, &mut faults);
         let mut inputs: Vec<Inputs> = drafts
             .iter()
-            .map(|draft| self.resolve_inputs(draft, &drafts, &flow, &layout, &mut faults))
+            .enumerate()
+            .map(|(index, draft)| {
+                self.resolve_inputs((index, draft), &drafts, &flow, &layout, &mut faults)
+            })
             .collect();
+        self.add_ancestors(&mut inputs, &drafts, &flow);
         layout.drop_columns(self, &mut faults, &mut warnings);
+        layout.give_way_to_whole_row();
         flow.place_columns(self, &drafts, &mut layout);
         export::add_all(
             self,
@@ -197,7 +209,7 @@ impl Job {
 
     fn resolve_inputs(
         &self,
-        draft: &Draft,
+        (index, draft): (usize, &Draft),
         drafts: &[Draft],
         flow: &Flow,
         layout: &Layout,
@@ -210,6 +222,7 @@ impl Job {
                 break;
             }
             let source = layout.find(&input.column).and_then(|source| {
+                let source = source.map(|source| layout.as_seen_by(index, source));
                 let in_scope = |source: &Source| {
                     flow.check_scope(self, draft, &input.column, &drafts[source.draft])
                 };
@@ -250,6 +263,31 @@ impl Job {
             }
         }
         inputs
+    }
+
+    /// Gives each column that asks for them the inputs of its inputs, as far as its rows have them.
+    fn add_ancestors(&self, inputs: &mut [Inputs], drafts: &[Draft], flow: &Flow) {
+        for (index, draft) in drafts.iter().enumerate() {
+            if !draft.generator.description().reads_ancestors {
+                continue;
+            }
+            let mut seen = HashSet::from([index]);
+            let mut unseen = Vec::from_iter(inputs[index].values().map(|source| source.draft));
+            while let Some(maker) = unseen.pop() {
+                // A column that reads all others would make them all ancestors.
+                if !seen.insert(maker) || drafts[maker].replaces_columns() {
+                    continue;
+                }
+                for (name, source) in inputs[maker].clone() {
+                    unseen.push(source.draft);
+                    let made_by = &drafts[source.draft];
+                    if made_by.shows(&name) && flow.check_scope(self, draft, &name, made_by).is_ok()
+                    {
+                        inputs[index].entry(name).or_insert(source);
+                    }
+                }
+            }
+        }
     }
 
     fn order(
@@ -377,7 +415,8 @@ impl Job {
                 .map(|&node| nodes[node].fingerprint.as_str())
                 .collect();
             upstream.sort_unstable();
-            let fingerprint = fingerprint(&draft, &upstream);
+            let [fingerprint, own_fingerprint] =
+                [&upstream[..], &[]].map(|upstream| fingerprint(&draft, upstream));
 
             let propagates = matches!(draft.origin, Origin::Column(column) if self.columns[column.position].propagate_skip);
             let read = draft
@@ -415,6 +454,7 @@ impl Job {
                     .collect(),
                 depends_on: depends_on.into_iter().collect(),
                 fingerprint,
+                own_fingerprint,
                 origin: draft.origin,
             });
         }

@@ -156,6 +156,7 @@ fn a_wrong_configuration_is_refused_with_its_place() {
         config: serde_json::from_value(json!({"aliases": ["writer"]})).unwrap(),
     };
     let job = JobContext {
+        earlier_outputs: &[],
         columns: &[],
         models: &[],
         tool_sets: &[],

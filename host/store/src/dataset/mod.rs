@@ -4,6 +4,7 @@ mod segments;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -35,6 +36,7 @@ pub struct Dataset {
     /// Whether the same job, under the same rules, made the rows that are there.
     is_unedited: bool,
     has_replacements: bool,
+    is_resumed: bool,
     claim: Claim,
 }
 
@@ -60,7 +62,7 @@ pub struct Summary {
     pub lost_share: f64,
     pub max_lost_share: f64,
     pub outcome: Contents,
-    /// Which of the user's files had to give up their names.
+    /// Which of the user's files had to give up their names, and which columns have no one type.
     pub notices: Vec<String>,
 }
 
@@ -127,6 +129,16 @@ impl Dataset {
         owned::make_way_for_run_records(&self.groups.folder, trace, &mut self.claim.notices)
     }
 
+    /// Has the path of each batch file sent, as soon as the file is written.
+    pub fn announce_batches(&mut self, listener: Option<mpsc::Sender<PathBuf>>) {
+        self.groups.batch_listener = listener;
+    }
+
+    /// Whether it takes up a dataset that was there.
+    pub fn is_resumed(&self) -> bool {
+        self.is_resumed
+    }
+
     pub fn journal(&self) -> Journal {
         self.writer.journal().clone()
     }
@@ -165,7 +177,7 @@ impl Dataset {
                 (Ending::Complete, _) => (Status::Complete, None),
             };
         }
-        let mut notices = Vec::new();
+        let mut notices = Vec::from_iter(self.groups.found_types.lock().notices());
         if self.groups.wrote_any() {
             owned::retire_exports(folder, &metadata.dataset_name, &mut notices)?;
         }

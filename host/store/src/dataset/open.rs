@@ -88,6 +88,7 @@ impl Dataset {
             replaced,
             is_unedited: false,
             has_replacements: false,
+            is_resumed: false,
             claim,
         })
     }
@@ -102,6 +103,8 @@ impl Dataset {
         let pending = replacement::pending(&home, &current, &mut claim.notices)?;
         let course = resume::choose(spec, &recipe, &home, &current, pending)?;
         claim.notices.push(course.notice(&home, &current, &recipe));
+
+        owned::restore_unprocessed(&home)?;
 
         // The journal stays with the old dataset until the new one takes its place. It comes first,
         // since upgrading it needs the stored jobs as they are.
@@ -199,6 +202,7 @@ impl Dataset {
             replaced: (!in_place).then_some(current),
             is_unedited,
             has_replacements,
+            is_resumed: true,
             claim,
         })
     }

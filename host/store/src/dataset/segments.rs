@@ -178,6 +178,9 @@ impl Dataset {
                 rows.len()
             };
             let block = rows.split_off(..count).filter(|block| !block.is_empty())?;
+            for table in tables.iter().filter(|table| table.has_untyped()) {
+                self.groups.found_types.lock().observe(table, block);
+            }
             let batches = tables
                 .iter()
                 .map(|table| table.encode(block))

@@ -5,7 +5,7 @@ mod formula;
 mod splits;
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use arrow_array::RecordBatch;
@@ -15,13 +15,14 @@ use self::csv::Csv;
 pub use self::splits::ExportFolder;
 pub(crate) use self::splits::retire_all as retire_folders;
 use crate::files::{self, PartialFile};
+use crate::found_types::FoundTypes;
 use crate::grid::Grid;
-use crate::group_file::{GroupFile, into_io};
+use crate::group_file::{GroupFile, found_types_in, into_io};
 use crate::metadata::{Metadata, Status};
 use crate::table::Table;
 use crate::view::View;
 use crate::{layout, owned, row_groups};
-use warpline_core::storage::{IoContext, Result};
+use warpline_core::storage::{IoContext, Result, StoreError};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames,
@@ -89,6 +90,21 @@ struct Batches<'a> {
 }
 
 impl Batches<'_> {
+    /// The table in types that hold all its files' rows. They differ only where a run was killed.
+    fn typed(&self, table: &Table) -> Result<Table> {
+        let mut found = FoundTypes::default();
+        for &group in self.groups.iter().filter(|_| table.has_untyped()) {
+            let path = self
+                .folder
+                .join(&table.folder)
+                .join(self.grid.file_name(group));
+            File::open(path)
+                .iter()
+                .for_each(|file| found.join(&found_types_in(file)));
+        }
+        table.with_types(&found)
+    }
+
     fn parts(&self, table: &Table) -> impl Iterator<Item = Result<RecordBatch>> {
         self.groups.iter().flat_map(move |&group| {
             let file = GroupFile::open(table, self.folder, &self.grid.file_name(group));
@@ -119,9 +135,23 @@ fn write(folder: &Path, format: Option<ExportFormat>) -> Result<Exported> {
         is_finished: exported.is_finished,
     };
 
+    if format.is_some() && folder.join(layout::UNPROCESSED).exists() {
+        return Err(StoreError::new(
+            format!(
+                "a Python processor has rewritten the rows of {}",
+                folder.display()
+            ),
+            format!(
+                "export them with `results.export(PATH)` in Python, or read `{}`",
+                layout::BATCHES
+            ),
+        ));
+    }
+
     let partial_files = folder.join(layout::PARTIAL);
     files::create_folder(&partial_files)?;
     for table in &tables {
+        let table = &batches.typed(table)?;
         let processor = match &table.destination {
             Destination::Dataset => None,
             Destination::Processor(name) => Some(name.as_str()),

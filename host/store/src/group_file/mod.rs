@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use warpline_core::storage::{IoContext, Result, StoreError, if_present};
 
 pub(crate) use self::writer::GroupFileWriter;
+use crate::found_types::{FoundTypes, retype};
 use crate::table::Table;
 use crate::{Tally, files};
 
@@ -31,6 +32,9 @@ struct Seal {
     /// Of a job with steps.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     tally: Option<Tally>,
+    /// The types in which it holds its untyped columns.
+    #[serde(default, skip_serializing_if = "FoundTypes::is_empty")]
+    found_types: FoundTypes,
     /// Of the file's first `data_bytes`.
     xxh3: u64,
     data_bytes: u64,
@@ -49,6 +53,7 @@ pub(crate) struct GroupFile {
     pub(crate) rows: u64,
     pub(crate) gaps: Gaps,
     pub(crate) tally: Option<Tally>,
+    pub(crate) found_types: FoundTypes,
     content: Content,
 }
 
@@ -57,6 +62,8 @@ enum Content {
     OnePart(RecordBatch),
     /// Each of Parquet's own row groups is a part.
     Parts(PathBuf, File, ArrowReaderMetadata),
+    /// A file of the first table, whose rows are wanted as the second's.
+    Retyped(Box<(GroupFile, Table, Table)>),
 }
 
 impl GroupFile {
@@ -66,11 +73,33 @@ impl GroupFile {
         let Some(file) = if_present(File::open(&path)).cannot("read", &path)? else {
             return Ok(None);
         };
+        if !table.has_untyped() {
+            return Self::read(table, path, file);
+        }
+        let own = table.with_types(&found_types_in(&file))?;
+        let found = Self::read(&own, path, file)?;
+        Ok(found.map(|found| match own.fields == table.fields {
+            true => found,
+            false => Self {
+                rows: found.rows,
+                gaps: found.gaps,
+                tally: found.tally.clone(),
+                found_types: found.found_types.clone(),
+                content: Content::Retyped((found, own, table.clone()).into()),
+            },
+        }))
+    }
+
+    fn read(table: &Table, path: PathBuf, file: File) -> Result<Option<Self>> {
         let Ok(footer) = read_footer(table, &file) else {
             return Ok(None);
         };
         let Some(Seal {
-            rows, gaps, tally, ..
+            rows,
+            gaps,
+            tally,
+            found_types,
+            ..
         }) = intact_seal(&path, footer.metadata())?
         else {
             return Ok(None);
@@ -79,6 +108,7 @@ impl GroupFile {
             rows,
             gaps,
             tally,
+            found_types,
             content: match footer.metadata().num_row_groups() {
                 0 => Content::OnePart(RecordBatch::new_empty(table.schema.clone())),
                 _ => Content::Parts(path, file, footer),
@@ -109,6 +139,11 @@ impl GroupFile {
         })
     }
 
+    /// Whether its file has other types than the table that it was opened with.
+    pub(crate) fn is_retyped(&self) -> bool {
+        matches!(self.content, Content::Retyped(_))
+    }
+
     /// Its rows, in at least one part.
     pub(crate) fn parts(&self) -> impl ExactSizeIterator<Item = Result<RecordBatch>> {
         (0..self.part_count()).map(|index| self.part(index))
@@ -122,6 +157,7 @@ impl GroupFile {
         match &self.content {
             Content::OnePart(_) => 1,
             Content::Parts(.., footer) => footer.metadata().num_row_groups(),
+            Content::Retyped(retyped) => retyped.0.part_count(),
         }
     }
 
@@ -129,6 +165,10 @@ impl GroupFile {
         let (path, file, footer) = match &self.content {
             Content::OnePart(rows) => return Ok(rows.clone()),
             Content::Parts(path, file, footer) => (path, file, footer),
+            Content::Retyped(retyped) => {
+                let (file, own, wanted) = &**retyped;
+                return retype(&file.part(index)?, own, wanted);
+            }
         };
         let read = || {
             let rows = footer.metadata().row_group(index).num_rows();
@@ -149,6 +189,12 @@ fn read_footer(table: &Table, file: &File) -> Result<ArrowReaderMetadata, Parque
         file,
         ArrowReaderOptions::new().with_schema(table.schema.clone()),
     )
+}
+
+/// By its footer alone. A damaged file has none.
+pub(crate) fn found_types_in(file: &File) -> FoundTypes {
+    let footer = ParquetMetaDataReader::new().parse_and_finish(file).ok();
+    (footer.as_ref().and_then(seal_of)).map_or_else(FoundTypes::default, |seal| seal.found_types)
 }
 
 /// Whether a file is as warpline wrote it, whatever its columns.

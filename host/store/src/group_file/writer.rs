@@ -81,6 +81,7 @@ impl GroupFileWriter {
             rows: self.rows,
             gaps,
             tally: tally.cloned(),
+            found_types: table.found.clone(),
         };
         Ok((self.file, written))
     }
@@ -99,6 +100,7 @@ impl GroupFileWriter {
             rows: rows + last.num_rows() as u64,
             gaps,
             tally: tally.cloned(),
+            found_types: table.found.clone(),
             xxh3: parquet.inner().1.digest(),
             data_bytes: parquet.bytes_written() as u64,
         };

@@ -74,6 +74,7 @@ impl<'a> MergedRows<'a> {
                 .iter()
                 .map(|table| GroupFile::open(table, folder, &name));
             let files = files.collect::<Result<Vec<_>>>()?;
+            (files.iter()).for_each(|file| self.target.found_types.lock().join(&file.found_types));
             let mut cursor = Cursor {
                 tables: files
                     .iter()

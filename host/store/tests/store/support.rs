@@ -19,6 +19,7 @@ use warpline_store::{
 
 pub(crate) fn column(name: &str, data_type: DataType) -> StoredColumn {
     StoredColumn {
+        is_untyped: false,
         field: Field::new(name, data_type),
         column_type: "expression".into(),
         destination: Destination::Dataset,

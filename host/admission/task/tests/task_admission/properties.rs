@@ -78,6 +78,7 @@ impl World {
                 .collect(),
         };
         let node = |column| ColumnNode {
+            takes_whole_set: false,
             level: 0,
             depends_on: (0..column).filter(|_| random.random_bool(0.35)).collect(),
         };

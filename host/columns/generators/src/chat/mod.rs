@@ -1,6 +1,5 @@
 //! `llm-text`, `llm-code`, `llm-structured` and `llm-judge`: one conversation, four forms of answer.
 
-mod conversation;
 mod decimal;
 mod form;
 mod history;
@@ -13,11 +12,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use warpline_config::{GenerationType, inline_schema};
+use warpline_conversation::Conversation;
 use warpline_conversation::trace::{self, Trace};
-use warpline_core::model::{Block, Message};
+use warpline_core::model::{Block, ChatRequest, Message};
 use warpline_core::{Cell, CellResult, DataType, Failure, Field, Output, Problem, Reason, decode};
 
-use self::conversation::Conversation;
 pub(crate) use self::form::{CodeKeys, StructuredKeys, TextKeys};
 use self::form::{Form, IntoForm};
 use self::history::History;
@@ -81,6 +80,7 @@ struct Chat {
     context: Context,
     instructions: String,
     conversation: Conversation,
+    form: Form,
     trace: Trace,
 }
 
@@ -121,14 +121,19 @@ fn assemble(column: &Column<'_>, keys: SharedKeys, form: Form) -> Built {
         instructions: form.instructions(),
         conversation: Conversation {
             alias,
-            form,
+            settings: ChatRequest {
+                response_schema: form.native_schema().cloned(),
+                wants_reasoning: keys.extract_reasoning_content,
+                ..ChatRequest::default()
+            },
             tools: tools
                 .transpose()
                 .map_err(|problem| problem.at("tool_alias"))?,
-            keeps_reasoning: keys.extract_reasoning_content,
+            may_describe_a_call: form.may_describe_a_call(),
             most_corrections: column.job.run_config.max_conversation_correction_steps,
             most_restarts: column.job.run_config.max_conversation_restarts,
         },
+        form,
         trace: keys.with_trace.unwrap_or(Trace::None),
     };
     description.offers_tools = chat.conversation.tools.is_some();
@@ -143,7 +148,7 @@ fn assemble(column: &Column<'_>, keys: SharedKeys, form: Form) -> Built {
         let has_media = |modality| has_history || chat.context.has(modality);
         add_side_column("trace", trace::data_type(has_media, has_tools));
     }
-    if chat.conversation.keeps_reasoning {
+    if keys.extract_reasoning_content {
         add_side_column("reasoning_content", DataType::Text);
     }
     for prompt in chat.prompt.iter().chain(&chat.system_prompt) {
@@ -215,11 +220,10 @@ impl Asks for Chat {
 
     async fn ask(&self, cell: Cell<'_>) -> CellResult {
         let mut messages = self.opening(cell).await?;
-        let (value, reply) = self.conversation.hold(&mut messages, cell.calls()).await?;
-        let reasoning = self
-            .conversation
-            .keeps_reasoning
-            .then(|| trace::reasoning(&reply).into());
+        let read = |text: &str| self.form.read(text);
+        let (value, reply) = (self.conversation.hold(&mut messages, cell.calls(), read)).await?;
+        let reasoning =
+            (self.conversation.settings.wants_reasoning).then(|| trace::reasoning(&reply).into());
         let trace = self.trace.record(messages, reply);
         Ok(std::iter::once(value)
             .chain(trace)

@@ -87,7 +87,7 @@ pub(crate) fn build(column: &Column<'_>) -> Built {
             return Err(Problem::new(
                 "a `local_callable` validator is a Python function, which a job file cannot hold",
             )
-            .fix("make it a plugin, starting from `warpline plugin new`")
+            .fix("run the Python script that defines it, with `warpline run`")
             .at("validator_type"));
         }
         Kind::Remote => decode(&params).and_then(|params: remote::Params| {

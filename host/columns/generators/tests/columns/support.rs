@@ -122,6 +122,7 @@ impl Job {
             model("painter", "image"),
         ]))?;
         let job = JobContext {
+            earlier_outputs: &[],
             columns: &self.columns,
             models: &models,
             tool_sets: &self.tools,

@@ -41,6 +41,7 @@ impl Job {
     pub(crate) fn constrained(columns: &[ColumnSpec], constraints: Value) -> Result<Self, Problem> {
         let samplers = Samplers::new(columns, &constraints)?;
         let job = JobContext {
+            earlier_outputs: &[],
             columns,
             models: &[],
             tool_sets: &[],

@@ -34,7 +34,9 @@ impl Steps<'_> {
         if column.calls_model && self.plan.has_steps() {
             for &slot in &slots {
                 let tokens = &mut open.rows[slot as usize].tokens;
-                *tokens = tokens.saturating_add(calls.tokens(work.row(slot)));
+                let usage = calls.usage(work.row(slot)).unwrap_or_default();
+                *tokens =
+                    (tokens.saturating_add(usage.input_tokens)).saturating_add(usage.output_tokens);
             }
         }
         let cell = |slot: u32| work.set.table.row(slot as usize).value(column.first_output);

@@ -59,7 +59,7 @@ pub(super) fn add_all(
             EXPORT_TYPE,
             Arc::new(exporter),
         );
-        let mut read = job.resolve_inputs(&draft, drafts, flow, layout, faults);
+        let mut read = job.resolve_inputs((drafts.len(), &draft), drafts, flow, layout, faults);
         hide_seed_folder(&mut read, layout);
         inputs.push(read);
         drafts.push(draft);
@@ -144,6 +144,7 @@ impl Exporter {
             field: output.field().clone(),
             column_type: column_type.into(),
             destination: Destination::Processor(name.into()),
+            is_untyped: false,
         })
     }
 

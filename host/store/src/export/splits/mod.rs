@@ -2,7 +2,6 @@
 
 mod card;
 mod receipt;
-mod typing;
 
 use std::path::{Path, PathBuf};
 
@@ -14,11 +13,11 @@ use warpline_core::{DataType, EXPORT_SPLIT, EXPORT_TOOLS, Field, StoredColumn};
 
 use self::card::{Card, Feature};
 pub(crate) use self::receipt::retire_all;
-use self::typing::Typing;
 use super::{Batches, ExportFormat, write_rows};
 use crate::files::PartialFile;
 use crate::layout;
 use crate::table::Table;
+use crate::typing::{self, Typing};
 
 /// Typed rows can be far larger than their JSON, so only so many are held at once.
 const MOST_ROWS_AT_ONCE: usize = 1024;

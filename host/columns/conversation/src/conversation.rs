@@ -1,30 +1,33 @@
+//! Talking to a model until its answer can be used: tool calls, corrections and restarts.
+
 use std::sync::Arc;
 
 use futures::future;
-use serde_json::Value;
-use warpline_conversation::{ToolAnswer, Toolbox};
 use warpline_core::model::{ChatReply, ChatRequest, Message, ToolCall};
 use warpline_core::{Calls, Failure, Reason, ToolSet};
 
-use super::form::Form;
+use crate::{ToolAnswer, Toolbox};
 
-/// How a column talks to its model until the answer has the right form.
-pub(super) struct Conversation {
-    pub(super) alias: String,
-    pub(super) form: Form,
-    pub(super) tools: Option<Arc<dyn ToolSet>>,
-    pub(super) keeps_reasoning: bool,
-    pub(super) most_corrections: u32,
-    pub(super) most_restarts: u32,
+pub struct Conversation {
+    pub alias: String,
+    /// What each request has besides its messages and tools.
+    pub settings: ChatRequest,
+    pub tools: Option<Arc<dyn ToolSet>>,
+    /// Whether an answer may look like a tool call that is written as JSON.
+    pub may_describe_a_call: bool,
+    pub most_corrections: u32,
+    pub most_restarts: u32,
 }
 
 impl Conversation {
-    /// Returns the cell's value and the reply that gave it. `messages` ends as what led up to that.
-    pub(super) async fn hold(
+    /// Returns what `read` makes of the answer, and the reply that gave it. `messages` ends as what led
+    /// up to that.
+    pub async fn hold<T>(
         &self,
         messages: &mut Vec<Message>,
         mut calls: Calls,
-    ) -> Result<(Value, ChatReply), Failure> {
+        read: impl Fn(&str) -> Result<T, Failure>,
+    ) -> Result<(T, ChatReply), Failure> {
         let toolbox = (self.tools.clone())
             .map(|set| Toolbox::new(Some(set), &[], None))
             .transpose()?;
@@ -32,15 +35,17 @@ impl Conversation {
         let mut restart_from = messages.len();
         let (mut tool_turns, mut corrections, mut restarts) = (0, 0, 0);
         loop {
-            let request = ChatRequest {
+            let mut request = ChatRequest {
                 messages: messages.clone(),
                 tools: toolbox
                     .as_ref()
                     .map_or_else(Vec::new, |tools| tools.offered().into()),
-                response_schema: self.form.native_schema().cloned(),
-                wants_reasoning: self.keeps_reasoning,
-                ..ChatRequest::default()
+                ..self.settings.clone()
             };
+            if tool_turns > 0 {
+                // A choice that forces a call would never let the model answer.
+                request.extra_body.shift_remove("tool_choice");
+            }
             let mut reply = calls.chat(&self.alias, request).await?;
             let wants_tools = !reply.tool_calls.is_empty() && !reply.truncated;
             let answer = match toolbox.as_ref().filter(|_| wants_tools) {
@@ -58,7 +63,7 @@ impl Conversation {
                     }
                 },
                 None => {
-                    let answer = self.read(&reply, toolbox.as_ref());
+                    let answer = self.text_of(&reply, toolbox.as_ref()).and_then(&read);
                     // A call that gets no result would make the next request invalid.
                     reply.tool_calls.clear();
                     reply.tool_turn = None;
@@ -88,12 +93,16 @@ impl Conversation {
         }
     }
 
-    fn read(&self, reply: &ChatReply, toolbox: Option<&Toolbox>) -> Result<Value, Failure> {
+    fn text_of<'a>(
+        &self,
+        reply: &'a ChatReply,
+        toolbox: Option<&Toolbox>,
+    ) -> Result<&'a str, Failure> {
         let text = reply.text()?;
         if let Some(toolbox) = toolbox {
-            toolbox.check_is_no_written_call(text, self.form.may_describe_a_call())?;
+            toolbox.check_is_no_written_call(text, self.may_describe_a_call)?;
         }
-        self.form.read(text)
+        Ok(text)
     }
 }
 

@@ -6,10 +6,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, LargeListArray, StructArray};
 use arrow_schema::ArrowError;
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use warpline_core::{DataType, Field};
+use warpline_core::{DataType, Field, encode};
 
-use crate::encode::encode;
+use crate::view::View;
 
 /// An object with more keys is a map, which would make a Parquet column of every key.
 const MOST_KEYS: usize = 256;
@@ -19,14 +20,16 @@ const MOST_FIELDS: usize = 2048;
 const DEEPEST: usize = 16;
 
 /// One column's type, as far as its rows have shown it.
-pub(super) struct Typing {
+pub(crate) struct Typing {
     stored: DataType,
     seen: Seen,
     fields_left: usize,
 }
 
-#[derive(Default)]
-enum Seen {
+/// What some values have in common. The footers of batch files store it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Seen {
     #[default]
     OnlyNulls,
     Scalar(DataType),
@@ -44,6 +47,10 @@ struct Place<'a> {
     depth: usize,
     /// The key of the object that holds it, and its own.
     keys: [&'a str; 2],
+    /// A type that is a date or a timestamp where the value's texts are.
+    times: Option<&'a DataType>,
+    /// Its keys are a dataset's columns, of which there may be any number.
+    is_row: bool,
 }
 
 impl<'a> Place<'a> {
@@ -51,6 +58,11 @@ impl<'a> Place<'a> {
         Self {
             depth: self.depth + 1,
             keys: [self.keys[1], key],
+            times: self.times.and_then(|times| match times {
+                DataType::List(item) => Some(&**item),
+                object => object.field(key),
+            }),
+            is_row: false,
         }
     }
 
@@ -61,7 +73,7 @@ impl<'a> Place<'a> {
 }
 
 impl Typing {
-    pub(super) fn new(stored: &DataType) -> Self {
+    pub(crate) fn new(stored: &DataType) -> Self {
         Self {
             stored: stored.clone(),
             seen: Seen::of(stored),
@@ -69,16 +81,77 @@ impl Typing {
         }
     }
 
-    pub(super) fn observe(&mut self, cells: &dyn Array) {
+    pub(crate) fn observe(&mut self, cells: &dyn Array) {
         (self.seen).observe_cells(cells, &self.stored, Place::default(), &mut self.fields_left);
     }
 
-    pub(super) fn data_type(&self) -> DataType {
+    pub(crate) fn data_type(&self) -> DataType {
         self.seen.data_type()
     }
 }
 
 impl Seen {
+    /// Takes in the cells of an untyped column, each with [its times](warpline_core::RowRef::times).
+    pub(crate) fn observe_all<'a>(
+        &mut self,
+        cells: impl Iterator<Item = (&'a Value, Option<&'a DataType>)>,
+        is_row: bool,
+    ) {
+        let mut fields_left = MOST_FIELDS.saturating_sub(self.fields());
+        for (value, times) in cells {
+            let place = Place {
+                times,
+                is_row,
+                ..Place::default()
+            };
+            self.observe(value, place, &mut fields_left);
+        }
+    }
+
+    /// Widens it to hold what `other` has seen too.
+    pub(crate) fn join(&mut self, other: &Self) {
+        use DataType::{Date, Float, Int, Text, Timestamp};
+        match (&mut *self, other) {
+            (own, other) if own == other => {}
+            (_, Self::OnlyNulls)
+            | (Self::Scalar(Float) | Self::WideIntegers, Self::Scalar(Int)) => {}
+            (Self::OnlyNulls, _)
+            | (Self::Scalar(Int), Self::Scalar(Float) | Self::WideIntegers) => {
+                self.clone_from(other);
+            }
+            (
+                Self::Scalar(own @ (Text | Date | Timestamp)),
+                Self::Scalar(Text | Date | Timestamp),
+            ) => {
+                *own = Text;
+            }
+            (Self::List(own), Self::List(other)) => own.join(other),
+            (Self::Object(own), Self::Object(others)) => {
+                for (key, other) in others {
+                    own.entry(key.clone()).or_default().join(other);
+                }
+            }
+            _ => *self = Self::Mixed,
+        }
+    }
+
+    /// Whether some of the values have no type in common, and are stored as JSON text for that.
+    pub(crate) fn is_mixed(&self) -> bool {
+        match self {
+            Self::List(item) => item.is_mixed(),
+            Self::Object(members) => members.values().any(Self::is_mixed),
+            other => *other == Self::Mixed,
+        }
+    }
+
+    fn fields(&self) -> usize {
+        match self {
+            Self::List(item) => item.fields(),
+            Self::Object(members) => members.values().map(|member| 1 + member.fields()).sum(),
+            _ => 0,
+        }
+    }
+
     fn of(stored: &DataType) -> Self {
         match stored {
             DataType::Json => Self::OnlyNulls,
@@ -124,40 +197,44 @@ impl Seen {
     }
 
     fn observe(&mut self, value: &Value, place: Place<'_>, fields_left: &mut usize) {
-        use DataType::{Bool, Float, Int, Text};
-        let is_exact = || Float.conform(value.clone()).is_ok();
+        use DataType::{Bool, Date, Float, Int, Text, Timestamp};
+        let is_a = |data_type: &DataType| data_type.conform(value.clone()).is_ok();
+        let scalar = match value {
+            Value::Null => return,
+            Value::Bool(_) => Some(Self::Scalar(Bool)),
+            Value::Number(number) if number.is_f64() => Some(Self::Scalar(Float)),
+            Value::Number(number) if !number.is_i64() => Some(Self::Mixed),
+            Value::Number(_) if is_a(&Float) => Some(Self::Scalar(Int)),
+            Value::Number(_) => Some(Self::WideIntegers),
+            Value::String(_) => Some(Self::Scalar(match place.times {
+                Some(time @ (Date | Timestamp)) if is_a(time) => time.clone(),
+                _ => Text,
+            })),
+            Value::Array(_) | Value::Object(_) => None,
+        };
+        if let Some(scalar) = scalar {
+            return self.join(&scalar);
+        }
         if matches!(self, Self::OnlyNulls) {
             *self = match value {
-                Value::Null => return,
-                Value::Bool(_) => Self::Scalar(Bool),
-                Value::Number(_) => Self::Scalar(Int),
-                Value::String(_) => Self::Scalar(Text),
                 _ if place.depth >= DEEPEST => Self::Mixed,
                 Value::Array(_) => Self::List(Box::default()),
-                Value::Object(_) if place.differs_by_tool() => Self::Mixed,
-                Value::Object(_) => Self::Object(IndexMap::new()),
+                _ if place.differs_by_tool() => Self::Mixed,
+                _ => Self::Object(IndexMap::new()),
             };
         }
         match (&mut *self, value) {
-            (_, Value::Null)
-            | (Self::Scalar(Bool), Value::Bool(_))
-            | (Self::Scalar(Text), Value::String(_)) => {}
-            (Self::Scalar(Int | Float), _) if value.is_f64() => *self = Self::Scalar(Float),
-            (Self::Scalar(Int | Float), _) if value.is_i64() && is_exact() => {}
-            (Self::Scalar(Int) | Self::WideIntegers, _) if value.is_i64() => {
-                *self = Self::WideIntegers;
-            }
             (Self::List(seen), Value::Array(items)) => {
                 (items.iter()).for_each(|item| seen.observe(item, place.inner(""), fields_left));
             }
             (Self::Object(members), Value::Object(object)) => {
                 for (key, member) in object {
                     if !members.contains_key(key) {
-                        if members.len() == MOST_KEYS || *fields_left == 0 {
+                        if !place.is_row && (members.len() >= MOST_KEYS || *fields_left == 0) {
                             *self = Self::Mixed;
                             return;
                         }
-                        *fields_left -= 1;
+                        *fields_left = fields_left.saturating_sub(1);
                         members.insert(key.clone(), Self::OnlyNulls);
                     }
                     members[key].observe(member, place.inner(key), fields_left);
@@ -167,7 +244,7 @@ impl Seen {
         }
     }
 
-    fn data_type(&self) -> DataType {
+    pub(crate) fn data_type(&self) -> DataType {
         match self {
             Self::OnlyNulls => DataType::Text,
             Self::Scalar(scalar) => scalar.clone(),
@@ -181,8 +258,8 @@ impl Seen {
     }
 }
 
-/// `cells` of the type `stored`, in the type `wanted` that a [`Typing`] found for them.
-pub(super) fn convert(
+/// `cells` of the type `stored`, in a type that holds the same values.
+pub(crate) fn convert(
     cells: &ArrayRef,
     stored: &DataType,
     wanted: &DataType,
@@ -195,7 +272,10 @@ pub(super) fn convert(
             let items = convert(&items, stored, wanted)?;
             Arc::new(LargeListArray::try_new(field, offsets, items, nulls)?)
         }
-        (DataType::Object(stored), DataType::Object(wanted)) => {
+        (DataType::Object(stored), DataType::Object(wanted))
+            if (stored.iter().map(|field| &field.name))
+                .eq(wanted.iter().map(|field| &field.name)) =>
+        {
             let members = (cells.as_struct().columns().iter().zip(stored).zip(wanted))
                 .map(|((cells, from), to)| convert(cells, &from.data_type, &to.data_type));
             Arc::new(StructArray::try_new(
@@ -205,8 +285,9 @@ pub(super) fn convert(
             )?)
         }
         _ => {
-            let values = (cells.as_string::<i64>().iter())
-                .map(|text| serde_json::from_str(text.unwrap_or("null")))
+            let view = View::new(stored, cells);
+            let values = (0..cells.len())
+                .map(|row| serde_json::to_value(view.cell(row)))
                 .collect::<Result<Vec<Value>, _>>()
                 .map_err(|error| ArrowError::JsonError(error.to_string()))?;
             encode(wanted, &Vec::from_iter(&values))
