@@ -2,25 +2,30 @@
 
 use anyhow::{Result, bail, ensure};
 use warpline_core::{Destination, EXPORT_SPLIT, StepKind};
-use warpline_engine::{Access, Engine, Job, Pipeline, PlanStep, Reach};
+use warpline_engine::{Access, Engine, Pipeline, PlanStep, Reach};
 use warpline_text::excerpt;
 
-use crate::job::{self, JobArgs};
+use crate::job::{self, AnyJobArgs};
 use crate::summary::step_name;
 use crate::table::{counted, table};
 use crate::terminal::{say, warn};
 
-pub(crate) fn validate(args: JobArgs) -> Result<()> {
-    let job = Job::load(&args.files())?;
+pub(crate) fn validate(args: AnyJobArgs) -> Result<()> {
+    let (python, job) = args.read()?;
     show_reach(job.reach());
     let is_secret = |access: &&Access| matches!(access, Access::Variable { .. });
-    if let Some(access) = job.reach().asked().find(is_secret) {
+    if let Some(access) = job
+        .reach()
+        .asked()
+        .find(is_secret)
+        .filter(|_| python.is_none())
+    {
         bail!(
             "to read its seed, the job must {access}, which `validate` never does; \
              if you allow that, check it with `warpline preview`"
         );
     }
-    let pipeline = job::plan(&Engine::new(), args.consent.apply(job)?)?;
+    let pipeline = job::plan(&Engine::new(), args.file.consent.apply(job)?)?;
     let columns = pipeline.columns().iter().filter_map(|column| {
         let written = match &column.destination {
             Destination::Dataset => "dataset".into(),
@@ -31,7 +36,10 @@ pub(crate) fn validate(args: JobArgs) -> Result<()> {
         };
         Some([
             excerpt(&column.field.name, 60),
-            column.field.data_type.to_string(),
+            match column.is_untyped {
+                true => "from its values".into(),
+                false => column.field.data_type.to_string(),
+            },
             column.column_type.clone(),
             written,
         ])
@@ -118,8 +126,9 @@ fn show_reach(reach: &Reach) {
     ));
 }
 
-pub(crate) fn models(args: JobArgs) -> Result<()> {
-    let pipeline = job::plan(&Engine::new(), args.load()?)?;
+pub(crate) fn models(args: AnyJobArgs) -> Result<()> {
+    let (_python, job) = args.load()?;
+    let pipeline = job::plan(&Engine::new(), job)?;
     let checks = job::on_io_thread(pipeline.check_models())??;
     if checks.is_empty() {
         say("The job calls no model.");

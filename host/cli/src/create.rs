@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use chrono::NaiveDate;
 use clap::value_parser;
 use warpline_engine::{
@@ -12,7 +12,7 @@ use warpline_engine::{
 };
 
 use crate::flags::{Roots, one_of};
-use crate::job::{self, JobArgs};
+use crate::job::{self, AnyJobArgs};
 use crate::merge::OutputArgs;
 use crate::monitoring::Monitoring;
 use crate::signals::Interruption;
@@ -27,7 +27,7 @@ const BUDGET_SPENT: u8 = 4;
 #[command(args_override_self = true)]
 pub(crate) struct Args {
     #[command(flatten)]
-    job: JobArgs,
+    job: AnyJobArgs,
     /// How many rows to start from, or `all` for one for each seed record
     #[arg(short, long, value_name = "ROWS", default_value = "10", value_parser = Roots::parse)]
     num_records: Roots,
@@ -116,15 +116,24 @@ impl Args {
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let started = Instant::now();
-    let mut job = args.job.load()?;
+    let (python, mut job) = args.job.load()?;
     if args.tui || args.no_tui {
         job.run_config_mut().display_tui = Some(args.tui);
     }
     let display = progress::Display::choose(job.run_config());
     let monitoring = Monitoring::start(job.run_config().otel_metrics_port, args.shard);
     let pipeline = job::plan(&Engine::new().with_sinks(monitoring.sinks()), job)?;
+    if python.as_ref().is_some_and(|python| python.has_last_step) {
+        ensure!(
+            args.shard.is_none() && args.output.output_format.is_none(),
+            "a processor with `process_after_generation` rewrites the whole dataset, so the job takes neither `--shard` nor `-f`"
+        );
+    }
     let run = pipeline.create(args.options(args.num_records.of(&pipeline)?))?;
     run.notices().iter().for_each(note);
+    python
+        .iter()
+        .for_each(|python| python.announce(run.folder()));
     let (resume_hint, seed) = (args.resume_hint(run.name()), run.seed());
 
     let control = Control::default();
@@ -142,6 +151,14 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     report(&created, started, seed);
     let is_finished = outcome.stop.is_none() && !summary.outcome.is_all_lost();
     if is_finished {
+        if let Some(python) = &python
+            && let Some(rows) = python.finish(&summary.folder)?
+        {
+            say(format_args!(
+                "The processors have left {}.",
+                counted(rows, "row")
+            ));
+        }
         crate::export::write(&summary.folder, args.output.output_format)?;
     }
     outcome

@@ -1,10 +1,12 @@
 //! What the commands that take a job have in common.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use warpline_engine::{Engine, Job, JobFiles, Pipeline};
 
+use crate::python::JobProcess;
 use crate::table::count;
 use crate::terminal;
 use crate::trust::Consent;
@@ -44,16 +46,57 @@ impl JobArgs {
     }
 }
 
+/// For the commands whose job may also be a Python file.
+#[derive(clap::Args)]
+#[command(mut_arg("job", |job| job.help(
+    "The job: a YAML or JSON file, as a path or a URL, or a Python file that defines load_config_builder()"
+)))]
+pub(crate) struct AnyJobArgs {
+    #[command(flatten)]
+    pub(crate) file: JobArgs,
+    /// Arguments for a Python job, after `--`
+    #[arg(value_name = "ARGS")]
+    arguments: Vec<OsString>,
+}
+
+impl AnyJobArgs {
+    /// The job before any consent, and the process that must live as long as it runs.
+    pub(crate) fn read(&self) -> Result<(Option<JobProcess>, Job)> {
+        let files = self.file.files();
+        if files.is_python() && files.address().is_none() {
+            return JobProcess::start(&files, &self.arguments)
+                .map(|(python, job)| (Some(python), job));
+        }
+        if let Some(argument) = self.arguments.first() {
+            bail!(
+                "unexpected argument `{}`; only a Python job takes arguments",
+                argument.display()
+            );
+        }
+        Ok((None, Job::load(&files)?))
+    }
+
+    /// As [`read`](Self::read), with whatever the user grants the job.
+    pub(crate) fn load(&self) -> Result<(Option<JobProcess>, Job)> {
+        let (python, job) = self.read()?;
+        Ok((python, self.file.consent.apply(job)?))
+    }
+}
+
 /// Checks the job, shows its warnings, and makes room for its connections.
 pub(crate) fn plan(engine: &Engine, job: Job) -> Result<Pipeline> {
+    plan_with(engine, job, |warning| terminal::warn(warning))
+}
+
+pub(crate) fn plan_with(engine: &Engine, job: Job, warn: impl Fn(&str)) -> Result<Pipeline> {
     let pipeline = engine.plan(job)?;
-    pipeline.warnings().iter().for_each(terminal::warn);
+    pipeline.warnings().iter().for_each(|warning| warn(warning));
     let connections = pipeline.most_requests_in_flight();
     let needed = connections.saturating_add(FILES_BESIDES_CONNECTIONS);
     if let Ok(limit) = rlimit::increase_nofile_limit(u64::MAX)
         && limit < needed
     {
-        terminal::warn(format_args!(
+        warn(&format!(
             "the limit of {} open files is too low for this job's {} requests at once, so connections may fail; \
              raise the hard limit (`ulimit -Hn`) to {}, or lower `max_parallel_requests`",
             count(limit),

@@ -14,6 +14,7 @@ mod monitoring;
 mod plugin;
 mod preview;
 mod progress;
+mod python;
 mod shortfall;
 mod signals;
 mod submit;
@@ -50,10 +51,15 @@ enum Command {
     Create(create::Args),
     /// Generate a few rows, show them, and project the cost of more
     Preview(preview::Args),
+    /// Run a Data Designer script in Python, with warpline as its engine
+    Run(python::RunArgs),
+    /// Be the engine of the Python process that has started this one
+    #[command(hide = true)]
+    ServePython,
     /// Check a job without any model request, and print its reach, columns and capacity plan
-    Validate(job::JobArgs),
+    Validate(job::AnyJobArgs),
     /// Send one small request to each model that a job uses
-    CheckModels(job::JobArgs),
+    CheckModels(job::AnyJobArgs),
     /// Grant a job what it asks for, until it asks for more
     Trust(trust::Args),
     /// Write a dataset as one file, without its job and without any request
@@ -87,6 +93,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Create(args) => return create::run(args),
         Command::Preview(args) => return preview::run(args),
+        Command::Run(args) => python::run(args)?,
+        Command::ServePython => python::serve()?,
         Command::Validate(args) => check::validate(args)?,
         Command::CheckModels(args) => check::models(args)?,
         Command::Trust(args) => trust::run(args)?,

@@ -14,7 +14,7 @@ use warpline_engine::{Control, Engine, Preview, PreviewOptions};
 use warpline_text::{excerpt, printable};
 
 use crate::flags::Roots;
-use crate::job::{self, JobArgs};
+use crate::job::{self, AnyJobArgs};
 use crate::signals::Interruption;
 use crate::table::{count, counted, table};
 use crate::terminal::{self, say};
@@ -28,7 +28,7 @@ const MOST_LINES_OF_A_VALUE: usize = 40;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    job: JobArgs,
+    job: AnyJobArgs,
     /// How many rows to start from, or `all` [default: 10, or 3 for a job that expands]
     #[arg(short, long, value_name = "ROWS", value_parser = Roots::parse)]
     num_records: Option<Roots>,
@@ -62,7 +62,12 @@ enum Theme {
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
-    let job = args.job.load()?;
+    let (python, job) = args.job.load()?;
+    if python.as_ref().is_some_and(|python| python.has_last_step) {
+        terminal::warn(
+            "these rows are shown before `process_after_generation`, which needs a dataset",
+        );
+    }
     let display = progress::Display::choose(job.run_config());
     let pipeline = job::plan(&Engine::new(), job)?;
     let has_steps = !pipeline.steps().is_empty();
@@ -91,6 +96,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
             .format("preview_results_%Y%m%d_%H%M%S_%3f")
             .to_string(),
     );
+    python.iter().for_each(|python| python.announce(&folder));
     let mut options = PreviewOptions::new(roots, &folder);
     options.seed = args.seed;
 

@@ -1,0 +1,296 @@
+"""The columns that Python makes: custom functions, plugins' generators and local validators."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
+
+from data_designer.config.errors import InvalidConfigError
+from data_designer.plugins.plugin import PluginType
+from data_designer.plugins.registry import PluginRegistry
+
+from .fingerprint import Code
+from .resources import ResourceProvider, Surroundings
+from .tasks import CURRENT_TASK, Task, TaskRunner
+from .values import to_json, write_result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+logger = logging.getLogger("warpline")
+
+_MOST_WAITING_THREADS = 4096
+
+
+class Column(ABC):
+    """One entry of the job whose cells this process makes."""
+
+    is_async = False
+    tries_rows_alone = False
+    """After an exception in a batch, the engine sends each of its rows again."""
+
+    def __init__(self, name: str, code: Code, surroundings: Surroundings) -> None:
+        self.name = name
+        self.code = code
+        self.runner: TaskRunner | None = None
+        self.outputs = [name]
+        self.earlier_outputs: frozenset[str] = frozenset()
+        self.rows_in_group = 1
+        run_config = surroundings.run_config
+        self.most_threads: int = (
+            run_config.non_inference_max_parallel_workers
+            if "non_inference_max_parallel_workers" in run_config.model_fields_set
+            else min(32, (os.cpu_count() or 1) + 4)
+        )
+
+    @abstractmethod
+    def keys(self) -> dict[str, Any]:
+        """What its entry has besides, or in place of, the usual values."""
+
+    @abstractmethod
+    def apply(self, task: Task) -> Any:
+        """Calls the user's code. Where the column `is_async`, the result is to be awaited."""
+
+    @abstractmethod
+    def store(self, task: Task, result: Any) -> bytes:
+        """A line for each of the task's rows."""
+
+    def entry(self) -> dict[str, Any]:
+        """The column as the engine's job has it."""
+        return {
+            "name": self.name,
+            "column_type": "python",
+            "function": self.code.name,
+            "code": self.code.fingerprint,
+            "required_columns": [],
+            "side_effect_columns": [],
+            "model_aliases": [],
+            **self.keys(),
+        }
+
+    def brief(self, briefing: Mapping[str, Any]) -> None:
+        """Takes in what only the engine's plan knows."""
+        self.outputs = briefing["outputs"]
+        self.earlier_outputs = frozenset(briefing["earlier_outputs"])
+        self.rows_in_group = briefing["rows_in_group"]
+
+    def hint(self, error: BaseException) -> str:
+        """What to add to the text of an exception."""
+        return ""
+
+    def call_for_current_task(self, request: Mapping[str, Any]) -> Future[dict[str, Any]]:
+        """A plugin keeps its facades, and may use them from threads that know of no task."""
+        task = CURRENT_TASK.get() or (self.runner and self.runner.oldest_task_of(self))
+        if not task:
+            raise RuntimeError(f"`{self.name}` can call a model only while it makes rows")
+        return task.call(request)
+
+
+class Row(dict[str, Any]):
+    """A row that does not pass off a column which it was not given as a missing value."""
+
+    __slots__ = ("withheld",)
+    withheld: frozenset[str]
+
+    def get(self, key: str, default: Any = None, /) -> Any:
+        if key not in self and key in self.withheld:
+            raise KeyError(key)
+        return super().get(key, default)
+
+
+class FunctionColumn(Column):
+    """A custom column or a plugin's, by cell or by row group."""
+
+    function: Callable[[Any, Task], Any]
+
+    def __init__(self, config: Any, code: Code, surroundings: Surroundings, strategy: str) -> None:
+        super().__init__(config.name, code, surroundings)
+        self._config = config
+        self._is_by_cell = strategy == "cell_by_cell"
+        self._undeclared: set[str] = set()
+        if config.get_model_aliases():
+            self.most_threads = _MOST_WAITING_THREADS
+
+    def keys(self) -> dict[str, Any]:
+        return {
+            **_common_keys(self._config),
+            "role": "cell" if self._is_by_cell else "row_group",
+            "required_columns": list(self._config.required_columns),
+            "side_effect_columns": list(self._config.side_effect_columns),
+            "model_aliases": list(self._config.get_model_aliases()),
+        }
+
+    def apply(self, task: Task) -> Any:
+        if not self._is_by_cell:
+            return self.function(frame_of(task.rows), task)
+        row = Row(task.rows[0])
+        row.withheld = self.earlier_outputs
+        return self.function(row, task)
+
+    def store(self, task: Task, result: Any) -> bytes:
+        if not self._is_by_cell:
+            check_frame(result, len(task.rows))
+        elif not isinstance(result, Mapping):
+            raise TypeError(f"the function must return its row, not {type(result).__name__}")
+        for name in self.outputs:
+            if name not in result:
+                raise ValueError(f"the function's result lacks `{name}`; set it in every row")
+        for name in result:
+            if name not in task.rows[0] and name not in self.outputs:
+                self._warn_of_undeclared(name)
+        if self._is_by_cell:
+            return write_result(self.outputs, [result[name] for name in self.outputs])
+        rows = zip(*(result[name].tolist() for name in self.outputs), strict=True)
+        return b"\n".join(write_result(self.outputs, row) for row in rows)
+
+    def hint(self, error: BaseException) -> str:
+        key = error.args[0] if isinstance(error, KeyError) and error.args else None
+        if isinstance(key, str) and key in self.earlier_outputs:
+            return f"; to read `{key}`, list it in `required_columns`"
+        return ""
+
+    def _warn_of_undeclared(self, name: str) -> None:
+        if name not in self._undeclared:
+            self._undeclared.add(name)
+            logger.warning(
+                "`%s` sets %r, which is left out; list it in `side_effect_columns` to keep it",
+                self.name,
+                name,
+            )
+
+
+class Validator(Column):
+    """A `local_callable` validator."""
+
+    tries_rows_alone = True
+
+    def __init__(self, config: Any, surroundings: Surroundings) -> None:
+        self._config = config
+        self._params = config.validator_params
+        code = Code(self._params.validation_function, self._params.output_schema)
+        super().__init__(config.name, code, surroundings)
+
+    def keys(self) -> dict[str, Any]:
+        return {
+            **_common_keys(self._config),
+            "role": {"validator": {"batch_size": self._config.batch_size}},
+            "required_columns": list(self._config.target_columns),
+        }
+
+    def apply(self, task: Task) -> Any:
+        return self._params.validation_function(frame_of(task.rows)[self._config.target_columns])
+
+    def store(self, task: Task, result: Any) -> bytes:
+        from pydantic import TypeAdapter
+
+        check_frame(result, len(task.rows))
+        if "is_valid" not in result:
+            raise ValueError("the function's result lacks the column `is_valid`")
+        verdicts = [{"is_valid": None, **to_json(row)} for row in result.to_dict("records")]
+        for verdict in verdicts:
+            if not isinstance(verdict["is_valid"], bool | None):
+                verdict["is_valid"] = TypeAdapter(bool).validate_python(verdict["is_valid"])
+        if self._params.output_schema:
+            import jsonschema
+
+            jsonschema.validate({"data": verdicts}, self._params.output_schema)
+        return b"\n".join(write_result(self.outputs, [verdict]) for verdict in verdicts)
+
+
+def python_column(config: Any, surroundings: Surroundings) -> Column | None:
+    """None for a column that the engine makes itself."""
+    if config.column_type == "custom":
+        return _custom_column(config, surroundings)
+    if config.column_type == "validation" and config.validator_type == "local_callable":
+        return Validator(config, surroundings)
+    generator_class = plugin_class(PluginType.COLUMN_GENERATOR, config.column_type)
+    return generator_class and _plugin_column(config, generator_class, surroundings)
+
+
+def plugin_class(kind: PluginType, name: str) -> Any:
+    """The class of the installed plugin of this kind and name, if there is one."""
+    plugins = PluginRegistry().get_plugins(kind)
+    return next((plugin.impl_cls for plugin in plugins if plugin.name == name), None)
+
+
+def frame_of(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(rows, index=pd.RangeIndex(len(rows)))
+
+
+def check_frame(result: Any, rows: int) -> None:
+    import pandas as pd
+
+    if not isinstance(result, pd.DataFrame):
+        raise TypeError(f"the function must return a DataFrame, not {type(result).__name__}")
+    if len(result) != rows:
+        raise ValueError(
+            f"the function returned {len(result)} rows for {rows}; to filter or multiply rows, "
+            "use a step or a workflow"
+        )
+    if result.columns.has_duplicates:
+        name = result.columns[result.columns.duplicated()][0]
+        raise ValueError(f"the function returned two columns named `{name}`")
+
+
+def _common_keys(config: Any) -> dict[str, Any]:
+    keys: dict[str, Any] = config.model_dump(
+        mode="json", include={"drop", "skip", "propagate_skip"}
+    )
+    return keys
+
+
+def _custom_column(config: Any, surroundings: Surroundings) -> Column:
+    function, params = config.generator_function, config.generator_params
+    column = FunctionColumn(
+        config, Code(function, params), surroundings, config.generation_strategy
+    )
+    taken = [
+        parameter.name
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
+    ]
+    first = "row" if config.generation_strategy == "cell_by_cell" else "df"
+    if taken[:1] != [first]:
+        raise InvalidConfigError(
+            f"column `{config.name}`: under its `generation_strategy`, the function's first "
+            f"parameter must be `{first}`; rename it, or choose the other strategy"
+        )
+
+    def call(data: Any, task: Task) -> Any:
+        if len(taken) < 3:
+            return function(*(data, params)[: len(taken)])
+        models = surroundings.models(task.call)
+        aliases = config.model_aliases
+        return function(
+            data, params, {name: models.get_model(model_alias=name) for name in aliases}
+        )
+
+    column.function = call
+    column.is_async = inspect.iscoroutinefunction(inspect.unwrap(function))
+    return column
+
+
+def _plugin_column(config: Any, generator_class: Any, surroundings: Surroundings) -> Column:
+    def call_model(request: Mapping[str, Any]) -> Future[dict[str, Any]]:
+        return column.call_for_current_task(request)
+
+    code = Code(generator_class, config.model_copy(update={"drop": False}))
+    generator = generator_class(config, ResourceProvider(surroundings, call_model))
+    from_scratch = generator.can_generate_from_scratch and not config.required_columns
+    strategy = "full_column" if from_scratch else generator.get_generation_strategy()
+    column = FunctionColumn(config, code, surroundings, strategy)
+    name = "generate_from_scratch" if from_scratch else "generate"
+    # The base class's own `async` method would only hand the work to a few threads.
+    async_home = getattr(generator_class, f"a{name}").__module__
+    column.is_async = not async_home.startswith(("data_designer.engine.", f"{__package__}."))
+    method = getattr(generator, f"a{name}" if column.is_async else name)
+    column.function = lambda data, _: method(len(data) if from_scratch else data)
+    generator.log_pre_generation()
+    return column
