@@ -157,8 +157,10 @@ class ParquetRows:
         """The Arrow fields that hold these columns of every file, with JSON text as text."""
         import pyarrow as pa
 
-        wanted = set(names)
-        schemas = [pa.schema([it for it in one if it.name in wanted]) for one in self._schemas]
+        schemas = [
+            pa.schema([one.field(name) for name in names if one.get_field_index(name) >= 0])
+            for one in self._schemas
+        ]
         try:
             shared = pa.unify_schemas(schemas, promote_options="permissive")
         except pa.ArrowException as error:

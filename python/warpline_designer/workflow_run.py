@@ -346,9 +346,10 @@ def _output_processors_builder(stage: Stage) -> DataDesignerConfigBuilder:
 def _as_seed(path: Path, dataset: Path) -> Iterator[LocalFileSeedSource]:
     """The Parquet at `path` as the seed of `dataset`, with the values that `load_dataset` gives.
 
-    A seed would read JSON text as text, so such rows go through a copy.
+    A seed would read JSON text as text, and a `[` in a wildcard's path as part of the wildcard, so
+    such rows go through a copy.
     """
-    if not ParquetRows(path).json_columns:
+    if not ParquetRows(path).json_columns and "[" not in str(path):
         yield LocalFileSeedSource(path=str(path / "*.parquet" if path.is_dir() else path))
         return
     copy = export_rows(path, dataset.with_name(f".{dataset.name}.seed.parquet"), "parquet")
