@@ -133,7 +133,8 @@ class DatasetCreationResults(WithRecordSamplerMixin):
                 f"cannot read {path}: {error}; resume the dataset's run, which writes it at its end"
             ) from error
         step_keys = ["path", "step"] if self.funnel else []
-        return pd.DataFrame(rows, columns=_DROPPED_ROW_KEYS + step_keys)
+        dropped: pd.DataFrame = pd.DataFrame(rows, columns=_DROPPED_ROW_KEYS + step_keys)
+        return dropped
 
     def load_processor_dataset(self, processor_name: str) -> pd.DataFrame:
         return self.artifact_storage.load_processor_dataset(processor_name)

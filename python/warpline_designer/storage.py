@@ -61,7 +61,10 @@ class ArtifactStorage:
                 f"{self.dropped_columns_dataset_path} has {len(dropped)} rows and the dataset "
                 f"{len(dataset)}, as when a processor removes some; read the two separately"
             )
-        return dataset.join(dropped[[name for name in dropped if name not in dataset]])
+        whole: pd.DataFrame = dataset.join(
+            dropped[[name for name in dropped if name not in dataset]]
+        )
+        return whole
 
     def list_processor_names(self) -> list[str]:
         return list_processor_names(self.processors_outputs_path)
