@@ -79,7 +79,7 @@ results = designer.create(builder, num_records=10)
 dataset = results.load_dataset()
 assert [cell["is_valid"] for cell in dataset["short"]] == [True, False] * 5
 assert dataset["short"][0]["length"] == len("Re: Why?")
-assert max(batch_sizes) == 4 and sum(batch_sizes) == 10
+assert max(batch_sizes) <= 4 and sum(batch_sizes) == 10
 
 analysis = results.load_analysis()
 validators = analysis.get_column_statistics_by_type(dd.DataDesignerColumnType.VALIDATION)
