@@ -79,7 +79,7 @@ results = designer.create(builder, num_records=10)
 dataset = results.load_dataset()
 assert [cell["is_valid"] for cell in dataset["short"]] == [True, False] * 5
 assert dataset["short"][0]["length"] == len("Re: Why?")
-assert max(batch_sizes) <= 4 and sum(batch_sizes) == 10
+assert sorted(batch_sizes) == [2, 4, 4]
 
 analysis = results.load_analysis()
 validators = analysis.get_column_statistics_by_type(dd.DataDesignerColumnType.VALIDATION)
@@ -89,7 +89,7 @@ assert {each.column_name: each.num_valid_records for each in validators} == {
 }
 (profile,) = analysis.column_profiles
 assert profile.column_name == "grade"
-assert profile.score_distributions.scores["clarity"] == [2] * 10
+assert profile.score_distributions.distributions["clarity"].mean == 2
 assert profile.score_distributions.histograms["tone"].counts == [10]
 assert profile.summaries["clarity"].summary
 assert len(profile.summaries["clarity"].score_samples) == 3
