@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 from data_designer.config.errors import InvalidConfigError
 from data_designer.plugins.plugin import PluginType
 from data_designer.plugins.registry import PluginRegistry
+from pydantic import TypeAdapter
 
 from .fingerprint import Code
 from .resources import ResourceProvider, Surroundings
 from .tasks import CURRENT_TASK, Task, TaskRunner
-from .values import to_json, write_result
+from .values import to_json, write_fault, write_result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,8 +32,6 @@ class Column(ABC):
     """One entry of the job whose cells this process makes."""
 
     is_async = False
-    tries_rows_alone = False
-    """After an exception in a batch, the engine sends each of its rows again."""
 
     def __init__(self, name: str, code: Code, surroundings: Surroundings) -> None:
         self.name = name
@@ -165,30 +164,35 @@ class FunctionColumn(Column):
 
 
 class Validator(Column):
-    """A `local_callable` validator."""
+    """A `local_callable` validator. It cuts its own batches, so timing does not decide them."""
 
-    tries_rows_alone = True
-
-    def __init__(self, config: Any, surroundings: Surroundings) -> None:
+    def __init__(self, config: Any, code: Code, surroundings: Surroundings) -> None:
+        super().__init__(config.name, code, surroundings)
         self._config = config
         self._params = config.validator_params
-        code = Code(self._params.validation_function, self._params.output_schema)
-        super().__init__(config.name, code, surroundings)
 
     def keys(self) -> dict[str, Any]:
-        return {
-            **_common_keys(self._config),
-            "role": {"validator": {"batch_size": self._config.batch_size}},
-            "required_columns": list(self._config.target_columns),
-        }
+        targets = list(self._config.target_columns)
+        return {**_common_keys(self._config), "role": "validator", "required_columns": targets}
 
     def apply(self, task: Task) -> Any:
-        return self._params.validation_function(frame_of(task.rows)[self._config.target_columns])
+        lines, size = [], self._config.batch_size
+        for start in range(0, len(task.rows), size):
+            if task.is_over:
+                break
+            rows, keys = task.rows[start : start + size], task.keys[start : start + size]
+            try:
+                lines += [write_result(self.outputs, [verdict]) for verdict in self._judge(rows)]
+            except Exception as error:  # noqa: BLE001 (it fails this batch alone)
+                lines += [write_fault(task.runner.report(self, keys, error))] * len(rows)
+        return lines
 
     def store(self, task: Task, result: Any) -> bytes:
-        from pydantic import TypeAdapter
+        return b"\n".join(result)
 
-        check_frame(result, len(task.rows))
+    def _judge(self, rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        result = self._params.validation_function(frame_of(rows)[self._config.target_columns])
+        check_frame(result, len(rows))
         if "is_valid" not in result:
             raise ValueError("the function's result lacks the column `is_valid`")
         verdicts = [{"is_valid": None, **to_json(row)} for row in result.to_dict("records")]
@@ -199,17 +203,17 @@ class Validator(Column):
             import jsonschema
 
             jsonschema.validate({"data": verdicts}, self._params.output_schema)
-        return b"\n".join(write_result(self.outputs, [verdict]) for verdict in verdicts)
+        return verdicts
 
 
 def python_column(config: Any, surroundings: Surroundings) -> Column | None:
     """None for a column that the engine makes itself."""
-    if config.column_type == "custom":
-        return _custom_column(config, surroundings)
-    if config.column_type == "validation" and config.validator_type == "local_callable":
-        return Validator(config, surroundings)
-    generator_class = plugin_class(PluginType.COLUMN_GENERATOR, config.column_type)
-    return generator_class and _plugin_column(config, generator_class, surroundings)
+    if (code := code_of(config)) is None:
+        return None
+    if config.column_type == "validation":
+        return Validator(config, code, surroundings)
+    make = _custom_column if config.column_type == "custom" else _plugin_column
+    return make(config, code, surroundings)
 
 
 def plugin_class(kind: PluginType, name: str) -> Any:
@@ -246,11 +250,9 @@ def _common_keys(config: Any) -> dict[str, Any]:
     return keys
 
 
-def _custom_column(config: Any, surroundings: Surroundings) -> Column:
+def _custom_column(config: Any, code: Code, surroundings: Surroundings) -> Column:
     function, params = config.generator_function, config.generator_params
-    column = FunctionColumn(
-        config, Code(function, params), surroundings, config.generation_strategy
-    )
+    column = FunctionColumn(config, code, surroundings, config.generation_strategy)
     taken = [
         parameter.name
         for parameter in inspect.signature(function).parameters.values()
@@ -277,11 +279,11 @@ def _custom_column(config: Any, surroundings: Surroundings) -> Column:
     return column
 
 
-def _plugin_column(config: Any, generator_class: Any, surroundings: Surroundings) -> Column:
+def _plugin_column(config: Any, code: Code, surroundings: Surroundings) -> Column:
     def call_model(request: Mapping[str, Any]) -> Future[dict[str, Any]]:
         return column.call_for_current_task(request)
 
-    code = Code(generator_class, config.model_copy(update={"drop": False}))
+    generator_class = plugin_class(PluginType.COLUMN_GENERATOR, config.column_type)
     generator = generator_class(config, ResourceProvider(surroundings, call_model))
     from_scratch = generator.can_generate_from_scratch and not config.required_columns
     strategy = "full_column" if from_scratch else generator.get_generation_strategy()
@@ -294,3 +296,15 @@ def _plugin_column(config: Any, generator_class: Any, surroundings: Surroundings
     column.function = lambda data, _: method(len(data) if from_scratch else data)
     generator.log_pre_generation()
     return column
+
+
+def code_of(config: Any) -> Code | None:
+    """The user's code behind a column. None for one that the engine makes itself."""
+    if config.column_type == "custom":
+        return Code(config.generator_function, config.generator_params)
+    if config.column_type == "validation" and config.validator_type == "local_callable":
+        params = config.validator_params
+        return Code(params.validation_function, params.output_schema, config.batch_size)
+    generator_class = plugin_class(PluginType.COLUMN_GENERATOR, config.column_type)
+    settings = config.model_copy(update={"drop": False})
+    return Code(generator_class, settings) if generator_class else None

@@ -7,6 +7,7 @@ Comments, line numbers and the rest of the file do not count.
 
 from __future__ import annotations
 
+import contextlib
 import datetime as dt
 import dis
 import functools
@@ -18,21 +19,19 @@ import sysconfig
 import types
 from argparse import Namespace
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from collections.abc import Set as AbstractSet
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from pathlib import Path, PurePath
 from string import Template
-from typing import TYPE_CHECKING, Any, get_args, get_origin
+from typing import Any, get_args, get_origin
 from uuid import UUID
 
 from pydantic import BaseModel
 
-if TYPE_CHECKING:
-    from data_designer.config.config_builder import DataDesignerConfigBuilder
-
+_DEEPEST = 150
 _SHOWN_WHOLE = (str, bytes, int, float, complex, range, Decimal, Fraction, PurePath, UUID, Enum)
 _TIMES = (dt.date, dt.time, dt.timedelta, dt.tzinfo)
 _FRAMEWORKS = {"data_designer", "warpline", "warpline_designer"}
@@ -60,43 +59,13 @@ def code_fingerprint(*values: object) -> str:
     return _CHANGED_BY_RUNNING.get(found, found)
 
 
-def job_fingerprint(builder: DataDesignerConfigBuilder) -> str:
-    """Covers the builder's configuration, functions, DataFrame seed and warpline's additions."""
-    from data_designer.plugins.plugin import PluginType
-
-    from .columns import plugin_class
-    from .features import additions_of
-
-    config = builder.build()
-    code = [
-        code_fingerprint(
-            *_code_of(column), plugin_class(PluginType.COLUMN_GENERATOR, column.column_type)
-        )
-        if column.column_type not in ("custom", "validation")
-        else code_fingerprint(*_code_of(column))
-        for column in builder.get_column_configs()
-    ]
-    processors = [
-        plugin_class(PluginType.PROCESSOR, it.processor_type) for it in config.processors or []
-    ]
-    frame = getattr(config.seed_config and config.seed_config.source, "df", None)
-    return code_fingerprint(
-        config.fingerprint(), code, processors, frame, vars(additions_of(builder))
-    )
-
-
-def _code_of(column: Any) -> tuple[object, ...]:
-    if column.column_type == "custom":
-        return column.generator_function, column.generator_params
-    params = getattr(column, "validator_params", None)
-    return getattr(params, "validation_function", None), getattr(params, "output_schema", None)
-
-
 class _Hasher:
     def __init__(self, values: tuple[object, ...]) -> None:
         self._hash = hashlib.sha256()
-        self._open: set[int] = set()
-        self._known_code: set[int] = set()
+        self._depth = 0
+        # By identity, with the order in which they came. Holding them keeps that identity theirs.
+        self._met: dict[int, tuple[int, object]] = {}
+        self._opened: set[tuple[object, ...]] = set()
         self._plugin_packages: set[str] = set()
         self._add(values, None)
 
@@ -110,23 +79,27 @@ class _Hasher:
         """`names` are those that the code which holds `value` uses. It is None outside any code."""
         if value is None or isinstance(value, _SHOWN_WHOLE + _TIMES):
             return self._write(repr(value))
-        if id(value) in self._open or len(self._open) > 150:
-            return self._write("again")
-        self._open.add(id(value))
+        if id(value) in self._met:
+            return self._write(self._met[id(value)][0])
+        # The compiler decides whether equal tuples are one, and `names` what a module shows.
+        if not isinstance(value, tuple | frozenset | types.ModuleType | Namespace):
+            self._met[id(value)] = len(self._met), value
         self._write(type(value).__qualname__)
-        if isinstance(value, types.FunctionType | type):
-            self._add_definition(value, names)
-        else:
-            for part in self._parts(value, names or set()):
-                self._add(part, names)
-        self._write("end")
-        self._open.discard(id(value))
+        if self._depth > _DEEPEST:
+            return None
+        self._depth += 1
+        # A proxy or a lazy object may refuse to be looked at. It then counts by its type.
+        with contextlib.suppress(Exception):
+            if isinstance(value, types.FunctionType | type):
+                self._add_definition(value, names)
+            else:
+                for part in self._parts(value, names or set()):
+                    self._add(part, names)
+        self._depth -= 1
+        return self._write("end")
 
     def _add_definition(self, value: Any, names: AbstractSet[str] | None) -> None:
         self._write(value.__qualname__)
-        if id(value) in self._known_code:
-            return
-        self._known_code.add(id(value))
         if isinstance(value, type):
             # A plugin is installed like a library, but its code is what makes the column.
             if names is None:
@@ -143,10 +116,8 @@ class _Hasher:
             self._add(getattr(value, "__wrapped__", None), names)
 
     def _parts(self, value: Any, names: AbstractSet[str]) -> Iterator[object]:
-        if isinstance(value, Mapping):
-            # The environment differs from run to run, and holds secrets.
-            if type(value).__module__ != "os":
-                yield from (part for item in list(value.items()) for part in item)
+        if isinstance(value, dict | types.MappingProxyType):
+            yield from (part for item in list(value.items()) for part in item)
         elif isinstance(value, list | tuple | deque):
             yield from list(value)
         elif isinstance(value, AbstractSet):
@@ -156,7 +127,11 @@ class _Hasher:
             yield from map(self._imported_source, _imports_in(value))
         elif isinstance(value, types.ModuleType | Namespace):
             if isinstance(value, Namespace) or self._is_users(value.__name__):
-                yield {name: vars(value)[name] for name in sorted(names & vars(value).keys())}
+                shown = sorted(names & vars(value).keys())
+                # Modules may import each other, so each is opened once for these names.
+                if (id(value), *shown) not in self._opened:
+                    self._opened.add((id(value), *shown))
+                    yield {name: vars(value)[name] for name in shown}
             else:
                 yield value.__name__
         elif isinstance(value, BaseModel):
@@ -177,7 +152,7 @@ class _Hasher:
         if package in _FRAMEWORKS or package in sys.stdlib_module_names - {"__main__"}:
             return False
         file = getattr(sys.modules.get(str(module)), "__file__", None)
-        return package in self._plugin_packages or file is None or not _is_installed(file)
+        return package in self._plugin_packages or file is None or not is_installed(file)
 
     def _imported_source(self, module: str) -> bytes | None:
         """The text of a module of the user's that a function imports only when it runs."""
@@ -185,14 +160,15 @@ class _Hasher:
         loaded = sys.modules.get(package)
         spec = loaded.__spec__ if loaded else package and importlib.util.find_spec(package)
         origin = spec and spec.has_location and spec.origin
-        if not origin or package in _FRAMEWORKS or _is_installed(origin):
+        if not origin or package in _FRAMEWORKS or is_installed(origin):
             return None
         file = Path(origin).parent.joinpath(*inner).with_suffix(".py") if inner else Path(origin)
         return file.read_bytes() if file.is_file() else None
 
 
 @functools.cache
-def _is_installed(file: str) -> bool:
+def is_installed(file: str) -> bool:
+    """Whether a file is a library's."""
     path = Path(file)
     in_packages = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
     return in_packages or path.is_relative_to(sysconfig.get_path("stdlib"))

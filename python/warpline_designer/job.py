@@ -17,11 +17,13 @@ from data_designer.config.default_model_settings import (
 from data_designer.config.errors import InvalidConfigError
 from data_designer.config.run_config import RunConfig
 from data_designer.config.utils.constants import MODEL_PROVIDERS_FILE_PATH
+from data_designer.plugins.plugin import PluginType
 from pydantic import ValidationError
 
-from .columns import Column, python_column
+from .columns import Column, code_of, plugin_class, python_column
 from .facade import from_engine
 from .features import Additions, additions_of
+from .fingerprint import code_fingerprint
 from .link import PROTOCOL
 from .processors import Processors
 from .resources import ModelProviderRegistry, Surroundings
@@ -143,8 +145,15 @@ class Job:
         return {"columns": stages[0], "steps": steps}
 
     def _entry(self, config: Any) -> dict[str, Any]:
-        column = python_column(config, self._surroundings)
-        return self._adopt(column) if column else dict(config.model_dump(mode="json"))
+        if column := python_column(config, self._surroundings):
+            return self._adopt(column)
+        entry: dict[str, Any] = config.model_dump(mode="json")
+        if config.column_type == "llm-judge":
+            # JSON has made texts of the options' keys.
+            for score, dumped in zip(config.scores, entry["scores"], strict=True):
+                if all(isinstance(option, int) for option in score.options):
+                    dumped["dtype"] = "int"
+        return entry
 
     def _adopt(self, column: Column) -> dict[str, Any]:
         self.columns[column.name] = column
@@ -209,6 +218,17 @@ class Job:
             variable = f"WARPLINE_SECRET_{len(self.environment)}"
             self.environment[variable] = self.settings.secret_resolver.resolve(entry[key])
             entry[key] = variable
+
+
+def job_fingerprint(builder: DataDesignerConfigBuilder) -> str:
+    """Covers the builder's configuration, its code, a DataFrame seed and warpline's additions."""
+    config = builder.build()
+    code = [it.fingerprint for it in map(code_of, builder.get_column_configs()) if it]
+    kinds = [processor.processor_type for processor in builder.get_processor_configs()]
+    processors = [plugin_class(PluginType.PROCESSOR, kind) for kind in kinds]
+    frame = getattr(config.seed_config and config.seed_config.source, "df", None)
+    additions = vars(additions_of(builder))
+    return code_fingerprint(config.fingerprint(), code, processors, frame, additions)
 
 
 def write_home_defaults() -> None:

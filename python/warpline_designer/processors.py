@@ -14,7 +14,7 @@ from data_designer.plugins.plugin import PluginType
 
 from .columns import Column, check_frame, frame_of, plugin_class
 from .fingerprint import Code
-from .parquet_rows import BATCHES
+from .parquet_rows import BATCHES, UNPROCESSED_BATCHES
 from .resources import ResourceProvider, Surroundings
 from .storage import ArtifactStorage
 from .tasks import Task
@@ -28,7 +28,6 @@ _AFTER = "process_after_batch"
 _LAST = "process_after_generation"
 _FIRST_ROW = f"<{_BEFORE}>"
 _WHOLE_ROW = "<row>"
-_UNPROCESSED = "unprocessed-parquet-files"
 
 
 class Processors:
@@ -77,7 +76,7 @@ class Processors:
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir()
         _write_batches(rows, size, partial)
-        storage.final_dataset_path.rename(folder / _UNPROCESSED)
+        storage.final_dataset_path.rename(folder / UNPROCESSED_BATCHES)
         partial.rename(storage.final_dataset_path)
         return len(rows)
 
@@ -140,6 +139,7 @@ class _AfterBatch(Column):
     def keys(self) -> dict[str, Any]:
         return {
             "function": _AFTER,
+            "propagate_skip": False,
             "role": {"processor": {"replaces_columns": self.replaces_columns}},
             "required_columns": [_FIRST_ROW] if self._before else [],
         }

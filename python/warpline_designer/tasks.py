@@ -16,6 +16,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .fingerprint import is_installed
 from .link import Kind, Link
 from .threads import Pool, event_loop
 from .values import read_rows
@@ -32,7 +33,7 @@ CURRENT_TASK: ContextVar[Task | None] = ContextVar("warpline_task", default=None
 
 
 class Task:
-    """Some rows of one column: one cell, a validator's batch or a row group."""
+    """Some rows of one column: one cell, or a row group."""
 
     __slots__ = ("calls", "column", "handle", "is_over", "keys", "number", "rows", "runner")
 
@@ -129,34 +130,36 @@ class TaskRunner:
                 answer.set_exception(asyncio.CancelledError())
 
     def fail(self, task: Task, error: BaseException) -> None:
-        if task.is_over:
-            return
-        frames = traceback.extract_tb(error.__traceback__)
-        place = next((f for f in reversed(frames) if not f.filename.startswith(_OWN_FOLDER)), None)
-        message = f"{type(error).__name__}: {error}{task.column.hint(error)}"
-        if place is not None:
-            message += f" ({Path(place.filename).name}, line {place.lineno})"
-        self._show(task, error, message)
-        message = message.encode(errors="replace").decode()
-        raised = {"message": message, "call": _failed_call(error)}
-        self.end(task, Kind.RAISED, json.dumps(raised).encode())
+        if not task.is_over:
+            message = self.report(task.column, task.keys, error)
+            body = json.dumps({"message": message, "call": _failed_call(error)})
+            self.end(task, Kind.RAISED, body.encode())
 
-    def _show(self, task: Task, error: BaseException, message: str) -> None:
-        """Logs the first tracebacks of each column. `dropped_rows.jsonl` has every row."""
-        if len(task.keys) > 1 and task.column.tries_rows_alone:
-            return
+    def report(self, column: Column, keys: list[str], error: BaseException) -> str:
+        """Gives the message of these rows' loss, and logs the first tracebacks of each column."""
+        raised = traceback.TracebackException.from_exception(error, lookup_lines=False)
+        message = f"{type(error).__name__}: {raised}{column.hint(error)}"
+        frames = [it for it in raised.stack if not it.filename.startswith(_OWN_FOLDER)]
+        # The deepest line of the user's own, or else of a plugin.
+        for place in ([it for it in frames if not is_installed(it.filename)] or frames[:1])[-1:]:
+            message += f" ({Path(place.filename).name}, line {place.lineno})"
+        message = message.encode(errors="replace").decode()
+        self._show(column.name, keys, error, message)
+        return message
+
+    def _show(self, column: str, keys: list[str], error: BaseException, message: str) -> None:
         with self._lock:
             self.first_error = self.first_error or error
-            self._failures[task.column.name] += 1
-            count = self._failures[task.column.name]
+            self._failures[column] += 1
+            count = self._failures[column]
         if count > _MOST_TRACEBACKS:
             return
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename.startswith(_OWN_FOLDER):
             frames = frames.tb_next
-        first, last = task.keys[0], task.keys[-1]
+        first, last = keys[0], keys[-1]
         rows = f"row {first}" if first == last else f"rows {first} to {last}"
-        lines = [f"`{task.column.name}` failed on {rows}: {message}\n"]
+        lines = [f"`{column}` failed on {rows}: {message}\n"]
         lines += traceback.format_exception(type(error), error, frames) if frames else []
         if count == _MOST_TRACEBACKS:
             lines.append("Its later failures are only listed in dropped_rows.jsonl.")

@@ -50,9 +50,11 @@ def write_result(names: Iterable[str], values: Iterable[object]) -> bytes:
         try:
             cells.append(_ENCODER.encode(_plain(value, 0)).encode())
         except UnicodeEncodeError:
-            return _fault(f"the value of `{name}` holds half a surrogate pair, which is no text")
+            return write_fault(
+                f"the value of `{name}` holds half a surrogate pair, which is no text"
+            )
         except UnstorableError as error:
-            return _fault(f"the value of `{name}` {error}")
+            return write_fault(f"the value of `{name}` {error}")
     return b'{"values":[%b]}' % b",".join(cells)
 
 
@@ -61,7 +63,8 @@ def to_json(value: object) -> Any:
     return _plain(value, 0)[0]
 
 
-def _fault(message: str) -> bytes:
+def write_fault(message: str) -> bytes:
+    """The line of a row that has failed."""
     return json.dumps({"fault": message}).encode()
 
 

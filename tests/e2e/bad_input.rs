@@ -193,7 +193,8 @@ fn a_job_without_models_takes_those_of_the_home_folder() {
 fn what_is_not_a_job_file_says_what_to_give() {
     let scratch = Scratch::new();
     scratch.write("job.py", "def load_config_builder(): ...");
-    scratch.run("create job.py").exits(1).says("write_config");
+    scratch.run("trust job.py").exits(1).says("write_config");
+    (scratch.run("create job.yaml extra").exits(1)).says("only a Python job takes arguments");
     scratch
         .run("create missing.yaml")
         .exits(1)

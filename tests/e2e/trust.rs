@@ -403,3 +403,16 @@ fn the_stored_job_holds_no_tool_servers_secret() {
         "{stored}"
     );
 }
+
+#[test]
+fn a_fetched_job_never_runs_python() {
+    let (scratch, stranger) = (Scratch::new(), Stranger::new());
+    let column = json!({
+        "name": "x", "column_type": "python", "function": "f", "code": "", "role": "cell",
+        "required_columns": [], "side_effect_columns": [], "model_aliases": [],
+    });
+    let job = stranger.serve(json!({"columns": [column]}));
+    (scratch.run(&format!("create {job} --trust")).exits(1)).says("which a job file does not hold");
+    let script = job.replace("job.json", "job.PY?token=secret");
+    (scratch.run(&format!("create {script} --trust")).exits(1)).says("never runs Python");
+}

@@ -48,14 +48,14 @@ impl JobArgs {
 
 /// For the commands whose job may also be a Python file.
 #[derive(clap::Args)]
-#[command(mut_arg("job", |job| job.help(
+#[command(mut_arg("job", |job| job.index(1).help(
     "The job: a YAML or JSON file, as a path or a URL, or a Python file that defines load_config_builder()"
 )))]
 pub(crate) struct AnyJobArgs {
     #[command(flatten)]
     pub(crate) file: JobArgs,
     /// Arguments for a Python job, after `--`
-    #[arg(value_name = "ARGS")]
+    #[arg(index = 2, value_name = "ARGS")]
     arguments: Vec<OsString>,
 }
 

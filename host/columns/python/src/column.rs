@@ -1,6 +1,5 @@
 //! The `python` column type.
 
-use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use futures::stream::FuturesUnordered;
@@ -47,9 +46,8 @@ struct Keys {
 enum Role {
     Cell,
     RowGroup,
-    Validator {
-        batch_size: NonZeroU32,
-    },
+    /// As `RowGroup`, with only the columns that it names.
+    Validator,
     /// It reads all earlier columns, a row group at a time. Later ones may see its values in their place.
     Processor {
         replaces_columns: bool,
@@ -107,10 +105,7 @@ impl ColumnType for PythonColumns {
         );
         description.granularity = match keys.role {
             Role::Cell => Granularity::Cell,
-            Role::Validator { batch_size } => Granularity::Batch {
-                most_rows: batch_size.get(),
-            },
-            Role::RowGroup | Role::Processor { .. } => Granularity::RowGroup,
+            Role::RowGroup | Role::Validator | Role::Processor { .. } => Granularity::RowGroup,
         };
         if let Role::Processor { replaces_columns } = keys.role {
             description = description.reading("function", job.earlier_outputs);
@@ -164,7 +159,7 @@ impl Generator for PythonColumn {
     fn generate(&self, batch: Batch) -> BoxFuture<'_, Vec<CellResult>> {
         async move {
             let rows = batch.cells().len();
-            let all_fail = |failure| vec![Err(self.for_all(failure, rows)); rows];
+            let all_fail = |failure| vec![Err(self.recovery_of(failure)); rows];
             self.make(&batch).await.unwrap_or_else(all_fail)
         }
         .boxed()
@@ -190,8 +185,7 @@ impl PythonColumn {
             let lines = self.run(batch.subset(missing.iter().copied())).await?;
             for (&row, line) in missing.iter().zip(lines.split(|&byte| byte == b'\n')) {
                 let result = read_result(line);
-                // A row group is recalled whole or not at all, so its faults are kept too.
-                if result.is_ok() || self.takes_row_group() {
+                if result.is_ok() {
                     memos[row].remember(line.into());
                 }
                 results[row] = Some(result);
@@ -260,13 +254,14 @@ impl PythonColumn {
         ended
     }
 
-    /// What becomes of each of these `rows`, when their task fails as a whole.
-    fn for_all(&self, failure: Failure, rows: usize) -> Failure {
-        match (self.takes_row_group(), failure.recovery) {
-            (_, Recovery::DropRow) if self.is_processor => failure.recover_by(Recovery::StopRun),
+    /// What becomes of each row, when their task fails as a whole.
+    fn recovery_of(&self, failure: Failure) -> Failure {
+        match failure.recovery {
+            Recovery::DropRow if self.is_processor => failure.recover_by(Recovery::StopRun),
             // Running again would break the row group up.
-            (true, Recovery::Defer | Recovery::Retry) => failure.recover_by(Recovery::GiveUp),
-            (false, Recovery::DropRow) if rows > 1 => failure.recover_by(Recovery::RunAlone),
+            Recovery::Defer | Recovery::Retry if self.takes_row_group() => {
+                failure.recover_by(Recovery::GiveUp)
+            }
             _ => failure,
         }
     }

@@ -21,6 +21,17 @@ struct Score {
     description: String,
     /// Each score that may be given, and what it means.
     options: IndexMap<String, String>,
+    /// How a score is stored. The keys of `options` are always texts.
+    #[serde(default)]
+    dtype: ScoreType,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum ScoreType {
+    #[default]
+    Str,
+    Int,
 }
 
 impl IntoForm for JudgeKeys {
@@ -37,7 +48,14 @@ impl IntoForm for JudgeKeys {
                     "options",
                 );
             }
-            if criteria.insert(name.clone(), score.schema()).is_some() {
+            let Some(schema) = score.schema() else {
+                let cause = format!("the score `{name}` has an option that is no whole number");
+                return place(
+                    refuse(cause, "change the option, or remove `dtype`"),
+                    "dtype",
+                );
+            };
+            if criteria.insert(name.clone(), schema).is_some() {
                 return place(
                     refuse(format!("two scores are named `{name}`"), "rename one"),
                     "name",
@@ -57,18 +75,31 @@ impl IntoForm for JudgeKeys {
 }
 
 impl Score {
-    fn schema(&self) -> Value {
+    /// `None` if an option is not of its `dtype`.
+    fn schema(&self) -> Option<Value> {
+        let keys = self.options.keys();
+        let (kind, options): (_, Option<Vec<Value>>) = match self.dtype {
+            ScoreType::Str => (
+                "string",
+                keys.map(|key| Some(key.as_str().into())).collect(),
+            ),
+            ScoreType::Int => (
+                "integer",
+                keys.map(|key| key.parse::<i64>().ok().map(Value::from))
+                    .collect(),
+            ),
+        };
         let meanings = (self.options.iter()).map(|(score, meaning)| format!("{score}: {meaning}"));
         let mut schema = closed_object(json!({
             "reasoning": {"type": "string"},
             "score": {
-                "type": "string",
-                "enum": Vec::from_iter(self.options.keys()),
+                "type": kind,
+                "enum": options?,
                 "description": Vec::from_iter(meanings).join("\n"),
             },
         }));
         schema["description"] = self.description.as_str().into();
-        schema
+        Some(schema)
     }
 }
 

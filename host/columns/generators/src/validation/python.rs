@@ -1,5 +1,7 @@
 //! Static checks of Python, by Ruff. The code is never run.
 
+use std::env;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -98,6 +100,15 @@ pub(super) fn verdicts(sources: &[Option<&str>]) -> Result<Vec<Value>, Failure> 
     }
 }
 
+/// `PATH`, and then this program's folder. pip puts Ruff there, in an environment that may not be active.
+fn search_path() -> OsString {
+    let own_folder = env::current_exe()
+        .ok()
+        .and_then(|program| Some(program.parent()?.to_owned()));
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::join_paths(env::split_paths(&path).chain(own_folder)).unwrap_or(path)
+}
+
 /// Runs Ruff once. The inner error is what it said if it gave no report.
 fn lint(sources: &[Option<&str>]) -> io::Result<Result<Vec<Vec<Finding>>, String>> {
     let folder = tempfile::Builder::new()
@@ -123,6 +134,7 @@ fn lint(sources: &[Option<&str>]) -> io::Result<Result<Vec<Vec<Finding>>, String
     // Unlike a pipe, a file needs no reader while Ruff runs.
     let (report, errors) = (folder.path().join("report"), folder.path().join("errors"));
     let ruff = Command::new("ruff")
+        .env("PATH", search_path())
         .args([
             "check",
             "--isolated",

@@ -296,6 +296,24 @@ async fn a_judge_matches_options_loosely_and_keeps_the_case_of_names() {
     );
 }
 
+#[tokio::test]
+async fn a_score_of_dtype_int_is_a_number() {
+    let judge = |options| {
+        let score =
+            json!({"name": "fit", "description": "Apt?", "options": options, "dtype": "int"});
+        Job::default().chat("llm-judge", json!({"scores": [score]}))
+    };
+    let column = judge(json!({"-1": "no", "4": "yes"})).unwrap();
+    let verdict = |score| json!({"fit": {"reasoning": "r", "score": score}});
+    for score in [json!(4), json!(4.0), json!(" 4 ")] {
+        assert_eq!(
+            column.reading(&verdict(score).to_string()).await,
+            Ok(verdict(json!(4)))
+        );
+    }
+    assert!(refusal(judge(json!({"1.5": "fair"}))).contains("no whole number"));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 2000,
