@@ -44,6 +44,8 @@ enum Mode {
     Smoke,
     /// Run the `warpline` command, and Data Designer beside it, against one loopback provider
     Peer(peer::Args),
+    /// As `peer`, with one Python script that both programs run
+    Scripts(peer::ScriptArgs),
     /// Measure `distinct` on exact and near duplicates, and datasketch beside it
     Duplicates(duplicates::Args),
     /// Measure what a plugin's row, cell, wait and start cost
@@ -63,6 +65,7 @@ fn main() -> Result<()> {
         None => compare::run(&cli.compare),
         Some(Mode::Smoke) => smoke::run(),
         Some(Mode::Peer(args)) => peer::run(&args),
+        Some(Mode::Scripts(args)) => peer::run_scripts(&args),
         Some(Mode::Duplicates(args)) => print_json(&duplicates::measure(&args)?),
         Some(Mode::Sandbox) => print_json(&sandbox::measure(&target_folder()?.join("plugins"))?),
         Some(Mode::Telemetry) => print_json(&telemetry::measure(&builds::warpline()?)?),

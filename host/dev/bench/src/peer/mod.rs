@@ -1,6 +1,7 @@
 //! Whole commands, from start to exit, over real HTTP and with the journal and Parquet.
 
 mod programs;
+mod scripts;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -9,9 +10,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use self::programs::Program;
+use self::programs::{Form, Program};
+use self::scripts::Script;
 use crate::artifact::Machine;
 use crate::provider::Provider;
 use crate::scenario::{Scenario, Workload};
@@ -36,6 +38,24 @@ pub(crate) struct Args {
         default_value = "start,local,overhead,narrow,dual,tail,fleet"
     )]
     scenario: Vec<Scenario>,
+    #[command(flatten)]
+    runs: Runs,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ScriptArgs {
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "start,callback,narrow,two-calls,fleet"
+    )]
+    scenario: Vec<Script>,
+    #[command(flatten)]
+    runs: Runs,
+}
+
+#[derive(clap::Args)]
+struct Runs {
     /// Rows, in place of each scenario's own
     #[arg(long)]
     records: Option<u64>,
@@ -52,7 +72,7 @@ pub(crate) struct Args {
 
 #[derive(Serialize)]
 struct Entry {
-    scenario: Scenario,
+    scenario: String,
     program: &'static str,
     rows: u64,
     statistics: BTreeMap<&'static str, Spread>,
@@ -60,13 +80,32 @@ struct Entry {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
+    let jobs = args
+        .scenario
+        .iter()
+        .map(|it| (it.to_string(), it.workload()));
+    race(&args.runs, Form::JobFile, jobs)
+}
+
+pub(crate) fn run_scripts(args: &ScriptArgs) -> Result<()> {
+    let jobs = args
+        .scenario
+        .iter()
+        .map(|it| (it.to_string(), it.workload()));
+    race(&args.runs, Form::Script, jobs)
+}
+
+fn race(args: &Runs, form: Form, jobs: impl Iterator<Item = (String, Workload)>) -> Result<()> {
     rlimit::increase_nofile_limit(u64::MAX)?;
-    let mut programs = Vec::from_iter((!args.alone).then(Program::data_designer).transpose()?);
-    programs.push(Program::warpline()?);
+    let mut programs = Vec::from_iter(
+        (!args.alone)
+            .then(|| Program::data_designer(form))
+            .transpose()?,
+    );
+    programs.push(Program::warpline(form)?);
     let mut entries = Vec::new();
-    for &scenario in &args.scenario {
+    for (scenario, mut workload) in jobs {
         eprintln!("Running {scenario}");
-        let mut workload = scenario.workload();
         workload.rows = args.records.unwrap_or(workload.rows);
         let keys = workload
             .models
@@ -97,7 +136,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
                 ))
             };
             Entry {
-                scenario,
+                scenario: scenario.clone(),
                 program: program.name,
                 rows: workload.rows,
                 statistics: SHOWN.into_iter().filter_map(spread).collect(),
@@ -123,12 +162,10 @@ fn measure(program: &Program, workload: &Workload, seed: u64) -> Result<Metrics>
         .values()
         .map(|model| model.ledger.served)
         .sum();
-    let expected = workload.rows
-        * workload
-            .columns
-            .iter()
-            .filter(|column| column["model_alias"].is_string())
-            .count() as u64;
+    let calls = |column: &Value| {
+        (column["calls"].as_u64()).unwrap_or(column["model_alias"].is_string().into())
+    };
+    let expected = workload.rows * workload.columns.iter().map(calls).sum::<u64>();
     ensure!(
         served == expected,
         "{} made {served} calls, not {expected}",
@@ -164,7 +201,7 @@ fn measure(program: &Program, workload: &Workload, seed: u64) -> Result<Metrics>
     Ok(metrics)
 }
 
-fn report(args: &Args, entries: &[Entry]) -> Result<()> {
+fn report(args: &Runs, entries: &[Entry]) -> Result<()> {
     let median = |entry: &Entry, metric| entry.statistics.get(metric).map(|spread| spread.p50);
     let mut table = format!(
         "| scenario | rows | program | {} |\n|---|---|---|---|---|---|---|\n",
@@ -199,7 +236,7 @@ fn report(args: &Args, entries: &[Entry]) -> Result<()> {
     if !args.alone {
         let bars = |pair: &[Entry; 2]| {
             Some((
-                pair[0].scenario.to_string(),
+                pair[0].scenario.clone(),
                 [median(&pair[0], SHOWN[0])?, median(&pair[1], SHOWN[0])?],
             ))
         };
