@@ -10,6 +10,7 @@ mod jobs;
 mod layering;
 mod monitoring;
 mod plugins;
+mod profiles;
 mod replicas;
 mod resume;
 mod seeds;

@@ -147,7 +147,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         summary, outcome, ..
     } = &created;
 
-    summary.notices.iter().for_each(note);
+    summary.notices.iter().for_each(terminal::warn);
     report(&created, started, seed);
     let is_finished = outcome.stop.is_none() && !summary.outcome.is_all_lost();
     if is_finished {
@@ -195,6 +195,7 @@ fn report(
     if written > 0 {
         summary::columns(&summary.outcome.column_statistics);
     }
+    summary::profiles(&outcome.profiles);
     summary::usage(&outcome.usage);
     summary::funnel(&summary.outcome.funnel);
     summary::losses(&summary.outcome);

@@ -1,7 +1,7 @@
 //! What a run made, what it lost and what it cost.
 
 use warpline_core::{RowKey, StepKind};
-use warpline_engine::{EndpointUsage, FunnelStep};
+use warpline_engine::{ColumnProfile, EndpointUsage, FunnelStep};
 use warpline_store::{ColumnStatistics, Contents, Summary};
 use warpline_text::excerpt;
 
@@ -90,6 +90,23 @@ fn figure(number: f64) -> String {
             .into()
     } else {
         format!("{number:.2e}")
+    }
+}
+
+/// Each summary is one line, so that a model's words cannot pass for warpline's own.
+pub(crate) fn profiles(columns: &[ColumnProfile]) {
+    const SUMMARY_CHARS: usize = 1000;
+    for column in columns {
+        for score in &column.scores {
+            if let Some(Ok(summary)) = &score.summary {
+                say(format_args!(
+                    "The score `{}` of `{}`: {}\n",
+                    excerpt(&score.name, NAME_CHARS),
+                    excerpt(&column.column_name, NAME_CHARS),
+                    excerpt(summary, SUMMARY_CHARS)
+                ));
+            }
+        }
     }
 }
 

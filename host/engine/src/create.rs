@@ -18,11 +18,12 @@ use warpline_gateway::{blocking, storage_failure};
 
 use crate::control::Control;
 use crate::error::Error;
-use crate::execution::{Execution, off_thread};
+use crate::execution::Execution;
 use crate::outcome::Outcome;
 use crate::pipeline::Pipeline;
 use crate::scheduler::{self, RowsToMake};
 use crate::segment::{RowGroup, RowSink, Segment};
+use crate::threads::off_thread;
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -78,6 +79,7 @@ pub struct Run<'a> {
     dataset: Arc<Dataset>,
     options: CreateOptions,
     held_nodes: Vec<bool>,
+    is_profiled: bool,
     notices: Vec<String>,
 }
 
@@ -150,6 +152,12 @@ impl Pipeline {
         options.trace |= plan.run_config.write_scheduler_events || plan.run_config.async_trace;
         dataset.announce_batches(options.batch_listener.take());
         dataset.make_way_for_run_records(options.trace)?;
+        let has_profiles = !plan.judges.is_empty();
+        let is_profiled = has_profiles && options.shard.is_none() && !dataset.is_left_alone();
+        dataset.retire_profiles(is_profiled)?;
+        let shard_notice = (has_profiles && options.shard.is_some()).then(|| {
+            "a shard writes no profiles.json; resume the merged dataset to get one".to_owned()
+        });
         let seed_use = plan
             .seed_records
             .and_then(|records| seed_use(options.rows, records.count));
@@ -157,8 +165,10 @@ impl Pipeline {
             notices: seed_use
                 .into_iter()
                 .chain(dataset.notices().iter().cloned())
+                .chain(shard_notice)
                 .collect(),
             held_nodes,
+            is_profiled,
             pipeline: self,
             dataset: dataset.into(),
             options,
@@ -208,6 +218,7 @@ impl Run<'_> {
             dataset,
             options,
             held_nodes,
+            is_profiled,
             ..
         } = self;
         let numbers = dataset.row_numbers();
@@ -244,6 +255,7 @@ impl Run<'_> {
             replaces_dropped: options.exact || dataset.has_replacements(),
             journal: Some(dataset.journal()),
             sink: dataset.clone(),
+            profiled: is_profiled.then(|| dataset.clone()),
             budget: options.budget,
             endpoint_share: options.endpoint_share,
             telemetry_folder: is_recorded.then(|| dataset.folder().to_owned()),
@@ -255,7 +267,7 @@ impl Run<'_> {
             }
             Ok(())
         };
-        let outcome = execution.run(write_plan).await?;
+        let mut outcome = execution.run(write_plan).await?;
 
         // The dataset is closed even where the plan cannot be written, so that the journal is flushed.
         let plan_written = write_plan(&outcome.capacity_plan);
@@ -267,7 +279,8 @@ impl Run<'_> {
             ("model_usage".to_owned(), json!(outcome.usage)),
             ("column_tokens".to_owned(), json!(outcome.column_tokens)),
         ]);
-        let summary = off_thread(move || dataset.finish(ending, extra)).await?;
+        let mut summary = off_thread(move || dataset.finish(ending, extra)).await?;
+        summary.notices.append(&mut outcome.profile_warnings);
         plan_written.map(|()| Created { summary, outcome })
     }
 }

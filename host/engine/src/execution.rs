@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use warpline_core::RunInfo;
 use warpline_journal::Journal;
 use warpline_providers::{Budget, ModelRequestExecutor};
+use warpline_store::Dataset;
 use warpline_telemetry::{
     AsyncCapacityPlan, Recorder, RecorderOptions, SchedulerEventKind, Telemetry,
 };
@@ -24,8 +25,10 @@ use crate::control::Control;
 use crate::error::Error;
 use crate::outcome::{Outcome, Stop};
 use crate::pipeline::{self, Pipeline};
+use crate::profiling::Profiling;
 use crate::scheduler::{self, Finished, RowsToMake, Scheduler, Surroundings};
 use crate::segment::{RowGroup, RowSink};
+use crate::threads::off_thread;
 
 /// The stack of a compute thread. Templates and schemas recurse, within their own limits.
 const COMPUTE_STACK_BYTES: usize = 8 << 20;
@@ -37,6 +40,8 @@ pub(crate) struct Execution<'a> {
     pub(crate) replaces_dropped: bool,
     pub(crate) journal: Option<Journal>,
     pub(crate) sink: Arc<dyn RowSink>,
+    /// The dataset whose judges get a profile once its rows are all there.
+    pub(crate) profiled: Option<Arc<Dataset>>,
     pub(crate) budget: Budget,
     pub(crate) endpoint_share: NonZeroU32,
     /// Where telemetry is written, if anywhere.
@@ -73,6 +78,7 @@ impl<'a> Execution<'a> {
             replaces_dropped: false,
             journal: None,
             sink,
+            profiled: None,
             budget: Budget::default(),
             endpoint_share: NonZeroU32::MIN,
             telemetry_folder: None,
@@ -140,7 +146,17 @@ impl<'a> Execution<'a> {
                 stop,
                 maxima: capacity_plan.observed_maxima,
                 column_tokens,
-            } = beside(following, scheduler.run()).await;
+            } = beside(following.as_mut(), scheduler.run()).await;
+        }
+        let mut profiling = Profiling::default();
+        if let Some(dataset) = self.profiled.filter(|it| stop.is_none() && it.has_rows()) {
+            let stopping = async {
+                beside(following, control.interrupted.cancelled()).await;
+                executor.shutdown();
+                std::future::pending().await
+            };
+            let work = Profiling::run(&pipeline.plan, dataset, &executor);
+            profiling = beside(stopping, work).await;
         }
         let ending = stop.as_ref().map_or("complete", Into::into);
         telemetry
@@ -161,6 +177,8 @@ impl<'a> Execution<'a> {
             stop,
             usage: executor.usage(),
             column_tokens,
+            profiles: profiling.profiles,
+            profile_warnings: profiling.warnings,
             verdict: aggregates.verdict(Some(&capacity_plan)),
             aggregates,
             capacity_plan,
@@ -175,12 +193,6 @@ async fn beside<T>(chore: impl Future<Output = Infallible>, work: impl Future<Ou
         result = work => result,
         never = chore => match never {},
     }
-}
-
-/// Waits for `work` without holding up the caller's runtime.
-pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let joined = tokio::task::spawn_blocking(work).await;
-    joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }
 
 /// Starts the columns and checks the models' health. Columns come first, since what they check is free.

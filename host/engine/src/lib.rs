@@ -16,10 +16,12 @@ mod outcome;
 mod overrides;
 mod pipeline;
 mod preview;
+mod profiling;
 mod prompt_advice;
 mod resolver;
 mod scheduler;
 mod segment;
+mod threads;
 mod tokens;
 
 pub use control::{ColumnProgress, Control, Progress, StepProgress};
@@ -34,7 +36,7 @@ pub use warpline_catalog::Job;
 pub use warpline_plan::{Access, JobError, JobFiles, PlanStep, ProgramJob, Reach};
 pub use warpline_providers::{Budget, EndpointUsage};
 pub use warpline_sandbox::confine_compiling;
-pub use warpline_store::{FunnelStep, Resume, Shard, Summary};
+pub use warpline_store::{ColumnProfile, FunnelStep, Resume, ScoreProfile, Shard, Summary};
 pub use warpline_telemetry::Sinks;
 
 /// The JSON Schema of a job file.

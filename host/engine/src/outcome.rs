@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use warpline_core::Failure;
 use warpline_providers::EndpointUsage;
+use warpline_store::ColumnProfile;
 use warpline_telemetry::{AsyncCapacityPlan, RunAggregates, Verdict};
 
 use crate::tokens::ColumnTokens;
@@ -16,6 +17,10 @@ pub struct Outcome {
     pub usage: Vec<EndpointUsage>,
     /// By column, for those whose providers counted any.
     pub column_tokens: BTreeMap<String, ColumnTokens>,
+    /// For each of the job's `profilers`, one for each judge. Empty unless a whole dataset has its rows.
+    pub profiles: Vec<ColumnProfile>,
+    /// What the profilers could not do, until it joins the summary's notices.
+    pub(crate) profile_warnings: Vec<String>,
     /// What held the run back.
     pub verdict: Verdict,
     pub aggregates: RunAggregates,

@@ -16,6 +16,7 @@ use crate::download::download;
 use crate::home::Home;
 use crate::models::Models;
 use crate::processor::Processor;
+use crate::profiler::Profiler;
 use crate::providers::Providers;
 use crate::step::Step;
 use crate::{Catalog, Reach, run_config, spelling};
@@ -90,11 +91,11 @@ pub struct Job {
     pub(crate) places: Vec<ColumnPlace>,
     pub(crate) steps: Vec<Step>,
     pub(crate) processors: Vec<Processor>,
+    pub(crate) profilers: Vec<Profiler>,
     pub(crate) models: Models,
     pub(crate) providers: Arc<Providers>,
     pub(crate) mcp_providers: Document,
     pub(crate) run_config: RunConfig,
-    pub(crate) warnings: Vec<String>,
     pub(crate) reach: Reach,
     pub(crate) is_trusted: bool,
     pub(crate) seed_file: Option<PathBuf>,
@@ -117,7 +118,8 @@ struct Sections {
     steps: Option<Vec<IgnoredAny>>,
     model_configs: Option<Vec<IgnoredAny>>,
     tool_configs: Option<Vec<IgnoredAny>>,
-    profilers: Option<Vec<IgnoredAny>>,
+    #[serde(rename = "profilers")]
+    _profilers: Option<Vec<IgnoredAny>>,
     seed_config: Option<IgnoredAny>,
     #[serde(rename = "constraints")]
     _constraints: Option<Vec<IgnoredAny>>,
@@ -238,7 +240,6 @@ impl Job {
         catalog: &'static dyn Catalog,
     ) -> Result<Self, JobError> {
         let mut faults = Faults::default();
-        let mut warnings = Vec::new();
         let job = faults.keep(job.and_then(unwrap_job));
         let providers = faults.keep(providers.and_then(Providers::of_file));
         let run_config = faults.keep(run_config.and_then(|file| run_config::read(&file)));
@@ -267,6 +268,7 @@ impl Job {
             }
         }
         let processors = document.items("processors", &mut faults, Processor::read);
+        let profilers = document.items("profilers", &mut faults, decode);
         let models = faults.keep(if has(&sections.model_configs) {
             Models::listed_in(document.clone())
         } else {
@@ -277,9 +279,6 @@ impl Job {
         } else {
             Home(None).mcp_providers()
         });
-        if has(&sections.profilers) {
-            warnings.push("`profilers` is not supported, so no model writes a report on the judges' scores; the dataset is the same without it".into());
-        }
         let (Some(providers), Some(run_config), Some(models), Some(mcp_providers)) =
             (providers, run_config, models, mcp_providers)
         else {
@@ -296,11 +295,11 @@ impl Job {
             places,
             steps,
             processors,
+            profilers,
             models,
             providers: providers.into(),
             mcp_providers,
             run_config,
-            warnings,
             reach: Reach::default(),
             is_trusted: false,
             seed_file: None,

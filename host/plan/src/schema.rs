@@ -7,7 +7,7 @@ use warpline_config::ModelConfig;
 use crate::column::{COMMON_KEYS, Column};
 use crate::job::WRAPPER;
 use crate::processor::{DropColumns, Export, SchemaTransform};
-use crate::{Catalog, step};
+use crate::{Catalog, Profiler, step};
 
 /// `plugin_entry` is the schema of one item of `plugins`. A column whose type is not built in may
 /// have any keys, since a plugin defines them.
@@ -19,6 +19,7 @@ pub fn job_schema(catalog: &dyn Catalog, plugin_entry: Value) -> Value {
         generator.subschema_for::<SchemaTransform>(),
         generator.subschema_for::<Export>(),
     ];
+    let profiler = generator.subschema_for::<Profiler>();
     let step = generator.subschema_for::<step::Keys>();
     let common_keys = generator.subschema_for::<Column>();
     let mut definitions = Definitions(generator.take_definitions(true));
@@ -57,7 +58,7 @@ pub fn job_schema(catalog: &dyn Catalog, plugin_entry: Value) -> Value {
             "processors": list(json!({"oneOf": processors})),
             "tool_configs": optional(definitions.add("tool_configs", sections.tool_configs)),
             "plugins": list(definitions.add("plugin", plugin_entry)),
-            "profilers": {"type": ["array", "null"], "description": "Not supported: a warning says so."},
+            "profilers": list(profiler.to_value()),
         },
     });
     definitions.0.insert("job".into(), job);

@@ -9,12 +9,13 @@ use warpline_core::{DataType, TextTyping};
 use warpline_config::Place;
 
 /// The places that take only text. `*` is any item or key.
-const TEXT_PLACES: [&str; 7] = [
+const TEXT_PLACES: [&str; 8] = [
     "columns * name|prompt|system_prompt|expr|model_alias|tool_alias|target_column|target_columns",
     "columns * scores * name|description|options",
     "columns * params prefix|city|category|reference_column_name|path|start|end",
     "columns * conditional_params * prefix|city|category|reference_column_name|path|start|end",
     "model_configs|processors|constraints * alias|model|provider|name|column_names|target_column",
+    "profilers * model_alias",
     "seed_config source path|file_pattern|sheet",
     "steps * expand|collect|distinct as|column|columns",
 ];

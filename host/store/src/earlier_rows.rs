@@ -19,7 +19,7 @@ use crate::metadata::Recipe;
 use crate::row_groups::{self, RowGroups};
 use crate::table::Table;
 use crate::view::View;
-use crate::{Loss, layout, stored_job};
+use crate::{Loss, SUMMARY_COLUMN, layout, stored_job};
 use warpline_core::storage::{Result, StoreError};
 
 /// Checks the batches in `home`, made by `had`, that the run of `wanted` does not keep in `groups`.
@@ -55,7 +55,7 @@ pub(crate) fn check_before_run(
                 has_redraws |= tally.draws > tally.roots;
                 // The columns of collected children are in no table.
                 lacks_answers |= *rows > 0
-                    && journal.answers.is_empty()
+                    && journal.answers.keys().all(|name| name == SUMMARY_COLUMN)
                     && columns.iter().any(|column| {
                         column.destination == Destination::Nowhere
                             && pays_for_each_value(column, had, job)

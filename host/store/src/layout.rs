@@ -27,6 +27,9 @@ pub(crate) const DAMAGED_JOURNAL: &str = "journal.damaged.sqlite";
 /// Batch files that are not as warpline wrote them.
 pub(crate) const SET_ASIDE: &str = "set-aside";
 pub(crate) const TRACE: &str = "events.jsonl";
+pub(crate) const PROFILES: &str = "profiles.json";
+/// The key by which warpline's own [`PROFILES`] is told from a file of the user's.
+pub(crate) const PROFILES_KEY: &str = "column_profiles";
 /// What the engine adds about how a run went, each with a key that its first JSON object has.
 pub(crate) const RUN_RECORDS: [(&str, &str); 3] = [
     ("capacity_plan.json", "observed_maxima"),

@@ -119,6 +119,22 @@ pub(crate) fn remove_run_records(folder: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Removes warpline's own profiles. A file of the user's stays, under another name if its own `is_needed`.
+pub(crate) fn retire_profiles(
+    folder: &Path,
+    is_needed: bool,
+    notices: &mut Vec<String>,
+) -> Result<()> {
+    let path = folder.join(layout::PROFILES);
+    if is_run_record(&path, layout::PROFILES_KEY) {
+        files::remove_file(&path)
+    } else if is_needed && kind_of(&path)?.is_some() {
+        give_up_name(&path, notices)
+    } else {
+        Ok(())
+    }
+}
+
 /// Removes the files that were under construction, and their folder if that leaves it empty.
 pub(crate) fn remove_partial_files(folder: &Path) -> Result<()> {
     let partial = folder.join(layout::PARTIAL);

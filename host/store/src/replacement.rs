@@ -140,6 +140,7 @@ fn clear(
     remove_journal(folder)?;
     owned::remove_partial_files(folder)?;
     owned::remove_run_records(folder)?;
+    owned::retire_profiles(folder, false, notices)?;
     let ledgers = metadata
         .as_ref()
         .map_or(&[Ledger::Dropped][..], |old| old.recipe.ledgers());

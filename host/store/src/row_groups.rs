@@ -322,6 +322,10 @@ impl RowGroups {
         })
     }
 
+    pub(crate) fn has_rows(&self) -> bool {
+        self.committed.lock().values().any(|found| found.rows > 0)
+    }
+
     pub(crate) fn wrote_any(&self) -> bool {
         self.committed
             .lock()

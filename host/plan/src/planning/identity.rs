@@ -117,11 +117,19 @@ impl Identity {
 }
 
 impl Plan {
-    /// By name, for the providers in use.
+    /// By name, for the providers that columns use. One that only a profiler uses decides no row.
     pub fn provider_fingerprints(&self) -> IndexMap<String, String> {
         let named =
             |provider: &ProviderConfig| (provider.name.clone(), provider_fingerprint(provider));
-        self.providers.iter().map(named).collect()
+        let makes_cells = |model: &&ModelConfig| {
+            (self.nodes.iter())
+                .any(|node| (node.generator.description().model_aliases).contains(&model.alias))
+        };
+        let models = Vec::from_iter(self.models.iter().filter(makes_cells));
+        (self.providers.iter())
+            .filter(|provider| models.iter().any(|model| model.provider == provider.name))
+            .map(named)
+            .collect()
     }
 }
 

@@ -28,7 +28,7 @@ use warpline_core::{
 
 use crate::column::ColumnPlace;
 use crate::providers::Providers;
-use crate::{Job, JobError, SeedRecords};
+use crate::{Job, JobError, Judge, Profiler, SeedRecords};
 use draft::{Draft, SEED_TYPE};
 use flow::Flow;
 pub use flow::{Level, PlanStep, Role};
@@ -54,7 +54,10 @@ pub struct Plan {
     pub steps: Vec<PlanStep>,
     pub levels: Vec<Level>,
     pub seed_records: Option<SeedRecords>,
-    /// Those in use.
+    pub profilers: Vec<Profiler>,
+    /// The columns that the profilers report on.
+    pub judges: Vec<Judge>,
+    /// Those in use, by a column or a profiler.
     pub models: Vec<ModelConfig>,
     /// Those in use.
     pub providers: Vec<ProviderConfig>,
@@ -145,7 +148,7 @@ impl Job {
     ) -> Result<Plan, JobError> {
         self.check_consent()?;
         let mut faults = Faults::default();
-        let mut warnings = self.warnings.clone();
+        let mut warnings = Vec::new();
         let mut flow = Flow::new(self, &mut faults);
         faults.check()?;
         let drafts = draft::build_all(self, extra, load_plugin, &mut faults, &mut warnings);
@@ -170,6 +173,7 @@ impl Job {
             &mut layout,
             &mut faults,
         );
+        self.check_profilers(&mut faults);
         let (models, providers) = self.models_in_use(&drafts, &mut faults);
         let order = faults
             .keep(self.order(&drafts, &inputs, &flow))
@@ -192,6 +196,8 @@ impl Job {
         Ok(Plan {
             config_hash: Identity::config_hash(&nodes, &layout.columns),
             nodes,
+            profilers: self.profilers.clone(),
+            judges: self.profiled_judges(&layout.columns, &mut warnings),
             columns: layout.columns,
             steps: flow.steps,
             levels: flow.levels,
@@ -337,6 +343,7 @@ impl Job {
         let aliases: HashSet<_> = drafts
             .iter()
             .flat_map(|draft| &draft.generator.description().model_aliases)
+            .chain(self.profilers.iter().map(|it| &it.model_alias))
             .collect();
         let mut models = Vec::new();
         let mut providers = BTreeSet::new();

@@ -133,6 +133,7 @@ impl Survey<'_> {
         let aliases: Vec<String> = job
             .column_entries()
             .filter_map(|column| text(&column["model_alias"]))
+            .chain(job.profilers.iter().map(|it| it.model_alias.clone()))
             .collect();
         // Only a plugin's own code knows which aliases it calls.
         if has("plugins") && !has("model_configs") {

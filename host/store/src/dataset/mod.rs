@@ -1,4 +1,5 @@
 mod open;
+mod profiling;
 mod segments;
 
 use std::collections::HashMap;
@@ -62,7 +63,7 @@ pub struct Summary {
     pub lost_share: f64,
     pub max_lost_share: f64,
     pub outcome: Contents,
-    /// Which of the user's files had to give up their names, and which columns have no one type.
+    /// Warnings, such as which of the user's files had to give up their names, and which columns have no one type.
     pub notices: Vec<String>,
 }
 

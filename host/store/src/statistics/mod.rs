@@ -2,6 +2,7 @@
 
 mod distinct;
 mod moments;
+mod scores;
 
 use std::collections::BTreeMap;
 
@@ -14,6 +15,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use self::distinct::Distinct;
 pub use self::moments::Spread;
 use self::moments::{InGroupOrder, Moments, Place};
+pub use self::scores::{Rating, Score, ScoreTally};
 use crate::group_file::GroupFile;
 use crate::view::{Values, View};
 use warpline_core::storage::{Result, StoreError};

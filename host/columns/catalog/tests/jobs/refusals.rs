@@ -190,11 +190,36 @@ fn processors_are_checked() {
 fn what_is_not_supported_is_named() {
     let custom = json!({"name": "a", "column_type": "custom", "generator_function": "f"});
     assert_refused(job_of(&[custom]), &["warpline plugin new"]);
-    let profiled = with(
-        job_of(&[expression("a", "x")]),
-        json!({"profilers": [{"model_alias": "writer"}]}),
+}
+
+#[test]
+fn a_profiler_needs_a_chat_model_and_a_judge() {
+    let profiled = |profiler| {
+        with(
+            job_of(&[expression("a", "x")]),
+            json!({"profilers": [profiler]}),
+        )
+    };
+    let warnings = plan(profiled(json!({"model_alias": "writer"})))
+        .unwrap()
+        .warnings;
+    assert!(warnings[0].contains("keeps no `llm-judge` column"));
+    assert_refused(
+        profiled(json!({"model_alias": "writter"})),
+        &["profilers[0].model_alias", "`writer`"],
     );
-    assert!(plan(profiled).unwrap().warnings[0].starts_with("`profilers` is not supported"));
+    assert_refused(
+        profiled(json!({"model_alias": "writer", "summary_score_sample_size": 0})),
+        &["profilers[0].summary_score_sample_size"],
+    );
+    let embedder = json!({"alias": "e", "model": "m", "provider": "mock", "inference_parameters": {"generation_type": "embedding"}});
+    assert_refused(
+        with(
+            profiled(json!({"model_alias": "e"})),
+            json!({"model_configs": [embedder]}),
+        ),
+        &["a profiler needs a chat model"],
+    );
 }
 
 #[test]
