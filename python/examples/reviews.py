@@ -9,7 +9,8 @@ from warpline.designer import ConfigBuilder, DataDesigner, ModelProvider
 model = dd.ModelConfig(alias="writer", model="any", provider="trial")
 builder = ConfigBuilder([model])
 products = dd.CategorySamplerParams(values=["kettle", "lamp", "tent"])
-builder.add_column(dd.SamplerColumnConfig(name="product", sampler_type="category", params=products))
+category = dd.SamplerType.CATEGORY
+builder.add_column(dd.SamplerColumnConfig(name="product", sampler_type=category, params=products))
 
 
 # ANCHOR: custom

@@ -1,6 +1,7 @@
 """The `models` of a custom column."""
 
 import json
+import time
 
 import data_designer.config as dd
 import pytest
@@ -116,3 +117,9 @@ def test_models_can_be_tried_outside_a_run(tmp_path, provider, monkeypatch):
     with pytest.raises(from_engine("models.errors", "ModelBadRequestError")):
         model.generate("Hi")
     assert len(provider.requests) == 2 and not any(tmp_path.iterdir())
+
+
+def test_long_work_between_calls_is_no_stall(tmp_path, provider):
+    builder = calling(lambda model: time.sleep(2) or model.generate("Hi")[0])
+    made = designer(tmp_path, provider, no_progress_timeout_seconds=1)
+    assert values(made.create(builder, num_records=1), "x") == ["Re: Hi"]

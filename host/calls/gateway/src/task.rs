@@ -90,8 +90,12 @@ impl TaskCalls {
         }
     }
 
+    pub fn waits_for_a_model(&self) -> bool {
+        Arc::strong_count(&self.model_calls) > 1
+    }
+
     pub fn waits_only_for_models(&self) -> bool {
-        Arc::strong_count(&self.model_calls) > 1 && !self.waits_for_a_service()
+        self.waits_for_a_model() && !self.waits_for_a_service()
     }
 
     /// Whether a call to something other than a model is under way.

@@ -68,7 +68,7 @@ impl Workers {
         self.local
     }
 
-    /// Whether a task that calls no model is at work, and not held up by a server.
+    /// Whether a task is at work, and not held up by a server. One may compute for long between its calls.
     pub(super) fn has_local_work(&self) -> bool {
         self.running.values().any(
             |Running {
@@ -76,7 +76,10 @@ impl Workers {
              }| {
                 let column = &admitted.task.work.column;
                 let is_held_up = column.services.is_awaited() && calls.waits_for_a_service();
-                !column.calls_model && !is_held_up
+                match column.calls_model {
+                    true => !calls.waits_for_a_model() && !calls.waits_for_a_service(),
+                    false => !is_held_up,
+                }
             },
         )
     }
