@@ -6,6 +6,7 @@ import enum
 import json
 import sys
 import threading
+from decimal import Decimal
 
 import data_designer.config as dd
 import numpy as np
@@ -69,7 +70,7 @@ def test_more_rows_and_a_merge_of_shards_keep_one_type(tmp_path):
     assert file_types(folder, "x") == ["double"] * 4
 
     for index in range(2):
-        made.create(builder, num_records=8, dataset_name=f"s{index}", shard=(index, 2), seed=1)
+        made.create(builder, num_records=8, dataset_name=f"s{index}", shard=f"{index}/2", seed=1)
     code, output = warpline(tmp_path, "merge", "s0", "s1", "-o", ".", "-d", "whole")
     assert code == 0, output
     assert file_types(tmp_path / "whole/parquet-files", "x") == ["double"] * 4
@@ -95,46 +96,56 @@ class Visit:
     on: dt.date
 
 
-def test_rich_values_are_stored_and_reach_the_next_function(tmp_path):
+def test_rich_values_are_stored_plainly_and_reach_the_next_function_as_they_were(tmp_path):
     moment = dt.datetime(2025, 1, 2, 3, 4, 5, 6)
     cases = [
-        (np.float32(0.5), 0.5),
-        (np.arange(2), [0, 1]),
-        (np.str_("a"), "a"),
-        (np.datetime64(moment, "ns"), moment),
+        (np.arange(2, dtype="int32"), [0, 1]),
         (pd.Timestamp(moment), moment),
         (moment.replace(tzinfo=dt.timezone.utc), "2025-01-02T03:04:05.000006+00:00"),
-        ([float("nan"), pd.NA, 1.5], [None, None, 1.5]),
+        (["1.10", Decimal("1.10")], ["1.10", "1.10"]),
         ((Colour.RED,), ["red"]),
         (Point(x=1), {"x": 1}),
         ([Visit(moment.date())], [{"on": moment.date()}]),
         ({1: 2**62}, {"1": 2**62}),
+        (pd.Series({"low": 1, "high": 2}), {"low": 1, "high": 2}),
+        (b"\xff", "/w=="),
         ("a\nb\0 😀", "a\nb\0 😀"),
     ]
-    builder = numbered(1)
-    for index, (given, expected) in enumerate(cases):
+    plain = [np.float32(0.5), float("nan"), pd.NA, np.int64(2)]
+    builder = numbered(1).add_column(computed("plain", lambda row: plain))
+    builder.add_column(computed("at", lambda row: np.datetime64(moment, "ns")))
+    for index, (given, _) in enumerate(cases):
         name = f"v{index}"
         builder.add_column(computed(name, lambda row, given=given: given))
-        is_same = lambda row, name=name, expected=expected: row[name] == expected  # noqa: E731
-        builder.add_column(computed(f"same{index}", is_same, [name]))
+        builder.add_column(computed(f"seen{index}", lambda row, n=name: repr(row[n]), [name]))
     results = designer(tmp_path).create(builder, num_records=1)
-    for index, (_, expected) in enumerate(cases):
-        assert values(results, f"v{index}") + values(results, f"same{index}") == [expected, True]
+    assert values(results, "plain") + values(results, "at") == [[0.5, None, None, 2], moment]
+    for index, (given, stored) in enumerate(cases):
+        assert values(results, f"v{index}") == [stored]
+        assert values(results, f"seen{index}") == [repr(given)]
 
 
 def test_a_value_that_cannot_be_stored_drops_only_its_row(tmp_path):
     loop = []
     loop.append(loop)
-    given = ["fine", b"x", float("inf"), 2**64, "\ud800", loop, {1: 0, "1": 0}, dt.timedelta(1)]
+    given = ["fine", object(), float("inf"), 2**64, "\ud800", loop, {1: 0, "1": 0}, 1j]
     builder = numbered(8).add_column(computed("x", lambda row: given[row["n"]]))
     results = designer(tmp_path, disable_early_shutdown=True).create(builder, num_records=8)
     assert values(results, "x") == ["fine"]
-    causes = ["Base64", "infinite", "64 bits", "surrogate", "holds itself", "two keys", "timedelta"]
+    causes = [
+        "holds a object",
+        "infinite",
+        "64 bits",
+        "surrogate",
+        "holds itself",
+        "two keys",
+        "complex",
+    ]
     for message, cause in zip(losses(results), causes, strict=True):
         assert "the value of `x`" in message and cause in message
 
 
-def test_a_function_gets_its_columns_and_their_ancestors_and_no_other(tmp_path):
+def test_a_function_gets_its_columns_and_their_ancestors_and_no_other(tmp_path, caplog):
     builder = numbered(2, other=["a", "b"], flag=[True, False])
     builder.add_column(dd.ExpressionColumnConfig(name="twice", expr="{{ n * 2 }}", dtype="int"))
     builder.add_column(computed("more", lambda row: row["twice"] + 1, ["twice"]))
@@ -142,16 +153,62 @@ def test_a_function_gets_its_columns_and_their_ancestors_and_no_other(tmp_path):
     results = designer(tmp_path).create(builder, num_records=2)
     assert values(results, "seen")[1] == {"n": 1, "twice": 2, "more": 3}
 
+    builder.add_column(computed("asked", lambda row: "other" in row))
+    designer(tmp_path).create(builder, num_records=2)
+    assert caplog.text.count("the code of `asked` mentions 'other'") == 1
+
     builder.add_column(computed("guessed", lambda row: row.get("other", "nothing")))
     with pytest.raises(DataDesignerGenerationError, match="list it in `required_columns`"):
         designer(tmp_path).create(builder, num_records=2)
 
 
-def test_yes_and_no_in_a_seed_are_booleans_to_a_function(tmp_path):
-    (tmp_path / "seed.csv").write_text("is_open\nyes\nno\n")
+def test_only_a_csv_column_of_nothing_but_yes_and_no_is_boolean(tmp_path):
+    (tmp_path / "seed.csv").write_text("is_open,vote\nyes,yes\nno,no\nno,maybe\n")
     builder = numbered(1).with_seed_dataset(dd.LocalFileSeedSource(path=str(tmp_path / "seed.csv")))
-    builder.add_column(computed("x", lambda row: "open" if row["is_open"] else "shut", ["is_open"]))
-    assert values(designer(tmp_path).create(builder, num_records=2), "x") == ["open", "shut"]
+    labels = dd.CategorySamplerParams(values=["Yes", "No", "Maybe"], weights=[0, 0, 1])
+    builder.add_column(dd.SamplerColumnConfig(name="label", sampler_type="category", params=labels))
+    builder.add_column(
+        computed("x", lambda row: repr(list(row.values())), ["is_open", "vote", "label"])
+    )
+    assert values(designer(tmp_path).create(builder, num_records=3), "x") == [
+        "[True, 'yes', 'Maybe']",
+        "[False, 'no', 'Maybe']",
+        "[False, 'maybe', 'Maybe']",
+    ]
+
+
+def test_a_seeds_values_come_in_the_types_of_pandas_and_lose_no_digit(tmp_path):
+    ids = pd.array([2**60 + 1, None], dtype="Int64")
+    days = pd.to_datetime(["2025-01-02", "2025-01-03"])
+    builder = numbered(2, vector=[[1, 2], [3, 4]], price=[1.5, None], day=days, id=ids)
+    builder.add_column(computed("sum", lambda row: row["vector"] + row["vector"], ["vector"]))
+    builder.add_column(computed("twice", lambda row: row["price"] * 2, ["price"]))
+    builder.add_column(computed("name", lambda row: row["day"].day_name(), ["day"]))
+    builder.add_column(custom("copy", lambda df: df.assign(copy=df["id"]), ["id"], by_column=True))
+    results = designer(tmp_path).create(builder, num_records=2)
+    assert [values(results, name) for name in ["sum", "twice", "name", "copy"]] == [
+        [[2, 4], [6, 8]],
+        [3, None],
+        ["Thursday", "Friday"],
+        [2**60 + 1, None],
+    ]
+
+
+def test_a_preview_has_only_the_keys_that_the_model_gave(tmp_path, provider):
+    class Inner(BaseModel):
+        tags: list[str] = []
+        note: str | None
+
+    class Answer(BaseModel):
+        inner: Inner | None
+        size: int = 1
+
+    provider.reply = lambda request: '{"inner": {"note": null}}'
+    column = dd.LLMStructuredColumnConfig(
+        name="x", prompt="Hi", model_alias="m", output_format=Answer
+    )
+    preview = designer(tmp_path, provider).preview(numbered(1).add_column(column), num_records=1)
+    assert preview.dataset["x"][0] == {"inner": {"note": None}}
 
 
 def test_a_column_function_gets_its_whole_row_group_in_order(tmp_path, provider):
@@ -172,6 +229,17 @@ def test_a_column_function_gets_its_whole_row_group_in_order(tmp_path, provider)
         (100, 50),
         (None, None),
     }
+
+
+@pytest.mark.parametrize("keeps_index", [True, False])
+def test_a_function_that_sorts_its_frame_puts_each_value_on_its_own_row(tmp_path, keeps_index):
+    def rank(df):
+        df = df.sort_values("size", ignore_index=not keeps_index)
+        return df.assign(rank=range(len(df)))
+
+    builder = numbered(4, size=[30, 10, 20, 5], tags=[["a"]] * 4)
+    builder.add_column(custom("rank", rank, ["size", "tags"], by_column=True))
+    assert values(designer(tmp_path).create(builder, num_records=4), "rank") == [3, 1, 2, 0]
 
 
 def test_an_exception_shows_its_own_traceback_and_row(tmp_path, caplog):

@@ -79,3 +79,18 @@ def test_the_manuals_example_runs(tmp_path):
     code, output = warpline(tmp_path, "run", Path(__file__).parents[1] / "examples/reviews.py")
     assert code == 0 and "Limited by" in output, output
     assert list((tmp_path / "artifacts/dataset/exports/sft").rglob("*.parquet"))
+
+
+def test_a_process_that_a_script_spawns_has_the_same_imports(tmp_path):
+    script = """
+        import multiprocessing
+        from data_designer.interface import DataDesigner
+
+        def home():
+            return DataDesigner.__module__
+
+        if __name__ == "__main__":
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                print(pool.apply_async(home).get(60))
+    """
+    assert warpline(tmp_path, "run", "s.py", s=script) == (0, "warpline_designer.designer\n")

@@ -1,6 +1,7 @@
 """warpline's own features, from Python."""
 
 import datetime as dt
+import time
 from pathlib import Path
 
 import data_designer.config as dd
@@ -66,3 +67,22 @@ def test_a_webassembly_plugin_runs_beside_a_python_column(tmp_path, provider):
     builder.add_job_column("fr", "translate", source="text", languages=["French"], model_alias="m")
     results = designer(tmp_path, provider).create(builder, num_records=2)
     assert "word 1" in str(values(results, "fr")[1])
+
+
+def test_explain_names_the_setting_that_gives_a_slow_function_more_threads(tmp_path, provider):
+    builder = numbered(6).add_column(computed("slow", lambda row: time.sleep(0.25) or "a"))
+    builder.add_column(asked("x", "{{ slow }}"))
+    made = designer(tmp_path, provider, non_inference_max_parallel_workers=1)
+    explanation = made.create(builder, num_records=6).explain()
+    assert "`slow`" in explanation.cause
+    assert explanation.setting == "non_inference_max_parallel_workers"
+
+
+def test_a_workflow_notices_that_its_seed_file_has_changed(tmp_path):
+    for word in ["old", "new"]:
+        (seed := tmp_path / "seed [1].csv").write_text(f"word\n{word}\n")
+        builder = numbered(1).with_seed_dataset(dd.LocalFileSeedSource(path=str(seed)))
+        builder.add_column(dd.ExpressionColumnConfig(name="x", expr="{{ word }}"))
+        workflow = designer(tmp_path).compose_workflow(name="flow")
+        results = workflow.add_stage("only", builder, num_records=1).run(resume="if_possible")
+        assert results.load_dataset()["x"].tolist() == [word]

@@ -8,11 +8,11 @@ import pytest
 from warpline_designer.fingerprint import Code
 
 SOURCE = """
-import argparse, functools, logging, re, threading
+import argparse, collections, functools, logging, re, threading
 import jinja2, numpy as np, pandas as pd
 from pydantic import BaseModel, Field
 
-ARGS = argparse.Namespace(tone="kind", rows=10)
+ARGS = argparse.Namespace(tone="kind", rows=10, voice="low")
 WORDS = {"oak", "elm", "ash"}
 PATTERN = re.compile("a+")
 TEMPLATE = jinja2.Template("Hello {{ name }}")
@@ -22,7 +22,20 @@ CALLS = []
 LOCK = threading.Lock()
 UNUSED = "one"
 
+GREET = "Dear {}".format
+COUNTS = collections.defaultdict(lambda: 11)
+
+@functools.singledispatch
+def shown(value):
+    return "other"
+
+shown.register(int, lambda value: "number")
+
+def voice(options):
+    return options.voice
+
 class Answer(BaseModel):
+    "For the model."
     text: str = Field(description="Short.")
 
 class Rule:
@@ -38,11 +51,15 @@ RULE = Rule(5)
 def helper(number, step=2):
     return number and helper(number - step)
 
+def by_name():
+    return "found"
+
 def make(factor):
     def function(row):
         # A comment.
         CALLS.append(row)
         used = [WORDS, PATTERN, TEMPLATE, WEIGHTS, PRICES, LOCK, Answer, RULE, logging.getLogger()]
+        used += [GREET, COUNTS, shown, voice(ARGS), globals()["by_name"]]
         return [helper(4) * factor for _ in used], ARGS.tone, row in {"x", "y", "z"}
     return function
 
@@ -73,6 +90,12 @@ def code_of(source):
         ("text: str", "text: int", True),
         ("Rule(5)", "Rule(6)", True),
         ("+ 100", "+ 101", True),
+        ("Dear", "Hi", True),
+        ("lambda: 11", "lambda: 12", True),
+        ('"number"', '"integer"', True),
+        ('"low"', '"loud"', True),
+        ("For the model.", "For any model.", True),
+        ('"found"', '"lost"', True),
         ("# A comment.", "# Another,\n        # and longer.", False),
         ('"one"', '"two"', False),
         ("rows=10", "rows=20", False),
@@ -113,3 +136,20 @@ def test_a_web_of_objects_and_one_that_cannot_be_read_are_hashed():
     before = Code(lambda: nodes).fingerprint
     nodes[1].weight = 2
     assert Code(lambda: nodes).fingerprint != before
+
+
+def test_a_module_that_a_function_imports_for_itself_counts(tmp_path, monkeypatch):
+    def function():
+        from own_package import prompts
+
+        return prompts.OPENING
+
+    (tmp_path / "own_package").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    found = []
+    for source in ["OPENING = 'a'", "OPENING = 'a'; OTHER = 1", "OPENING = 'b'"]:
+        (tmp_path / "own_package/prompts.py").write_text(source)
+        found.append(Code(function).fingerprint)
+        del sys.modules["own_package"], sys.modules["own_package.prompts"]
+    assert found[0] == found[1] != found[2]

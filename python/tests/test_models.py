@@ -123,3 +123,15 @@ def test_long_work_between_calls_is_no_stall(tmp_path, provider):
     builder = calling(lambda model: time.sleep(2) or model.generate("Hi")[0])
     made = designer(tmp_path, provider, no_progress_timeout_seconds=1)
     assert values(made.create(builder, num_records=1), "x") == ["Re: Hi"]
+
+
+def test_a_facade_that_is_kept_serves_later_rows_and_runs(tmp_path, provider):
+    kept = {}
+
+    def ask(row, generator_params, models):
+        return {**row, "x": kept.setdefault("model", models["m"]).generate(str(row["n"]))[0]}
+
+    builder = numbered(12, cap=1).add_column(custom("x", ask, models=["m"]))
+    for _ in range(2):
+        results = designer(tmp_path, provider).create(builder, num_records=12)
+        assert values(results, "x") == [f"Re: {n}" for n in range(12)]

@@ -43,6 +43,7 @@ JOB = """
     def load_config_builder(params):
         builder = dd.DataDesignerConfigBuilder()
         names = pd.DataFrame({"name": [" a", "b ", "c", "d"]})
+        names["id"] = pd.array([1, None, 2**60 + 1, None], dtype="Int64")
         builder.with_seed_dataset(dd.DataFrameSeedSource(df=names))
         builder.add_column(dd.ExpressionColumnConfig(name="note", expr="[{{ name }}] secret"))
         skip = dd.SkipConfig(when="{{ name == 'c' }}")
@@ -71,6 +72,7 @@ def test_each_hook_changes_what_comes_after_it_and_more_rows_can_follow(tmp_path
         dataset = tmp_path / "artifacts/dataset"
         assert pq.read_table(dataset / "parquet-files").to_pylist() == [
             {"who": name, "was_trimmed": True, "note": f"[{name}] ***", "batch": int(name > "b")}
+            | {"id": {"a": 1, "c": 2**60 + 1}.get(name)}
             for name in kept
         ]
     chat = pq.read_table(dataset / "processors-files/chat")

@@ -47,6 +47,67 @@ def test_a_random_function_gives_a_resumed_run_the_same_prompts(tmp_path, provid
     assert values(results, "answer") == [f"Re: {x}" for x in values(results, "x")]
 
 
+def test_a_column_function_keeps_its_finished_rows_until_something_upstream_is_edited(
+    tmp_path, provider
+):
+    def draw(df):
+        return df.assign(x=[f"{len(df)} {random.random()}" for _ in range(len(df))])
+
+    def job(prompt):
+        builder = numbered(12).add_column(asked("first", prompt))
+        builder.add_column(custom("x", draw, ["first"], by_column=True))
+        return builder.add_column(asked("last", "{{ x }}"))
+
+    provider.reply = lambda request: 400 if text_of(request["messages"][0]) == "3" else "fine"
+    first = values(designer(tmp_path, provider).create(job("{{ n }}"), num_records=8), "x")
+    provider.reply = lambda request: "fine"
+    made = designer(tmp_path, provider, buffer_size=5)
+    second = values(made.create(job("{{ n }}"), num_records=12, resume="always"), "x")
+    assert second[:3] + second[4:8] == first and len(provider.requests) == 2 * 12 + 1
+
+    edited = job("{{ n if n else 'zero' }}")
+    third = values(made.create(edited, num_records=12, resume="if_possible"), "x")
+    assert [x.split()[0] for x in third] == ["5"] * 10 + ["2"] * 2
+
+
+def test_a_random_value_follows_its_record_to_another_row(tmp_path, provider):
+    column = computed("x", lambda row: random.random(), ["word"])
+    made, seen = designer(tmp_path, provider), []
+    for words in ["bcd", "abcd"]:
+        builder = numbered(len(words), word=list(words)).add_column(column)
+        builder.add_column(asked("answer", "{{ x }}"))
+        seen.append(values(made.create(builder, num_records="all", resume="if_possible"), "x"))
+    assert seen[1][1:] == seen[0] and len(provider.requests) == 4
+
+
+SLOW = """
+    import pathlib, time
+    import data_designer.config as dd
+    from data_designer.interface import DataDesigner
+
+    @dd.custom_column_generator()
+    def slow(row):
+        pathlib.Path("begun").touch()
+        time.sleep(4)
+        return {"slow": 1}
+
+    builder = dd.DataDesignerConfigBuilder()
+    builder.add_column(dd.CustomColumnConfig(name="slow", generator_function=slow))
+    designer = DataDesigner(model_providers=[])
+    designer.set_run_config(dd.RunConfig(non_inference_max_parallel_workers=1))
+    designer.create(builder, num_records=50)
+"""
+
+
+def test_a_stop_waits_for_the_function_that_is_running_and_starts_no_other(tmp_path):
+    process = start_warpline(tmp_path, "run", "slow.py", slow=SLOW)
+    wait_until((tmp_path / "begun").exists)
+    process.terminate()
+    assert "The run has stopped" in process.communicate(timeout=60)[0]
+    assert process.returncode == 128 + signal.SIGTERM
+    assert pq.read_table(tmp_path / "artifacts/dataset/parquet-files").num_rows == 1
+
+
 def test_calls_keep_their_answers_in_whichever_order_they_are_made(tmp_path, provider):
     async def ask(row, generator_params, models):
         async def chain(word):
@@ -82,7 +143,9 @@ def test_mending_a_function_is_an_edit_that_reuses_its_answers(tmp_path, provide
     made = designer(tmp_path, provider)
     with pytest.raises(DataDesignerGenerationError, match="AttributeError"):
         made.create(job(lambda text: text.uper()), num_records=4)
-    with pytest.raises(DataDesignerGenerationError, match="`x` changed"):
+    with pytest.raises(
+        DataDesignerGenerationError, match=r"(?s)`x` changed.*resume=ResumeMode.IF_POSSIBLE"
+    ):
         made.create(job(lambda text: text.upper()), num_records=4, resume="always")
     for finish, last in [(lambda text: text.upper(), "RE: 3"), (lambda text: len(text), 5)]:
         results = made.create(job(finish), num_records=4, resume="if_possible")

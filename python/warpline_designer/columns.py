@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import inspect
 import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pandas as pd
 from data_designer.config.errors import InvalidConfigError
 from data_designer.plugins.plugin import PluginType
 from data_designer.plugins.registry import PluginRegistry
 from pydantic import TypeAdapter
 
 from .fingerprint import Code
+from .link import Kind
 from .resources import ResourceProvider, Surroundings
+from .rows import frame_of
 from .tasks import CURRENT_TASK, Task, TaskRunner
 from .values import to_json, write_fault, write_result
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 logger = logging.getLogger("warpline")
 
@@ -35,11 +37,13 @@ class Column(ABC):
 
     def __init__(self, name: str, code: Code, surroundings: Surroundings) -> None:
         self.name = name
+        self.label = name
         self.code = code
         self.runner: TaskRunner | None = None
         self.outputs = [name]
         self.earlier_outputs: frozenset[str] = frozenset()
         self.rows_in_group = 1
+        self.seed_columns = surroundings.seed_columns
         run_config = surroundings.run_config
         self.most_threads: int = (
             run_config.non_inference_max_parallel_workers
@@ -82,11 +86,18 @@ class Column(ABC):
         """What to add to the text of an exception."""
         return ""
 
-    def call_for_current_task(self, request: Mapping[str, Any]) -> Future[dict[str, Any]]:
-        """A plugin keeps its facades, and may use them from threads that know of no task."""
-        task = CURRENT_TASK.get() or (self.runner and self.runner.oldest_task_of(self))
-        if not task:
-            raise RuntimeError(f"`{self.name}` can call a model only while it makes rows")
+    def call_model(
+        self, lent_to: Task | None, request: Mapping[str, Any]
+    ) -> Future[dict[str, Any]]:
+        """A facade may be kept for later rows, and used from threads that know of no task."""
+        task = CURRENT_TASK.get() or lent_to
+        if task is None or (task.is_over and not task.is_cancelled):
+            task = self.runner.oldest_task_of(self) if self.runner else None
+        if task is None:
+            raise RuntimeError(
+                f"the models of `{self.name}` can be called only while it makes rows; "
+                "use those that the function was last given"
+            )
         return task.call(request)
 
 
@@ -112,6 +123,7 @@ class FunctionColumn(Column):
         self._config = config
         self._is_by_cell = strategy == "cell_by_cell"
         self._undeclared: set[str] = set()
+        self._mentioned = code.texts
         if config.get_model_aliases():
             self.most_threads = _MOST_WAITING_THREADS
 
@@ -125,6 +137,8 @@ class FunctionColumn(Column):
         }
 
     def apply(self, task: Task) -> Any:
+        if self._mentioned:
+            self._warn_of_withheld(task.rows[0])
         if not self._is_by_cell:
             return self.function(frame_of(task.rows), task)
         row = Row(task.rows[0])
@@ -134,6 +148,7 @@ class FunctionColumn(Column):
     def store(self, task: Task, result: Any) -> bytes:
         if not self._is_by_cell:
             check_frame(result, len(task.rows))
+            result = _in_given_order(result, task.rows)
         elif not isinstance(result, Mapping):
             raise TypeError(f"the function must return its row, not {type(result).__name__}")
         for name in self.outputs:
@@ -152,6 +167,17 @@ class FunctionColumn(Column):
         if isinstance(key, str) and key in self.earlier_outputs:
             return f"; to read `{key}`, list it in `required_columns`"
         return ""
+
+    def _warn_of_withheld(self, row: Mapping[str, Any]) -> None:
+        """Nothing fails where a function only asks whether it has a column."""
+        mentioned, self._mentioned = self._mentioned, frozenset()
+        for name in sorted(mentioned & self.earlier_outputs - row.keys()):
+            logger.warning(
+                "the code of `%s` mentions %r, a column that it does not get; "
+                "to read it, list it in `required_columns`",
+                self.name,
+                name,
+            )
 
     def _warn_of_undeclared(self, name: str) -> None:
         if name not in self._undeclared:
@@ -178,7 +204,8 @@ class Validator(Column):
     def apply(self, task: Task) -> Any:
         lines, size = [], self._config.batch_size
         for start in range(0, len(task.rows), size):
-            if task.is_over:
+            if task.is_over or task.runner.is_stopping:
+                task.runner.cancel(task, Kind.CANCEL)
                 break
             rows, keys = task.rows[start : start + size], task.keys[start : start + size]
             try:
@@ -193,6 +220,7 @@ class Validator(Column):
     def _judge(self, rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
         result = self._params.validation_function(frame_of(rows)[self._config.target_columns])
         check_frame(result, len(rows))
+        result = _in_given_order(result, rows)
         if "is_valid" not in result:
             raise ValueError("the function's result lacks the column `is_valid`")
         verdicts = [{"is_valid": None, **to_json(row)} for row in result.to_dict("records")]
@@ -222,25 +250,41 @@ def plugin_class(kind: PluginType, name: str) -> Any:
     return next((plugin.impl_cls for plugin in plugins if plugin.name == name), None)
 
 
-def frame_of(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
-    import pandas as pd
-
-    return pd.DataFrame(rows, index=pd.RangeIndex(len(rows)))
-
-
-def check_frame(result: Any, rows: int) -> None:
-    import pandas as pd
-
+def check_frame(result: Any, rows: int | None, maker: str = "the function") -> None:
+    """Raises unless it is a DataFrame with so many rows, if they are given."""
     if not isinstance(result, pd.DataFrame):
-        raise TypeError(f"the function must return a DataFrame, not {type(result).__name__}")
-    if len(result) != rows:
+        raise TypeError(f"{maker} must return a DataFrame, not {type(result).__name__}")
+    if rows not in (None, len(result)):
         raise ValueError(
-            f"the function returned {len(result)} rows for {rows}; to filter or multiply rows, "
+            f"{maker} returned {len(result)} rows for {rows}; to filter or multiply rows, "
             "use a step or a workflow"
         )
     if result.columns.has_duplicates:
         name = result.columns[result.columns.duplicated()][0]
-        raise ValueError(f"the function returned two columns named `{name}`")
+        raise ValueError(f"{maker} returned two columns named `{name}`")
+
+
+def _in_given_order(result: pd.DataFrame, rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """Undoes a sort or a merge, which would otherwise put each value on another's row."""
+    places = pd.RangeIndex(len(rows))
+    if not result.index.equals(places) and set(result.index) == set(places):
+        return result.sort_index()
+    kept = [name for name in rows[0] if name in result]
+    given, returned = frame_of(rows)[kept], result[kept].set_axis(places)
+    with contextlib.suppress(ValueError, TypeError):
+        if given.equals(returned):
+            return result
+    before, after = (
+        [repr(row) for row in frame.itertuples(index=False, name=None)]
+        for frame in (given, returned)
+    )
+    if sorted(before) != sorted(after):
+        # The function has edited these columns, so they say nothing of the order.
+        return result
+    by_content = dict(
+        zip(*(sorted(places, key=it.__getitem__) for it in (before, after)), strict=True)
+    )
+    return result.iloc[[by_content[place] for place in places]]
 
 
 def _common_keys(config: Any) -> dict[str, Any]:
@@ -268,7 +312,7 @@ def _custom_column(config: Any, code: Code, surroundings: Surroundings) -> Colum
     def call(data: Any, task: Task) -> Any:
         if len(taken) < 3:
             return function(*(data, params)[: len(taken)])
-        models = surroundings.models(task.call)
+        models = surroundings.models(functools.partial(column.call_model, task))
         aliases = config.model_aliases
         return function(
             data, params, {name: models.get_model(model_alias=name) for name in aliases}
@@ -281,7 +325,7 @@ def _custom_column(config: Any, code: Code, surroundings: Surroundings) -> Colum
 
 def _plugin_column(config: Any, code: Code, surroundings: Surroundings) -> Column:
     def call_model(request: Mapping[str, Any]) -> Future[dict[str, Any]]:
-        return column.call_for_current_task(request)
+        return column.call_model(None, request)
 
     generator_class = plugin_class(PluginType.COLUMN_GENERATOR, config.column_type)
     generator = generator_class(config, ResourceProvider(surroundings, call_model))

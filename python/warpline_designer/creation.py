@@ -11,7 +11,7 @@ from typing import Any, TypedDict
 
 from data_designer.config.run_config import ResumeMode, RunConfig
 
-from .engine import Engine, Event, RefusalError
+from .engine import Engine, Event, RefusalError, in_python_words
 from .errors import DataDesignerEarlyShutdownError, DataDesignerGenerationError
 from .job import Job
 from .progress import show_progress
@@ -30,8 +30,8 @@ class RunOptions(TypedDict, total=False):
     hold: Sequence[str]
     max_requests: int | None
     max_tokens: int | None
-    shard: tuple[int, int] | None
-    """Its index from 0, and the number of shards."""
+    shard: str | None
+    """Its index from 0 and the number of shards, as in "0/4"."""
     endpoint_share: int
 
 
@@ -66,9 +66,15 @@ def create_dataset(
     if on_batch_complete:
         for name in moved:
             on_batch_complete(job.storage.final_dataset_path / name)
+    if result["stop"]:
+        result["stop"]["message"] = in_python_words(result["stop"]["message"])
     _check(engine, result)
     if job.processors.has_last_step:
-        job.processors.finish(job.storage)
+        try:
+            job.processors.finish(job.storage)
+        except Exception as error:
+            message = f"`process_after_generation` failed, so the rows are unprocessed: {error!r}."
+            raise DataDesignerGenerationError(message + engine.remedy()) from error
     _report(engine, job, result, time.monotonic() - started)
     return DatasetCreationResults(
         artifact_storage=job.storage,
@@ -80,8 +86,7 @@ def create_dataset(
 
 
 def _request(job: Job, rows: object, resume: ResumeMode, options: RunOptions) -> dict[str, Any]:
-    shard = options.get("shard")
-    if shard and job.processors.has_last_step:
+    if options.get("shard") and job.processors.has_last_step:
         raise DataDesignerGenerationError(
             "`process_after_generation` needs the whole dataset, so the job cannot run in shards"
         )
@@ -91,7 +96,6 @@ def _request(job: Job, rows: object, resume: ResumeMode, options: RunOptions) ->
         "endpoint_share": 1,
         **to_json(options),
         "hold": [hold] if isinstance(hold, str) else list(hold),
-        "shard": shard and f"{shard[0]}/{shard[1]}",
         "num_records": str(rows),
         "artifact_path": str(job.storage.artifact_path.absolute()),
         "dataset_name": job.storage.dataset_name,

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import signal
 import socket
 import subprocess
-from collections.abc import Callable, Mapping
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
@@ -58,7 +62,8 @@ class Engine:
         try:
             link.tell(job.offer)
             link.tell(request)
-            last = self._follow_to_the_end(job, link, watch)
+            with _exiting_on_signals():
+                last = self._follow_to_the_end(job, link, watch)
         except BaseException:
             process.kill()
             raise
@@ -72,7 +77,7 @@ class Engine:
             how = f"signal {signal.Signals(-status).name}" if status < 0 else f"exit code {status}"
             raise DataDesignerGenerationError(f"warpline's engine ended with {how}.{self.remedy()}")
         if last["event"] == "error":
-            raise RefusalError(last["message"])
+            raise RefusalError(in_python_words(last["message"]))
         return last["result"]
 
     def remedy(self) -> str:
@@ -95,7 +100,7 @@ class Engine:
             if self.dataset_name is None:
                 raise
             link.tell("stop")
-            logger.warning("Stopping, once the answers in flight are in. Interrupt again to leave.")
+            logger.warning("Stopping, once the work under way is done. Interrupt again to leave.")
             try:
                 self._follow(job, None)
             finally:
@@ -108,7 +113,7 @@ class Engine:
                 case "interrupt":
                     raise DataDesignerGenerationError("the run was cancelled")
                 case "log":
-                    logger.log(_LEVELS[event["level"]], "%s", event["message"])
+                    logger.log(_LEVELS[event["level"]], "%s", in_python_words(event["message"]))
                 case "started":
                     job.write_to(Path(event["folder"]))
                     self.dataset_name = None if job.is_preview else event["dataset_name"]
@@ -118,3 +123,39 @@ class Engine:
 
 
 _LEVELS: Mapping[str, int] = {"info": logging.INFO, "warning": logging.WARNING}
+_FLAG = re.compile(r"`(-[dnr]|--(?:seed|date|exact|hold|max-requests|max-tokens))(?: (\w+))?`")
+_KEYWORDS = {"-d": "dataset_name", "-n": "num_records", "-r": "resume"}
+
+
+def in_python_words(message: str) -> str:
+    """The engine's advice, with `create`'s keywords in the place of the command's flags."""
+
+    def keyword(flag: re.Match[str]) -> str:
+        name, value = _KEYWORDS.get(flag[1], flag[1][2:].replace("-", "_")), flag[2]
+        if value is None:
+            return f"`{name}`"
+        if name == "resume":
+            return f"`resume=ResumeMode.{value.upper()}`"
+        return f"`{name}={value if value.isdigit() else repr(value)}`"
+
+    return _FLAG.sub(keyword, message)
+
+
+@contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """Makes a signal that would kill the script an exception, so that the run stops cleanly."""
+
+    def leave(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        sys.exit(128 + number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    kinds = [signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1] if is_main else []
+    unhandled = [kind for kind in kinds if signal.getsignal(kind) == signal.SIG_DFL]
+    try:
+        for kind in unhandled:
+            signal.signal(kind, leave)
+        yield
+    finally:
+        for kind in unhandled:
+            signal.signal(kind, signal.SIG_DFL)

@@ -47,7 +47,10 @@ class Code:
     def __init__(self, *values: object) -> None:
         self._values = values
         self.name = str(getattr(values[0], "__name__", type(values[0]).__name__))
-        self.fingerprint = code_fingerprint(*values)
+        hasher = _Hasher(values)
+        self.fingerprint = hasher.fingerprint()
+        self.texts = frozenset(hasher.texts)
+        """The strings that are written in its code."""
 
     def note_run(self) -> None:
         """A counter or a cache that the function filled is no edit, in a notebook's next run."""
@@ -55,34 +58,43 @@ class Code:
 
 
 def code_fingerprint(*values: object) -> str:
-    found = _Hasher(values).hexdigest()
-    return _CHANGED_BY_RUNNING.get(found, found)
+    return _Hasher(values).fingerprint()
 
 
 class _Hasher:
     def __init__(self, values: tuple[object, ...]) -> None:
-        self._hash = hashlib.sha256()
-        self._depth = 0
-        # By identity, with the order in which they came. Holding them keeps that identity theirs.
-        self._met: dict[int, tuple[int, object]] = {}
-        self._opened: set[tuple[object, ...]] = set()
+        self.texts: set[str] = set()
+        self._names: set[str] = set()
         self._plugin_packages: set[str] = set()
-        self._add(values, None)
+        # A module counts by the names that any of the code uses, which a first walk finds.
+        while True:
+            known = len(self._names), len(self.texts)
+            self._hash = hashlib.sha256()
+            self._depth = 0
+            self._has_namespace = False
+            # By identity, with the order in which they came. Holding them keeps it theirs.
+            self._met: dict[int, tuple[int, object]] = {}
+            self._add(values, is_given=True)
+            if not self._has_namespace or known == (len(self._names), len(self.texts)):
+                break
 
     def hexdigest(self) -> str:
         return self._hash.hexdigest()
 
+    def fingerprint(self) -> str:
+        return _CHANGED_BY_RUNNING.get(self.hexdigest(), self.hexdigest())
+
     def _write(self, text: object) -> None:
         self._hash.update(f"{text}\0".encode(errors="backslashreplace"))
 
-    def _add(self, value: Any, names: AbstractSet[str] | None) -> None:
-        """`names` are those that the code which holds `value` uses. It is None outside any code."""
+    def _add(self, value: Any, is_given: bool) -> None:
+        """`is_given` is false for what was reached through some code."""
         if value is None or isinstance(value, _SHOWN_WHOLE + _TIMES):
             return self._write(repr(value))
         if id(value) in self._met:
             return self._write(self._met[id(value)][0])
-        # The compiler decides whether equal tuples are one, and `names` what a module shows.
-        if not isinstance(value, tuple | frozenset | types.ModuleType | Namespace):
+        # The compiler decides whether equal tuples are one object.
+        if not isinstance(value, tuple | frozenset):
             self._met[id(value)] = len(self._met), value
         self._write(type(value).__qualname__)
         if self._depth > _DEEPEST:
@@ -90,50 +102,57 @@ class _Hasher:
         self._depth += 1
         # A proxy or a lazy object may refuse to be looked at. It then counts by its type.
         with contextlib.suppress(Exception):
-            if isinstance(value, types.FunctionType | type):
-                self._add_definition(value, names)
+            if isinstance(value, type):
+                parts, is_given = self._parts_of_class(value, is_given), False
+            elif isinstance(value, types.FunctionType):
+                parts, is_given = self._parts_of_function(value), False
             else:
-                for part in self._parts(value, names or set()):
-                    self._add(part, names)
+                parts = self._parts(value)
+            for part in parts:
+                self._add(part, is_given)
         self._depth -= 1
         return self._write("end")
 
-    def _add_definition(self, value: Any, names: AbstractSet[str] | None) -> None:
-        self._write(value.__qualname__)
-        if isinstance(value, type):
-            # A plugin is installed like a library, but its code is what makes the column.
-            if names is None:
-                self._plugin_packages.add(value.__module__.partition(".")[0])
-            if self._is_users(value.__module__):
-                self._add([value.__bases__, _members(value)], set())
-        elif self._is_users(value.__globals__.get("__name__", "")):
-            used = sorted(_names_in(value.__code__))
-            found = {name: value.__globals__[name] for name in used if name in value.__globals__}
-            parts = [value.__code__, value.__defaults__, value.__kwdefaults__, _closed_over(value)]
-            self._add([parts, found], set(used))
-        else:
-            # A library's decorator may hold a function of the user's.
-            self._add(getattr(value, "__wrapped__", None), names)
+    def _parts_of_class(self, defined: type, is_given: bool) -> Iterator[object]:
+        yield defined.__qualname__
+        # A plugin is installed like a library, but its code is what makes the column.
+        if is_given:
+            self._plugin_packages.add(defined.__module__.partition(".")[0])
+        if self._is_users(defined.__module__):
+            yield from (defined.__bases__, _members(defined))
 
-    def _parts(self, value: Any, names: AbstractSet[str]) -> Iterator[object]:
+    def _parts_of_function(self, function: types.FunctionType) -> Iterator[object]:
+        # A library's decorator may hold a function of the user's among its attributes.
+        yield from (function.__qualname__, vars(function))
+        scope = function.__globals__
+        if not self._is_users(scope.get("__name__", "")):
+            return
+        codes = list(_with_inner(function.__code__))
+        names = {name for code in codes for name in code.co_names}
+        texts = {it for code in codes for it in code.co_consts if isinstance(it, str)}
+        self._names |= names
+        self.texts |= texts
+        used = sorted((names | texts if "globals" in names else names) & scope.keys())
+        yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
+        yield from (_closed_over(function), {name: scope[name] for name in used})
+        yield from (module for code in codes for module in _imported_by(code, scope))
+
+    def _parts(self, value: Any) -> Iterator[object]:
         if isinstance(value, dict | types.MappingProxyType):
             yield from (part for item in list(value.items()) for part in item)
+            yield getattr(value, "default_factory", None)
         elif isinstance(value, list | tuple | deque):
             yield from list(value)
         elif isinstance(value, AbstractSet):
             yield from sorted(_Hasher((item,)).hexdigest() for item in list(value))
         elif isinstance(value, types.CodeType):
             yield from (value.co_code, value.co_names, value.co_consts)
-            yield from map(self._imported_source, _imports_in(value))
+        elif isinstance(value, types.ModuleType) and not self._is_users(value.__name__):
+            yield value.__name__
         elif isinstance(value, types.ModuleType | Namespace):
-            if isinstance(value, Namespace) or self._is_users(value.__name__):
-                shown = sorted(names & vars(value).keys())
-                # Modules may import each other, so each is opened once for these names.
-                if (id(value), *shown) not in self._opened:
-                    self._opened.add((id(value), *shown))
-                    yield {name: vars(value)[name] for name in shown}
-            else:
-                yield value.__name__
+            self._has_namespace = True
+            used = (self._names | self.texts) & vars(value).keys()
+            yield {name: vars(value)[name] for name in sorted(used) if not name.startswith("__")}
         elif isinstance(value, BaseModel):
             yield from (type(value), dict(value))
         elif type(value).__module__.partition(".")[0] in ("numpy", "pandas"):
@@ -154,17 +173,6 @@ class _Hasher:
         file = getattr(sys.modules.get(str(module)), "__file__", None)
         return package in self._plugin_packages or file is None or not is_installed(file)
 
-    def _imported_source(self, module: str) -> bytes | None:
-        """The text of a module of the user's that a function imports only when it runs."""
-        package, *inner = module.split(".")
-        loaded = sys.modules.get(package)
-        spec = loaded.__spec__ if loaded else package and importlib.util.find_spec(package)
-        origin = spec and spec.has_location and spec.origin
-        if not origin or package in _FRAMEWORKS or is_installed(origin):
-            return None
-        file = Path(origin).parent.joinpath(*inner).with_suffix(".py") if inner else Path(origin)
-        return file.read_bytes() if file.is_file() else None
-
 
 @functools.cache
 def is_installed(file: str) -> bool:
@@ -174,13 +182,23 @@ def is_installed(file: str) -> bool:
     return in_packages or path.is_relative_to(sysconfig.get_path("stdlib"))
 
 
-def _names_in(code: types.CodeType) -> set[str]:
-    inner = (_names_in(it) for it in code.co_consts if isinstance(it, types.CodeType))
-    return set(code.co_names).union(*inner)
+def _with_inner(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _with_inner(constant)
 
 
-def _imports_in(code: types.CodeType) -> list[str]:
-    return [step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"]
+def _imported_by(code: types.CodeType, scope: dict[str, Any]) -> Iterator[types.ModuleType]:
+    """The user's modules that a function imports only when it runs. They are imported now."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            # It may be optional, and the function's own `try` may expect that.
+            with contextlib.suppress(Exception):
+                spec = level.argval or importlib.util.find_spec(step.argval.partition(".")[0])
+                if isinstance(spec, int) or (spec and not is_installed(spec.origin or "")):
+                    yield __import__(step.argval, scope, None, members.argval, level.argval)
 
 
 def _closed_over(function: types.FunctionType) -> list[object]:
@@ -190,6 +208,9 @@ def _closed_over(function: types.FunctionType) -> list[object]:
 
 def _members(defined: type) -> dict[str, object]:
     members = {name: it for name, it in vars(defined).items() if name not in _BOOKKEEPING}
+    if issubclass(defined, BaseModel | Enum):
+        # It is part of a JSON Schema, and so of prompts.
+        members["__doc__"] = defined.__doc__
     if issubclass(defined, BaseModel):
         fields = {
             name: (it.annotation, repr(it.metadata), it.default, it.description)
@@ -212,7 +233,7 @@ def _held_by(value: Any) -> list[object]:
     """What a library's object holds of the user's code or text."""
     for kind, attributes in [
         (types.MethodType, ["__func__", "__self__"]),
-        (types.BuiltinFunctionType, ["__qualname__"]),
+        (types.BuiltinFunctionType, ["__qualname__", "__self__"]),
         (functools.partial, ["func", "args", "keywords"]),
         (functools.cached_property, ["func"]),
         (property, ["fget"]),

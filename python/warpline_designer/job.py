@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import glob
+import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,6 +29,7 @@ from .fingerprint import code_fingerprint
 from .link import PROTOCOL
 from .processors import Processors
 from .resources import ModelProviderRegistry, Surroundings
+from .rows import SeedColumns
 from .seeds import write_personas, write_seed
 from .storage import ArtifactStorage
 
@@ -92,6 +95,7 @@ class Job:
             settings.known_providers(),
             settings.run_config or RunConfig(),
             self.storage,
+            self._seed_columns(additions),
             self.is_preview,
         )
         self.processors = Processors(config.processors or [], self._surroundings)
@@ -119,6 +123,18 @@ class Job:
         """Tells the plugins where the run writes."""
         self.storage = ArtifactStorage(folder.parent, folder.name)
         self._surroundings.artifact_storage = self.storage
+
+    def _seed_columns(self, additions: Additions) -> SeedColumns:
+        made = [*self.builder.allowed_references, *additions.columns]
+        made += [
+            keys["as"]
+            for step in additions.steps
+            for keys in step.values()
+            if isinstance(keys, dict) and "as" in keys
+        ]
+        seed = self.builder.get_seed_config()
+        path = getattr(seed and seed.source, "runtime_path", "")
+        return SeedColumns(set(made), path if str(path).lower().endswith(".csv") else None)
 
     def _columns_and_steps(self, additions: Additions) -> dict[str, Any]:
         configs = self.builder.get_column_configs()
@@ -221,14 +237,30 @@ class Job:
 
 
 def job_fingerprint(builder: DataDesignerConfigBuilder) -> str:
-    """Covers the builder's configuration, its code, a DataFrame seed and warpline's additions."""
+    """Covers the builder's configuration, its code, a local seed and warpline's additions."""
     config = builder.build()
     code = [it.fingerprint for it in map(code_of, builder.get_column_configs()) if it]
     kinds = [processor.processor_type for processor in builder.get_processor_configs()]
     processors = [plugin_class(PluginType.PROCESSOR, kind) for kind in kinds]
-    frame = getattr(config.seed_config and config.seed_config.source, "df", None)
-    additions = vars(additions_of(builder))
-    return code_fingerprint(config.fingerprint(), code, processors, frame, additions)
+    source, additions = config.seed_config and config.seed_config.source, additions_of(builder)
+    paths = [getattr(source, "runtime_path", None) or getattr(source, "path", None)]
+    paths += [plugin.get("path") for plugin in additions.plugins]
+    data = [getattr(source, "df", None), *(_digests(str(path)) for path in paths if path)]
+    return code_fingerprint(config.fingerprint(), code, processors, data, vars(additions))
+
+
+def _digests(pattern: str) -> list[str]:
+    """Of the visible files that a path or a pattern names, and of those below its folders."""
+    pattern = "*".join(map(glob.escape, pattern.split("*")))
+    found = {*glob.glob(pattern), *glob.glob(f"{pattern}/**", recursive=True)}
+    digests = []
+    for path in sorted(filter(os.path.isfile, found)):
+        digest = hashlib.sha256()
+        with open(path, "rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+        digests.append(digest.hexdigest())
+    return digests
 
 
 def write_home_defaults() -> None:

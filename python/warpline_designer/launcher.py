@@ -24,6 +24,9 @@ def main() -> None:
     if not file.is_file():
         _refuse(file, "there is no such file", "give the path of a Python script")
     replace_interface()
+    paths = [str(Path(__file__).with_name("children")), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    os.environ["WARPLINE_ENVIRONMENT"] = sys.prefix
     try:
         if mode == "run":
             _execute(file, "__main__")

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import base64
+import functools
+import operator
 from typing import TYPE_CHECKING, Any
 
 from data_designer.config.preview_results import PreviewResults
 
-from .columns import frame_of
+from .rows import frame_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,7 +24,11 @@ def preview_of(
     """It holds all that it shows, images too, since the dataset's folder is about to go."""
     storage = results.artifact_storage
     rows = _records(results.load_dataset())
-    images = [it.name for it in builder.get_column_configs() if it.column_type == "image"]
+    columns: list[Any] = builder.get_column_configs()
+    for column in columns:
+        if column.column_type == "llm-structured":
+            _remove_padding([row.get(column.name) for row in rows], column.output_format)
+    images = [it.name for it in columns if it.column_type == "image"]
     for row in rows:
         for name in filter(row.get, images):
             files = (storage.base_dataset_path / path for path in row[name])
@@ -37,6 +43,26 @@ def preview_of(
             for name in storage.list_processor_names()
         },
     )
+
+
+def _remove_padding(answers: list[Any], schema: Any) -> None:
+    """Parquet has given each object every key. A null that the schema forbids was no key at all."""
+    import jsonschema
+
+    validator = jsonschema.validators.validator_for(schema)(schema)
+    for answer in answers:
+        errors = list(validator.iter_errors(answer))
+        while errors:
+            error = errors.pop()
+            errors += error.context
+            if error.instance is None and error.absolute_path:
+                *outer, key = error.absolute_path
+                holder = functools.reduce(operator.getitem, outer, answer)
+                # Under `anyOf`, one branch may refuse a null that another takes.
+                if isinstance(holder, dict) and not (
+                    error.parent and error.parent.instance is None
+                ):
+                    holder.pop(key, None)
 
 
 def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:

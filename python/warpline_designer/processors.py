@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 from data_designer.config.errors import InvalidConfigError
 from data_designer.plugins.plugin import PluginType
 
-from .columns import Column, check_frame, frame_of, plugin_class
+from .columns import Column, check_frame, plugin_class
 from .fingerprint import Code
 from .parquet_rows import BATCHES, UNPROCESSED_BATCHES
 from .resources import ResourceProvider, Surroundings
+from .rows import frame_of
 from .storage import ArtifactStorage
 from .tasks import Task
 from .values import write_result
@@ -69,8 +70,7 @@ class Processors:
         """Runs the last hook, and counts the rows that it left. The engine's files step aside."""
         rows = storage.load_dataset()
         for plugin in self._having(_LAST):
-            rows = plugin.process_after_generation(rows)
-            check_frame(rows, len(rows) if hasattr(rows, "__len__") else 0)
+            rows = _call(plugin, _LAST, rows)
         folder, size = storage.base_dataset_path, storage.read_metadata()["buffer_size"]
         partial = folder / f"tmp-processed-{BATCHES}"
         shutil.rmtree(partial, ignore_errors=True)
@@ -101,6 +101,7 @@ class Processors:
 class _BeforeBatch(Column):
     def __init__(self, plugins: Sequence[Any], surroundings: Surroundings) -> None:
         super().__init__(_FIRST_ROW, _code_of(plugins), surroundings)
+        self.label = _BEFORE
         self._plugins = plugins
 
     def keys(self) -> dict[str, Any]:
@@ -109,12 +110,11 @@ class _BeforeBatch(Column):
     def apply(self, task: Task) -> Any:
         rows = frame_of(task.rows)
         for plugin in self._plugins:
-            rows = plugin.process_before_batch(rows)
-            check_frame(rows, len(task.rows))
+            rows = _call(plugin, _BEFORE, rows)
         return rows
 
     def store(self, task: Task, result: Any) -> bytes:
-        rows = _records(result)
+        rows = _records(result, task)
         return _lines(self.outputs, rows, rows)
 
 
@@ -131,6 +131,7 @@ class _AfterBatch(Column):
         surroundings: Surroundings,
     ) -> None:
         super().__init__(_WHOLE_ROW, _code_of([*steps, list(dropped)]), surroundings)
+        self.label = _AFTER
         self._steps = steps
         self._dropped = dropped
         self._before = before
@@ -162,13 +163,19 @@ class _AfterBatch(Column):
                         aside[name] = rows[name].tolist()
                         rows = rows.drop(columns=name)
             else:
-                rows = step.process_after_batch(rows, current_batch_number=number)
-                check_frame(rows, len(task.rows))
+                rows = _call(step, _AFTER, rows, current_batch_number=number)
         return rows, aside
 
     def store(self, task: Task, result: Any) -> bytes:
-        rows, aside = map(_records, result)
+        rows, aside = (_records(frame, task) for frame in result)
         return _lines(self.outputs, rows, [a | b for a, b in zip(aside, rows, strict=True)])
+
+
+def _call(plugin: Any, hook: str, rows: pd.DataFrame, **keys: object) -> pd.DataFrame:
+    count = None if hook == _LAST else len(rows)
+    result: pd.DataFrame = getattr(plugin, hook)(rows, **keys)
+    check_frame(result, count, f"`{hook}` of the processor `{plugin.config.name}`")
+    return result
 
 
 def _code_of(steps: Sequence[Any]) -> Code:
@@ -179,8 +186,14 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatch.fnmatchcase(name, it) if "*" in it else name == it for it in patterns)
 
 
-def _records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
-    return frame.to_dict("records") or [{} for _ in range(len(frame))]
+def _records(frame: pd.DataFrame, task: Task) -> list[dict[Any, Any]]:
+    """An integer that the hooks left alone stays one, though a gap made pandas use floats."""
+    rows = frame.to_dict("records") or [{} for _ in task.rows]
+    for row, given in zip(rows, task.rows, strict=True):
+        for name, value in {**given.get(_FIRST_ROW, {}), **given}.items():
+            if type(value) is int and type(row.get(name)) is float and row[name] == value:
+                row[name] = value
+    return rows
 
 
 def _lines(

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from data_designer.config.models import ModelConfig, ModelProvider
     from data_designer.config.run_config import RunConfig
 
+    from .rows import SeedColumns
     from .storage import ArtifactStorage
 
 Call = Callable[[Mapping[str, Any]], Future[dict[str, Any]]]
@@ -65,6 +66,7 @@ class Surroundings:
     run_config: RunConfig
     artifact_storage: ArtifactStorage
     """It is the dataset's own once the run has started."""
+    seed_columns: SeedColumns
     is_preview: bool = False
 
     def models(self, call: Call) -> ModelRegistry:

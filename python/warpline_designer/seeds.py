@@ -187,8 +187,8 @@ def _check_field(field: pa.Field) -> None:
         pq.ParquetWriter(pa.BufferOutputStream(), pa.schema([field])).close()
     except pa.ArrowException as error:
         raise SeedReaderError(
-            f"Parquet cannot hold the column `{field.name}`, of the type {field.type}; "
-            "convert its values, as with `str`"
+            f"Parquet cannot hold the column `{field.name}`, which DuckDB reads as {field.type}; "
+            "convert its values, as with `.astype(str)`"
         ) from error
     if pa.types.is_timestamp(field.type) and field.type.tz:
         logger.warning(

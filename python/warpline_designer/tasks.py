@@ -18,8 +18,8 @@ from typing import TYPE_CHECKING, Any
 
 from .fingerprint import is_installed
 from .link import Kind, Link
+from .rows import read_rows
 from .threads import Pool, event_loop
-from .values import read_rows
 
 if TYPE_CHECKING:
     from .columns import Column
@@ -35,7 +35,17 @@ CURRENT_TASK: ContextVar[Task | None] = ContextVar("warpline_task", default=None
 class Task:
     """Some rows of one column: one cell, or a row group."""
 
-    __slots__ = ("calls", "column", "handle", "is_over", "keys", "number", "rows", "runner")
+    __slots__ = (
+        "calls",
+        "column",
+        "handle",
+        "is_cancelled",
+        "is_over",
+        "keys",
+        "number",
+        "rows",
+        "runner",
+    )
 
     def __init__(
         self,
@@ -53,14 +63,15 @@ class Task:
         self.calls: set[int] = set()
         self.handle: Future[None] | None = None
         self.is_over = False
+        self.is_cancelled = False
 
     def call(self, request: Mapping[str, Any]) -> Future[dict[str, Any]]:
         """Asks a model, through the engine's journal and request admission."""
         return self.runner.call(self, request)
 
     def run(self) -> None:
-        if self.is_over:
-            return
+        if self.is_over or self.runner.is_stopping:
+            return self.runner.cancel(self, Kind.CANCEL)
         CURRENT_TASK.set(self)
         try:
             self.runner.end(self, Kind.RESULTS, self.column.store(self, self.column.apply(self)))
@@ -86,6 +97,7 @@ class TaskRunner:
         hear: Callable[[dict[str, Any] | None], None],
     ) -> None:
         self.first_error: BaseException | None = None
+        self.is_stopping = False
         self._link = link
         self._columns = columns
         self._hear = hear
@@ -144,7 +156,7 @@ class TaskRunner:
         for place in ([it for it in frames if not is_installed(it.filename)] or frames[:1])[-1:]:
             message += f" ({Path(place.filename).name}, line {place.lineno})"
         message = message.encode(errors="replace").decode()
-        self._show(column.name, keys, error, message)
+        self._show(column.label, keys, error, message)
         return message
 
     def _show(self, column: str, keys: list[str], error: BaseException, message: str) -> None:
@@ -176,7 +188,7 @@ class TaskRunner:
             self._hear({"event": "error", "message": f"cannot read the engine's rows: {error}"})
         finally:
             for task in list(self._tasks.values()):
-                self._cancel(task)
+                self.cancel(task)
             for pool in self._pools.values():
                 pool.close()
             self._hear(None)
@@ -189,15 +201,17 @@ class TaskRunner:
             self._begin(json.loads(body[:number]), memoryview(body)[number:])
         elif kind == Kind.CANCEL:
             if task := self._tasks.get(number):
-                self._cancel(task)
+                self.cancel(task)
         elif (message := json.loads(body))["event"] == "column":
             self._columns[message["column"]].brief(message)
+        elif message["event"] == "stopping":
+            self.is_stopping = True
         else:
             self._hear(message)
 
     def _begin(self, head: dict[str, Any], arrow: memoryview) -> None:
         column, pool = self._columns[head["column"]], self._pools[head["column"]]
-        keys, rows, start = head["rows"], read_rows(head, arrow), 0
+        keys, rows, start = head["rows"], read_rows(head, arrow, column.seed_columns), 0
         for number, count in head["tasks"]:
             end = start + count
             task = self._tasks[number] = Task(
@@ -209,8 +223,9 @@ class TaskRunner:
             else:
                 pool.submit(task.run)
 
-    def _cancel(self, task: Task) -> None:
-        self.end(task)
+    def cancel(self, task: Task, last_frame: Kind | None = None) -> None:
+        task.is_cancelled = True
+        self.end(task, last_frame)
         if task.handle is not None:
             with contextlib.suppress(RuntimeError):
                 task.handle.cancel()

@@ -1,46 +1,53 @@
-"""Values on their way between Python functions and the engine.
+"""A Python function's values as JSON, and back.
 
-Rows come as Arrow, since their types are known. Results go back as JSON, since Arrow would have
-to guess a type from whichever rows happened to travel together. Beside a value that holds a date
-or a timestamp go its *times*: a type, in the engine's form, that says where.
+Results go to the engine as JSON, since Arrow would have to guess a type from whichever rows
+happened to travel together. Beside a value that JSON cannot say goes its *form*. By that, the
+engine stores a date as a date, and a later function gets the object that was returned.
 """
 
+import base64
+import contextlib
 import dataclasses
 import datetime as dt
+import functools
 import json
 import math
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from collections.abc import Set as AbstractSet
 from decimal import Decimal
 from enum import Enum
-from pathlib import PurePath
-from typing import Any
+from pathlib import Path, PurePath
+from typing import Any, cast
 from uuid import UUID
 
+import numpy as np
+import pandas as pd
 from pydantic import BaseModel
+
+Form = dict[str, Any] | None
 
 _DEEPEST = 100
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
 
+# What is stored as text: its class, and how to write and read it. A subclass comes before its base.
+_TEXTS: dict[str, tuple[type, Callable[[Any], str], Callable[[str], object]]] = {
+    "Timestamp": (pd.Timestamp, pd.Timestamp.isoformat, pd.Timestamp),
+    "datetime": (dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat),
+    "date": (dt.date, dt.date.isoformat, dt.date.fromisoformat),
+    "time": (dt.time, dt.time.isoformat, dt.time.fromisoformat),
+    "timedelta": (dt.timedelta, lambda it: pd.Timedelta(it).isoformat(), pd.Timedelta),
+    "bytes": (bytes, lambda it: base64.b64encode(it).decode(), base64.b64decode),
+    "Decimal": (Decimal, str, Decimal),
+    "UUID": (UUID, str, UUID),
+    "Path": (PurePath, str, Path),
+}
+# The classes of this process's results, by name, since one that a function defines has no module.
+_CLASSES: dict[str, type] = {}
+
 
 class UnstorableError(Exception):
     """A value that no column can hold. Its text completes "the value ..."."""
-
-
-def read_rows(head: Mapping[str, Any], arrow: memoryview) -> list[dict[str, Any]]:
-    """The rows of a frame, as plain Python values."""
-    import pyarrow as pa
-
-    table = pa.ipc.open_stream(pa.py_buffer(arrow)).read_next_batch()
-    columns = table.to_pydict()
-    for name in head["as_json"]:
-        columns[name] = json.loads(f"[{','.join(text or 'null' for text in columns[name])}]")
-    for row, name, times in head["times"]:
-        columns[name][row] = _with_times(columns[name][row], times)
-    if not columns:
-        return [{} for _ in head["rows"]]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def write_result(names: Iterable[str], values: Iterable[object]) -> bytes:
@@ -50,17 +57,10 @@ def write_result(names: Iterable[str], values: Iterable[object]) -> bytes:
         try:
             cells.append(_ENCODER.encode(_plain(value, 0)).encode())
         except UnicodeEncodeError:
-            return write_fault(
-                f"the value of `{name}` holds half a surrogate pair, which is no text"
-            )
+            return write_fault(f"the value of `{name}` holds half a surrogate pair")
         except UnstorableError as error:
             return write_fault(f"the value of `{name}` {error}")
     return b'{"values":[%b]}' % b",".join(cells)
-
-
-def to_json(value: object) -> Any:
-    """The value as JSON holds it, with times as texts."""
-    return _plain(value, 0)[0]
 
 
 def write_fault(message: str) -> bytes:
@@ -68,8 +68,36 @@ def write_fault(message: str) -> bytes:
     return json.dumps({"fault": message}).encode()
 
 
-def _plain(value: Any, depth: int) -> tuple[Any, Any]:
-    """The value in JSON's types, and its times or None."""
+def to_json(value: object) -> Any:
+    return _plain(value, 0)[0]
+
+
+def restore(value: Any, form: Form) -> Any:
+    """The object that had this JSON and form, or else as near to it as can be made."""
+    if form is None:
+        return value
+    parts, kind = form.get("parts"), form.get("is")
+    if isinstance(parts, list):
+        value = list(map(restore, value, parts))
+    elif parts:
+        value = {key: restore(member, parts.get(key)) for key, member in value.items()}
+    if "keys" in form:
+        value = dict(zip((restore(*key) for key in form["keys"]), value.values(), strict=True))
+    # A class may have changed or gone, and a validator may refuse its own model's dump.
+    with contextlib.suppress(Exception):
+        if kind in _TEXTS:
+            return _TEXTS[kind][2](value)
+        if kind == "array":
+            return np.array(value, dtype=form["dtype"])
+        if kind in ("tuple", "set", "Series"):
+            return {"tuple": tuple, "set": set, "Series": pd.Series}[kind](value)
+        if kind == "class":
+            return _instance(form["class"], value)
+    return value
+
+
+def _plain(value: Any, depth: int) -> tuple[Any, Form]:
+    """The value in JSON's types, and its form."""
     kind = type(value)
     if value is None or kind is str or kind is bool:
         return value, None
@@ -85,84 +113,95 @@ def _plain(value: Any, depth: int) -> tuple[Any, Any]:
         raise UnstorableError(f"is nested more than {_DEEPEST} levels deep, or holds itself")
     if kind is list:
         items = [_plain(item, depth + 1) for item in value]
-        times = None
-        for _, of_item in items:
-            times = _join(times, of_item)
-        return [item for item, _ in items], times and {"list": times}
+        forms = [form for _, form in items]
+        return [item for item, _ in items], {"parts": forms} if any(forms) else None
     if kind is dict:
-        members = {_key(key): _plain(member, depth + 1) for key, member in value.items()}
-        if len(members) < len(value):
-            raise UnstorableError("has two keys that are the same as texts, such as 1 and '1'")
-        timed = [{"name": key, "data_type": of} for key, (_, of) in members.items() if of]
-        return {key: member for key, (member, _) in members.items()}, (
-            {"object": timed} if timed else None
-        )
-    pandas = sys.modules.get("pandas")
-    if pandas and (value is pandas.NA or value is pandas.NaT):
+        return _plain_dict(value, depth + 1)
+    if value is pd.NA or value is pd.NaT:
         return None, None
+    for name, (text_class, write, _) in _TEXTS.items():
+        if isinstance(value, text_class):
+            return write(value), {"is": name, **_stored_as(value)}
+    simpler, outer = _simpler(value)
+    plain, inner = _plain(simpler, depth + 1)
+    return plain, {**(inner or {}), **outer} or None
+
+
+def _plain_dict(value: dict[Any, Any], depth: int) -> tuple[Any, Form]:
+    keys = [_plain(key, depth) for key in value]
+    names = [key if isinstance(key, str) else json.dumps(key) for key, _ in keys]
+    members = dict(zip(names, (_plain(it, depth) for it in value.values()), strict=True))
+    if len(members) < len(value):
+        raise UnstorableError("has two keys that are the same as texts, such as 1 and '1'")
+    form: dict[str, Any] = {}
+    if parts := {name: of for name, (_, of) in members.items() if of}:
+        form["parts"] = parts
+    if any(of or not isinstance(key, str) for key, of in keys):
+        form["keys"] = keys
+    return {name: member for name, (member, _) in members.items()}, form or None
+
+
+def _stored_as(value: object) -> dict[str, str]:
     if isinstance(value, dt.datetime):
         # A timestamp has no zone, and dropping one would change the moment.
-        return value.isoformat(), None if value.tzinfo else "timestamp"
-    if isinstance(value, dt.date):
-        return value.isoformat(), "date"
-    return _plain(_simpler(value), depth + 1)
+        return {} if value.tzinfo else {"stored_as": "timestamp"}
+    return {"stored_as": "date"} if isinstance(value, dt.date) else {}
 
 
-def _simpler(value: Any) -> object:
+def _simpler(value: Any) -> tuple[object, dict[str, str]]:
+    """The value in a type that is nearer to JSON, and what its form must say of it."""
     if isinstance(value, Enum):
-        return value.value
-    if isinstance(value, str):
-        return str.__str__(value)
+        return value.value, _class_form(value)
     if isinstance(value, BaseModel):
-        return value.model_dump()
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, list | tuple | range):
-        return list(value)
-    if isinstance(value, AbstractSet):
-        return sorted(value, key=repr)
-    if isinstance(value, Decimal | UUID | PurePath | dt.time):
-        return str(value)
+        return value.model_dump(), _class_form(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    # NumPy's scalars and arrays. It would give a finer time, or a duration, as a bare number.
-    dtype = getattr(getattr(value, "dtype", None), "kind", None)
-    if hasattr(value, "tolist") and dtype != "m":
-        return (value.astype("datetime64[us]") if dtype == "M" else value).tolist()
-    for number in (int, float):
-        if isinstance(value, number):
-            return number(value)
-    fix = "Base64 text" if isinstance(value, bytes) else "a text, a number, a list or a dict"
-    raise UnstorableError(f"holds a {type(value).__name__}, which cannot be stored; return {fix}")
+        fields = dataclasses.fields(value)
+        return {field.name: getattr(value, field.name) for field in fields}, _class_form(value)
+    if isinstance(value, np.ndarray | np.generic):
+        # NumPy would give a finer time as a bare number.
+        unit = {"M": "datetime64[us]", "m": "timedelta64[us]"}.get(value.dtype.kind)
+        listed = (value.astype(unit) if unit else value).tolist()
+        is_array = isinstance(value, np.ndarray)
+        return listed, {"is": "array", "dtype": unit or value.dtype.str} if is_array else {}
+    if isinstance(value, pd.Series):
+        is_labelled = value.index.inferred_type == "string"
+        return value.to_dict() if is_labelled else value.tolist(), {"is": "Series"}
+    if isinstance(value, AbstractSet):
+        return sorted(value, key=repr), {"is": "set"}
+    if isinstance(value, tuple):
+        return list(value), {"is": "tuple"}
+    if isinstance(value, str):
+        return str.__str__(value), {}
+    for base, convert in [(Mapping, dict), (list | range, list), (int, int), (float, float)]:
+        if isinstance(value, base):
+            return convert(value), {}
+    if hasattr(value, "tolist"):
+        return value.tolist(), {}
+    raise UnstorableError(
+        f"holds a {type(value).__name__}, which cannot be stored; "
+        "return a text, a number, a list or a dict"
+    )
 
 
-def _key(key: object) -> str:
-    plain = _plain(key, _DEEPEST)[0]
-    return plain if isinstance(plain, str) else json.dumps(plain)
+def _class_form(value: object) -> dict[str, str]:
+    name = f"{type(value).__module__}:{type(value).__qualname__}"
+    _CLASSES[name] = type(value)
+    return {"is": "class", "class": name}
 
 
-def _join(times: Any, more: Any) -> Any:
-    """The times of a list's items together."""
-    if not (isinstance(times, dict) and isinstance(more, dict) and times.keys() == more.keys()):
-        return times or more
-    if "list" in times:
-        return {"list": _join(times["list"], more["list"])}
-    fields = {field["name"]: field["data_type"] for field in times["object"]}
-    for field in more["object"]:
-        fields[field["name"]] = _join(fields.get(field["name"]), field["data_type"])
-    return {"object": [{"name": name, "data_type": of} for name, of in fields.items()]}
-
-
-def _with_times(value: Any, times: Any) -> Any:
-    match value, times:
-        case str(), "date" | "timestamp":
-            try:
-                return (dt.date if times == "date" else dt.datetime).fromisoformat(value)
-            except ValueError:
-                return value
-        case list(), {"list": of_items}:
-            return [_with_times(item, of_items) for item in value]
-        case dict(), {"object": fields}:
-            of = {field["name"]: field["data_type"] for field in fields}
-            return {key: _with_times(member, of.get(key)) for key, member in value.items()}
-    return value
+def _instance(name: str, value: Any) -> object:
+    """The name may come from a journal, so nothing is imported, and only data classes are made."""
+    module, _, path = name.partition(":")
+    found: Any = _CLASSES.get(name) or functools.reduce(
+        getattr, path.split("."), sys.modules[module]
+    )
+    if issubclass(found, Enum):
+        return found(value)
+    if issubclass(found, BaseModel):
+        return found.model_validate(value, by_name=True)
+    if not dataclasses.is_dataclass(found):
+        return value
+    made: object = object.__new__(cast(type, found))
+    for field, member in value.items():
+        object.__setattr__(made, field, member)
+    return made

@@ -260,9 +260,9 @@ impl<'a> Cell<'a> {
         self.row.get(self.batch.input(column)?.position)
     }
 
-    /// As [`RowRef::times`].
-    pub fn times(self, input: &ResolvedInput) -> Option<&'a DataType> {
-        self.row.times(input.position)
+    /// As [`RowRef::form`].
+    pub fn form(self, input: &ResolvedInput) -> Option<&'a Value> {
+        self.row.form(input.position)
     }
 
     pub fn was_skipped(self, column: &str) -> bool {
@@ -276,10 +276,10 @@ impl<'a> Cell<'a> {
     }
 
     /// The cell's place in the journal, for a generator that may not give the same result twice. It holds
-    /// as long as the column's configuration and the hash of its `inputs` do.
-    pub fn memo(self, inputs: u128) -> Memo {
+    /// as long as the column's configuration and its `inputs` do.
+    pub fn memo(self, inputs: &[u8]) -> Memo {
         let Batch { scope, gateway, .. } = self.batch;
-        let hash = self.row().mix(scope.configuration_hash) ^ inputs;
+        let hash = xxh3::xxh3_128_with_seed(inputs, scope.configuration_hash);
         Memo::new(gateway.clone(), self.row(), hash)
     }
 

@@ -32,6 +32,12 @@ pub trait Generator: Send + Sync {
         future::ok(()).boxed()
     }
 
+    /// Hears that the user has interrupted the run. `true` has the run wait for its tasks as it does
+    /// for an answer, since their work may be paid for. It should then end those that have not begun.
+    fn wind_down(&self) -> bool {
+        false
+    }
+
     /// The tools that its model is offered, as a chat-completions request lists them. It is known
     /// after [`start`](Self::start), and only where [`Description::offers_tools`] is set.
     fn tool_definitions(&self) -> Option<Value> {
@@ -75,11 +81,12 @@ impl Generated {
         }
     }
 
-    /// The values of [untyped](Description::is_untyped) columns. JSON cannot tell a time from a text, so
-    /// a value that holds one comes with a type that is a date or a timestamp in those places.
-    pub fn untyped(values: impl IntoIterator<Item = (Value, Option<DataType>)>) -> Self {
-        let owned = |(value, times)| match times {
-            Some(times) => OwnedValue::WithTimes((value, times).into()),
+    /// The values of [untyped](Description::is_untyped) columns. One may come with a *form*, which says
+    /// what JSON could not. In it, `stored_as` makes a text a `date` or a `timestamp`, and `parts` has the
+    /// forms of a list's items or an object's members. Its other keys are for generators to read.
+    pub fn untyped(values: impl IntoIterator<Item = (Value, Option<Value>)>) -> Self {
+        let owned = |(value, form)| match form {
+            Some(form) => OwnedValue::WithForm((value, form).into()),
             None => OwnedValue::Json(value),
         };
         Self {

@@ -6,7 +6,7 @@ use arrow_array::Array;
 use serde_json::Value;
 
 use crate::value::OwnedValue;
-use crate::{DataType, Generated, RowKey, TypedColumn, ValueRef};
+use crate::{Generated, RowKey, TypedColumn, ValueRef};
 
 /// The cells of some rows, by column. Each is written once, so tasks share it without copies or locks.
 #[derive(Debug)]
@@ -145,10 +145,10 @@ impl<'a> RowRef<'a> {
         Some(entry.value.json())
     }
 
-    /// Where the texts of an untyped cell are dates or timestamps, if any are.
-    pub fn times(self, column: usize) -> Option<&'a DataType> {
+    /// The [form](Generated::untyped) of an untyped cell, if it has one.
+    pub fn form(self, column: usize) -> Option<&'a Value> {
         match &self.owner(column).entry(column)?.value {
-            OwnedValue::WithTimes(timed) => Some(&timed.1),
+            OwnedValue::WithForm(formed) => Some(&formed.1),
             _ => None,
         }
     }

@@ -11,8 +11,6 @@ use arrow_schema::DataType as Arrow;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use crate::DataType;
-
 /// A list or an object that takes this much memory is worth holding as text.
 const LEAST_ENCODED_BYTES: usize = 256 << 10;
 
@@ -104,8 +102,8 @@ pub(crate) enum OwnedValue {
     /// With its JSON form, as for `Packed`.
     Encoded(Box<(Box<str>, OnceLock<Value>)>),
     Charged(Box<(OwnedValue, Charge)>),
-    /// An untyped value, with the places at which its texts are dates or timestamps.
-    WithTimes(Box<(Value, DataType)>),
+    /// An untyped value, and [its form](crate::Generated::untyped).
+    WithForm(Box<(Value, Value)>),
 }
 
 impl OwnedValue {
@@ -116,7 +114,7 @@ impl OwnedValue {
             Self::Packed(packed) => ValueRef::Packed(&*packed.0),
             Self::Encoded(encoded) => ValueRef::Encoded(&encoded.0),
             Self::Charged(charged) => charged.0.borrow(),
-            Self::WithTimes(timed) => (&timed.0).into(),
+            Self::WithForm(formed) => (&formed.0).into(),
         }
     }
 
@@ -126,7 +124,7 @@ impl OwnedValue {
             Self::Packed(packed) => packed.1.get_or_init(|| unpack(&*packed.0, 0)),
             Self::Encoded(encoded) => encoded.1.get_or_init(|| decode(&encoded.0)),
             Self::Charged(charged) => charged.0.json(),
-            Self::WithTimes(timed) => &timed.0,
+            Self::WithForm(formed) => &formed.0,
         }
     }
 
@@ -136,7 +134,7 @@ impl OwnedValue {
             Self::Packed(packed) => packed.0.get_buffer_memory_size(),
             Self::Encoded(encoded) => encoded.0.len(),
             Self::Charged(charged) => charged.0.heap_bytes(),
-            Self::WithTimes(timed) => heap_bytes(&timed.0),
+            Self::WithForm(formed) => heap_bytes(&formed.0) + heap_bytes(&formed.1),
         }
     }
 

@@ -7,7 +7,7 @@ use chrono::NaiveDate;
 use futures::FutureExt;
 use serde_json::{Map, json};
 use warpline_core::{BoxFuture, Failure};
-use warpline_plan::{JobError, PlanNode};
+use warpline_plan::JobError;
 use warpline_providers::Budget;
 use warpline_store::{
     Dataset, DatasetSpec, Ending, JobIdentity, Resume, Shard, StoredStep, Summary,
@@ -141,7 +141,6 @@ impl Pipeline {
                 columns: plan.columns.clone(),
                 column_fingerprints: fingerprints.into_iter().collect(),
                 steps: steps.collect(),
-                has_row_group_column: plan.nodes.iter().any(PlanNode::takes_row_group),
                 provider_fingerprints: plan.provider_fingerprints(),
                 config_hash: plan.config_hash.clone(),
                 seed_fingerprint: plan.seed_fingerprint.clone(),

@@ -31,7 +31,7 @@ impl FoundTypes {
         for (column, &position) in table.planned.iter().zip(&table.positions) {
             if column.is_untyped {
                 let cells =
-                    (rows.iter()).filter_map(|row| Some((row.get(position)?, row.times(position))));
+                    (rows.iter()).filter_map(|row| Some((row.get(position)?, row.form(position))));
                 let seen = self.0.entry(column.field.name.clone()).or_default();
                 seen.observe_all(cells, column.field.name == WHOLE_ROW);
             }
@@ -65,7 +65,7 @@ impl FoundTypes {
         });
         columns.filter(|(_, seen)| seen.is_mixed()).map(|(name, _)| {
             format!(
-                "`{name}` has values that share no type, such as numbers and texts, so those are stored as JSON text"
+                "`{name}` has values that share no type, such as numbers and texts or only empty dicts, so those are stored as JSON text"
             )
         })
     }

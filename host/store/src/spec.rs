@@ -53,9 +53,6 @@ pub struct JobIdentity {
     /// From step 0 to the processors. Empty for a job without steps.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StoredStep>,
-    /// Some column makes the cells of a row group together.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_row_group_column: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,7 +74,7 @@ impl JobIdentity {
 
     /// Whether one row depends on others, so that mending those may change or remove it.
     pub(crate) fn weighs_rows_together(&self) -> bool {
-        self.has_row_group_column || self.has(StepKind::Collect) || self.has(StepKind::Distinct)
+        self.has(StepKind::Collect) || self.has(StepKind::Distinct)
     }
 }
 

@@ -47,8 +47,8 @@ struct Place<'a> {
     depth: usize,
     /// The key of the object that holds it, and its own.
     keys: [&'a str; 2],
-    /// A type that is a date or a timestamp where the value's texts are.
-    times: Option<&'a DataType>,
+    /// The value's [form](warpline_core::Generated::untyped).
+    form: Option<&'a Value>,
     /// Its keys are a dataset's columns, of which there may be any number.
     is_row: bool,
 }
@@ -58,11 +58,15 @@ impl<'a> Place<'a> {
         Self {
             depth: self.depth + 1,
             keys: [self.keys[1], key],
-            times: self.times.and_then(|times| match times {
-                DataType::List(item) => Some(&**item),
-                object => object.field(key),
-            }),
+            form: self.form.and_then(|form| form["parts"].get(key)),
             is_row: false,
+        }
+    }
+
+    fn item(self, index: usize) -> Self {
+        Self {
+            form: self.form.and_then(|form| form["parts"].get(index)),
+            ..self.inner("")
         }
     }
 
@@ -91,16 +95,16 @@ impl Typing {
 }
 
 impl Seen {
-    /// Takes in the cells of an untyped column, each with [its times](warpline_core::RowRef::times).
+    /// Takes in the cells of an untyped column, each with its form.
     pub(crate) fn observe_all<'a>(
         &mut self,
-        cells: impl Iterator<Item = (&'a Value, Option<&'a DataType>)>,
+        cells: impl Iterator<Item = (&'a Value, Option<&'a Value>)>,
         is_row: bool,
     ) {
         let mut fields_left = MOST_FIELDS.saturating_sub(self.fields());
-        for (value, times) in cells {
+        for (value, form) in cells {
             let place = Place {
-                times,
+                form,
                 is_row,
                 ..Place::default()
             };
@@ -139,7 +143,7 @@ impl Seen {
     pub(crate) fn is_mixed(&self) -> bool {
         match self {
             Self::List(item) => item.is_mixed(),
-            Self::Object(members) => members.values().any(Self::is_mixed),
+            Self::Object(members) => members.is_empty() || members.values().any(Self::is_mixed),
             other => *other == Self::Mixed,
         }
     }
@@ -206,10 +210,13 @@ impl Seen {
             Value::Number(number) if !number.is_i64() => Some(Self::Mixed),
             Value::Number(_) if is_a(&Float) => Some(Self::Scalar(Int)),
             Value::Number(_) => Some(Self::WideIntegers),
-            Value::String(_) => Some(Self::Scalar(match place.times {
-                Some(time @ (Date | Timestamp)) if is_a(time) => time.clone(),
-                _ => Text,
-            })),
+            Value::String(_) => Some(Self::Scalar(
+                match place.form.and_then(|form| form["stored_as"].as_str()) {
+                    Some("date") if is_a(&Date) => Date,
+                    Some("timestamp") if is_a(&Timestamp) => Timestamp,
+                    _ => Text,
+                },
+            )),
             Value::Array(_) | Value::Object(_) => None,
         };
         if let Some(scalar) = scalar {
@@ -225,7 +232,9 @@ impl Seen {
         }
         match (&mut *self, value) {
             (Self::List(seen), Value::Array(items)) => {
-                (items.iter()).for_each(|item| seen.observe(item, place.inner(""), fields_left));
+                for (index, item) in items.iter().enumerate() {
+                    seen.observe(item, place.item(index), fields_left);
+                }
             }
             (Self::Object(members), Value::Object(object)) => {
                 for (key, member) in object {

@@ -404,8 +404,15 @@ impl CallGateway for TaskCalls {
     ) -> BoxFuture<'static, Result<Option<Vec<u8>>, Failure>> {
         async move {
             let history = self.spec.table.history(self.journal()).await?;
-            let stored = history.answer(&self.memo_key(row, hash)).cloned();
-            let Some((journal, stored)) = self.journal().cloned().zip(stored) else {
+            let key = self.memo_key(row, hash);
+            let Some((journal, stored)) =
+                self.journal().cloned().zip(history.answer(&key).cloned())
+            else {
+                // A result that rests on answers or on neighbours cannot follow its record alone.
+                let may_move = !self.spec.calls_model && self.spec.group_row.is_none();
+                if may_move && self.claim_spare(&key, [hash].into_iter()).await? {
+                    return Err(self.replays.cut_off(row, CutOff::Parked));
+                }
                 return Ok(None);
             };
             // The answers behind this result are not asked for again, and must serve no second row.

@@ -114,7 +114,7 @@ fn next_message<T: DeserializeOwned>(messages: &Messages) -> Result<Option<T>> {
         .recv()
         .ok()
         .map(|json| serde_json::from_slice(&json));
-    (message.transpose()).context("the Python package sent what this binary cannot read")
+    (message.transpose()).context("cannot read what Python asks for")
 }
 
 /// The interpreter that has loaded a `.py` job, and makes its Python columns.

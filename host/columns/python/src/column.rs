@@ -11,15 +11,14 @@ use serde_json::{Value, json};
 use warpline_core::config::inline_schema;
 use warpline_core::{
     Batch, BoxFuture, CellResult, ColumnSpec, ColumnType, DataType, Description, Failure, Field,
-    Generated, Generator, Granularity, JobContext, Memo, Output, Placement, Problem, Reason,
-    Recovery, SchedulingMetadata, SchedulingMetadataError, decode,
+    Generated, Generator, Granularity, JobContext, Output, Placement, Problem, Reason, Recovery,
+    SchedulingMetadata, SchedulingMetadataError, decode,
 };
 use warpline_text::excerpt;
-use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::calls::{Call, Models};
 use crate::link::{Kind, Link};
-use crate::rows::hash_of_inputs;
+use crate::rows::inputs_of;
 
 const LONGEST_MESSAGE: usize = 2000;
 
@@ -68,7 +67,7 @@ struct PythonColumn {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Made {
-    Values(Vec<(Value, Option<DataType>)>),
+    Values(Vec<(Value, Option<Value>)>),
     Fault(String),
 }
 
@@ -156,6 +155,12 @@ impl Generator for PythonColumn {
         future::ok(()).boxed()
     }
 
+    /// A function may be waiting for a service that the engine does not see.
+    fn wind_down(&self) -> bool {
+        self.link.tell(&json!({"event": "stopping"}));
+        true
+    }
+
     fn generate(&self, batch: Batch) -> BoxFuture<'_, Vec<CellResult>> {
         async move {
             let rows = batch.cells().len();
@@ -173,14 +178,13 @@ impl PythonColumn {
 
     /// A function may draw at random or read a clock, so its results are journalled like a model's.
     async fn make(&self, batch: &Batch) -> Result<Vec<CellResult>, Failure> {
-        let memos = self.memos(batch);
+        let memos = Vec::from_iter(batch.cells().map(|cell| cell.memo(&inputs_of(cell))));
         let mut results = Vec::with_capacity(memos.len());
         for memo in &memos {
             results.push(memo.recall().await?.map(|line| read_result(&line)));
         }
-        let redoes_all = self.takes_row_group() && results.iter().any(Option::is_none);
-        let missing =
-            Vec::from_iter((0..results.len()).filter(|&row| redoes_all || results[row].is_none()));
+        // Of a row group, they are a batch of their own, so that no finished row changes.
+        let missing = Vec::from_iter((0..results.len()).filter(|&row| results[row].is_none()));
         if !missing.is_empty() {
             let lines = self.run(batch.subset(missing.iter().copied())).await?;
             for (&row, line) in missing.iter().zip(lines.split(|&byte| byte == b'\n')) {
@@ -192,22 +196,6 @@ impl PythonColumn {
             }
         }
         Ok(results.into_iter().flatten().collect())
-    }
-
-    fn memos(&self, batch: &Batch) -> Vec<Memo> {
-        let mut hashes = Vec::from_iter(batch.cells().map(hash_of_inputs));
-        if self.takes_row_group() {
-            let mut whole = Xxh3Default::new();
-            hashes
-                .iter()
-                .for_each(|hash| whole.update(&hash.to_le_bytes()));
-            hashes.fill(whole.digest128());
-        }
-        (batch
-            .cells()
-            .zip(hashes)
-            .map(|(cell, hash)| cell.memo(hash)))
-        .collect()
     }
 
     /// Has Python make the rows, and answers its calls meanwhile.
@@ -226,6 +214,7 @@ impl PythonColumn {
                         }
                         Err(failure) => break Err(failure),
                     },
+                    Some((Kind::Cancel, _)) => break Err(not_begun()),
                     Some((_, body)) => break parse(&body).and_then(|Raised { message, call }| {
                         let of_call = call.and_then(|call| failed.remove(&call));
                         Err(of_call.unwrap_or_else(|| python_failure(&message)))
@@ -281,6 +270,10 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Failure> {
 
 fn python_failure(message: &str) -> Failure {
     Failure::new(Reason::Python, excerpt(message, LONGEST_MESSAGE))
+}
+
+fn not_begun() -> Failure {
+    Failure::new(Reason::Cancelled, "the run is stopping").recover_by(Recovery::StopRun)
 }
 
 fn python_has_gone() -> Failure {

@@ -31,7 +31,7 @@ pub(crate) enum Kind {
     Rows = 1,
     /// To Python: the answer to the call of this number.
     Answer = 2,
-    /// To Python: the task of this number is no longer wanted.
+    /// In either direction: the task of this number is given up.
     Cancel = 3,
     /// From Python: a task asks a model.
     Call = 4,
@@ -157,7 +157,7 @@ fn read_all(socket: UnixStream, tasks: &Tasks, messages: &mpsc::Sender<Vec<u8>>)
         if (&mut socket).take(length).read_to_end(&mut body)? as u64 != length {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        let of_tasks = [Kind::Call, Kind::Results, Kind::Raised];
+        let of_tasks = [Kind::Cancel, Kind::Call, Kind::Results, Kind::Raised];
         match of_tasks.into_iter().find(|&known| known as u8 == kind[0]) {
             None => drop(messages.send(body)),
             Some(kind) => {

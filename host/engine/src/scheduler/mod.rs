@@ -164,13 +164,16 @@ impl<'a> Scheduler<'a> {
             let is_stopping = self.phase.is_stopping();
             tokio::select! {
                 biased;
-                () = &mut interrupted, if !is_stopping => self.stop(Stop::Interrupted),
+                () = &mut interrupted, if !is_stopping => {
+                    self.workers.wind_down();
+                    self.stop(Stop::Interrupted);
+                }
                 error = &mut journal_failed, if !is_stopping => self.stop(Stop::Fatal(storage_failure(error))),
                 () = pressure.changed() => self.read_pressure(),
                 () = &mut timer => {
                     let now = Instant::now();
                     self.queue.enqueue_due(self.now());
-                    if self.phase.ends_grace(now, self.servers.owe_answers()) {
+                    if self.phase.ends_grace(now, self.servers.owe_answers() || self.workers.has_awaited()) {
                         self.workers.cancel_all();
                     }
                     if now >= next_tick {

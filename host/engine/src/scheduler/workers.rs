@@ -31,6 +31,8 @@ struct Running {
     calls: Arc<TaskCalls>,
     worker: AbortHandle,
     cancelled: Option<Cancelled>,
+    /// An interrupted run waits for it.
+    is_awaited: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -123,6 +125,7 @@ impl Workers {
             calls,
             worker,
             cancelled: None,
+            is_awaited: false,
         };
         self.running.insert(running.worker.id(), running);
     }
@@ -135,6 +138,21 @@ impl Workers {
                 running.worker.abort();
             }
         }
+    }
+
+    /// Tells the running tasks' generators of an interrupt.
+    pub(super) fn wind_down(&mut self) {
+        let mut answers = FxHashMap::default();
+        for running in self.running.values_mut() {
+            let column = &running.admitted.task.work.column;
+            running.is_awaited = *answers
+                .entry(column.index)
+                .or_insert_with(|| column.generator.wind_down());
+        }
+    }
+
+    pub(super) fn has_awaited(&self) -> bool {
+        self.running.values().any(|running| running.is_awaited)
     }
 
     pub(super) fn cancel_all(&mut self) {

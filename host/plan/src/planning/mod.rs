@@ -94,7 +94,7 @@ pub struct PlanNode {
     pub level: usize,
     /// Of its configuration, its models and everything upstream.
     pub fingerprint: String,
-    /// The same, less what is upstream.
+    /// What a cell's result depends on, besides the values that it reads.
     own_fingerprint: String,
     origin: Origin,
 }
@@ -404,6 +404,10 @@ impl Job {
             .enumerate()
             .for_each(|(node, &draft)| node_of[draft] = node);
         let gates = flow.gates(&drafts);
+        let seed = drafts.iter().find(|draft| draft.origin == Origin::Seed);
+        let seed_content = seed
+            .and_then(|seed| seed.content_fingerprint.clone())
+            .unwrap_or_default();
         let mut drafts: Vec<_> = drafts.into_iter().enumerate().collect();
         drafts.sort_by_key(|(index, _)| node_of[*index]);
 
@@ -422,8 +426,14 @@ impl Job {
                 .map(|&node| nodes[node].fingerprint.as_str())
                 .collect();
             upstream.sort_unstable();
-            let [fingerprint, own_fingerprint] =
-                [&upstream[..], &[]].map(|upstream| fingerprint(&draft, upstream));
+            // A cell that sees its neighbours is stale after any edit that may have changed one.
+            let own_fingerprint = match draft.generator.description().granularity {
+                Granularity::RowGroup => {
+                    fingerprint(&draft, &[&upstream[..], &[&seed_content]].concat())
+                }
+                _ => fingerprint(&draft, &[]),
+            };
+            let fingerprint = fingerprint(&draft, &upstream);
 
             let propagates = matches!(draft.origin, Origin::Column(column) if self.columns[column.position].propagate_skip);
             let read = draft

@@ -130,6 +130,10 @@ impl Generator for Skipping {
         self.inner.start()
     }
 
+    fn wind_down(&self) -> bool {
+        self.inner.wind_down()
+    }
+
     fn prompt_parts(&self, batch: &Batch) -> Vec<PromptPart> {
         self.inner.prompt_parts(batch)
     }

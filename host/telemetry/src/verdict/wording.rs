@@ -237,8 +237,8 @@ impl Finding<'_> {
                 "That is under a second in all, so there is nothing to tune",
             );
         }
+        let setting = "non_inference_max_parallel_workers";
         if constraint == Constraint::LocalWorkers {
-            let setting = "non_inference_max_parallel_workers";
             let workers = self
                 .configured()
                 .and_then(|configured| configured.task_resource_limits.get("local"));
@@ -252,6 +252,12 @@ impl Finding<'_> {
                     ", or make that column cheaper",
                 );
             }
+        }
+        // Smaller row groups would spread nothing where tasks are single rows, as a Python function's are.
+        let is_by_cell = slowest.is_some_and(|column| {
+            !column.calls_models && (1..=column.tasks).contains(&self.run.rows_written)
+        });
+        if constraint == Constraint::LocalWorkers || is_by_cell {
             // The default already keeps every core busy.
             let advice = format!(
                 "Make that column cheaper or use more cores; if it mostly waits, raise `{setting}`"
