@@ -70,6 +70,19 @@ def test_a_column_function_keeps_its_finished_rows_until_something_upstream_is_e
     assert [x.split()[0] for x in third] == ["5"] * 10 + ["2"] * 2
 
 
+def test_rows_that_join_a_group_get_answers_of_their_own(tmp_path, provider):
+    provider.reply = lambda request: str(random.random())
+
+    def ask(df, generator_params, models):
+        return df.assign(x=[models["m"].generate("Say anything.")[0] for _ in range(len(df))])
+
+    builder = numbered(6).add_column(custom("x", ask, models=["m"], by_column=True))
+    made = designer(tmp_path, provider)
+    made.create(builder, num_records=3)
+    answers = values(made.create(builder, num_records=6, resume="always"), "x")
+    assert len(set(answers)) == len(provider.requests) == 6
+
+
 def test_a_random_value_follows_its_record_to_another_row(tmp_path, provider):
     column = computed("x", lambda row: random.random(), ["word"])
     made, seen = designer(tmp_path, provider), []

@@ -1,7 +1,7 @@
 //! One task's calls.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 
 use futures::{FutureExt, future};
 use parking_lot::Mutex;
@@ -49,8 +49,8 @@ pub struct TaskSpec {
     pub placement: Placement,
     pub tag: TaskTag,
     pub services: Arc<ServiceTraffic>,
-    /// Where the cells are made together, the row under which all their calls are stored.
-    pub group_row: Option<RowKey>,
+    /// The cells are made together, and one of them makes the calls for all.
+    pub shares_calls: bool,
     /// Whether the column declares a model, and so may have answers.
     pub calls_model: bool,
 }
@@ -61,6 +61,8 @@ pub struct TaskCalls {
     model_calls: Arc<()>,
     service_calls: Arc<()>,
     replays: Replays,
+    /// The row that makes the shared calls, once it has made one.
+    shared_caller: OnceLock<RowKey>,
 }
 
 /// The attempt that a cell's calls belong to.
@@ -87,6 +89,7 @@ impl TaskCalls {
             model_calls: Arc::default(),
             service_calls: Arc::default(),
             replays: Replays::default(),
+            shared_caller: OnceLock::new(),
         }
     }
 
@@ -159,7 +162,7 @@ impl TaskCalls {
 
     /// The row under which a cell's calls are stored.
     fn caller(&self, row: RowKey) -> RowKey {
-        self.spec.group_row.unwrap_or(row)
+        self.shared_caller.get().copied().unwrap_or(row)
     }
 
     fn memo_key(&self, row: RowKey, request_hash: u128) -> CallKey {
@@ -187,6 +190,9 @@ impl TaskCalls {
             retries,
             ..
         } = &self.spec;
+        if self.spec.shares_calls {
+            self.shared_caller.get_or_init(|| row);
+        }
         let failed_before = run.failed_cells.lock().get(&(row, column.clone())).cloned();
         if let Some(failure) = failed_before {
             return Err(self.replays.cut_off(row, CutOff::Failed(failure)));
@@ -331,11 +337,10 @@ impl TaskCalls {
 impl CallGateway for TaskCalls {
     fn model(
         self: Arc<Self>,
-        mut site: CallSite,
+        site: CallSite,
         alias: &str,
         request: ModelRequest,
     ) -> BoxFuture<'static, Result<ModelReply, Failure>> {
-        site.row = self.caller(site.row);
         let (calls, alias) = (self.clone(), alias.to_owned());
         self.on_io(async move {
             let _pending = calls.model_calls.clone();
@@ -377,12 +382,11 @@ impl CallGateway for TaskCalls {
 
     fn journalled(
         self: Arc<Self>,
-        mut site: CallSite,
+        site: CallSite,
         hash: u128,
         former_hash: Option<u128>,
         fetch: BoxFuture<'static, Result<Value, Failure>>,
     ) -> BoxFuture<'static, Result<Value, Failure>> {
-        site.row = self.caller(site.row);
         let calls = self.clone();
         self.on_io(async move {
             let _pending = calls.service_calls.clone();
@@ -409,7 +413,7 @@ impl CallGateway for TaskCalls {
                 self.journal().cloned().zip(history.answer(&key).cloned())
             else {
                 // A result that rests on answers or on neighbours cannot follow its record alone.
-                let may_move = !self.spec.calls_model && self.spec.group_row.is_none();
+                let may_move = !self.spec.calls_model && !self.spec.shares_calls;
                 if may_move && self.claim_spare(&key, [hash].into_iter()).await? {
                     return Err(self.replays.cut_off(row, CutOff::Parked));
                 }
@@ -417,7 +421,7 @@ impl CallGateway for TaskCalls {
             };
             // The answers behind this result are not asked for again, and must serve no second row.
             if self.spec.calls_model && journal.moves_answers() {
-                let answers = history.answers_of(self.caller(row), &self.spec.column);
+                let answers = history.answers_of(row, &self.spec.column);
                 answers.for_each(|answer| journal.use_up(answer));
             }
             self.spec.run.answers.fetch_add(1, Ordering::Relaxed);
@@ -433,8 +437,8 @@ impl CallGateway for TaskCalls {
     }
 
     fn note_wrong_form(&self, site: CallSite) {
-        let paid = (self.spec.log.0.lock().get_mut(&self.caller(site.row)))
-            .and_then(|calls| calls.last_paid.take());
+        let paid =
+            (self.spec.log.0.lock().get_mut(&site.row)).and_then(|calls| calls.last_paid.take());
         if let Some((_, endpoint)) = paid.filter(|(ordinal, _)| *ordinal == site.ordinal) {
             self.spec.run.executor.count_wrong_form(endpoint);
         }

@@ -105,7 +105,7 @@ impl Workers {
             placement,
             tag,
             services: work.column.services.clone(),
-            group_row: work.column.takes_whole_set.then(|| work.row(0)),
+            shares_calls: work.column.takes_whole_set,
             calls_model: work.column.calls_model,
         }));
         // Before the spawn, or a worker on another thread could get its own events in first.
