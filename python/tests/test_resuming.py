@@ -1,8 +1,10 @@
 """Python columns never pay twice, however their run ended."""
 
 import asyncio
+import datetime as dt
 import os
 import random
+import shutil
 import signal
 from collections import Counter
 from pathlib import Path
@@ -279,3 +281,20 @@ def test_when_one_process_is_stopped_the_other_says_so_and_the_run_resumes(
     rows = pq.read_table(tmp_path / "artifacts/dataset/parquet-files")
     assert rows["x"].to_pylist() == [f"Re: Re: {n}" for n in range(40)]
     assert len(provider.requests) <= 80 + most_paid_again
+
+
+def stored_job():
+    def visit(row, generator_params, models):
+        note = models["m"].generate(str(row["n"]))[0]
+        return {**row, "visit": {"note": note, "on": dt.date(2025, 1, 1 + row["n"])}}
+
+    return numbered(5).add_column(custom("visit", visit, models=["m"]))
+
+
+def test_a_stored_dataset_with_a_python_column_opens_and_keeps_its_answers(tmp_path, provider):
+    shutil.copytree(Path(__file__).parents[2] / "tests/stored/v2-python", tmp_path / "dataset")
+    assert warpline(tmp_path, "export", "dataset", "-f", "parquet")[0] == 0
+    stored = pq.read_table(tmp_path / "dataset/dataset.parquet")["visit"].to_pylist()
+    assert stored[3] == {"note": "Re: 3", "on": dt.date(2025, 1, 4)}
+    results = designer(tmp_path, provider).create(stored_job(), num_records=5, resume="if_possible")
+    assert values(results, "visit")[:4] == stored and list(prompts(provider)) == ["4"]

@@ -36,6 +36,7 @@ struct World {
     admission: TaskAdmission<Cell>,
     running: BTreeMap<(Duration, u64), (SchedulableTask<Cell>, TaskAdmissionLease)>,
     completed: HashSet<(Cell, usize)>,
+    taken_whole: HashSet<(RowSetId, usize)>,
     now: Duration,
     tasks: u64,
 }
@@ -78,13 +79,13 @@ impl World {
                 .collect(),
         };
         let node = |column| ColumnNode {
-            takes_whole_set: false,
+            takes_whole_set: random.random_bool(0.2),
             level: 0,
             depends_on: (0..column).filter(|_| random.random_bool(0.35)).collect(),
         };
         let graph: Vec<_> = (0..columns).map(node).collect();
         let (tracker, admission) = (CompletionTracker::new(&graph), TaskAdmission::new(&config));
-        let (running, completed) = Default::default();
+        let (running, completed, taken_whole) = Default::default();
         Self {
             seed,
             random,
@@ -94,6 +95,7 @@ impl World {
             admission,
             running,
             completed,
+            taken_whole,
             now: Duration::ZERO,
             tasks: 0,
         }
@@ -148,6 +150,14 @@ impl World {
 
     fn enqueue_ready(&mut self) {
         for ready in self.tracker.ready_frontier() {
+            if self.graph[ready.column].takes_whole_set {
+                let is_first = self.taken_whole.insert((ready.set, ready.column));
+                assert!(
+                    is_first && ready.slots.is_sorted(),
+                    "seed {}: a set came in parts",
+                    self.seed
+                );
+            }
             for &slot in ready.slots {
                 let cell = (ready.set, slot);
                 let inputs_exist = self.graph[ready.column]
