@@ -9,6 +9,7 @@ from building import custom, designer, losses, numbered, values
 from provider import text_of
 
 from warpline.designer import DataDesigner, DataDesignerGenerationError
+from warpline_designer import settings
 from warpline_designer.facade import from_engine
 
 
@@ -105,6 +106,20 @@ def test_a_resolved_secret_reaches_the_provider_and_no_file(tmp_path, provider):
     assert not any(
         b"LOOKS_LIKE" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()
     )
+
+
+def test_a_resolver_works_with_replicas_from_the_home_folder(tmp_path, provider, monkeypatch):
+    class Vault:
+        def resolve(self, secret):
+            return secret.upper()
+
+    entry = {"name": "local", "endpoints_file": "servers.txt", "api_key": "the-key"}
+    (tmp_path / "providers.yaml").write_text(json.dumps({"providers": [entry]}))
+    (tmp_path / "servers.txt").write_text(provider.url)
+    monkeypatch.setattr(settings, "MODEL_PROVIDERS_FILE_PATH", tmp_path / "providers.yaml")
+    made = DataDesigner(tmp_path, secret_resolver=Vault(), auto_configure_logging=False)
+    made.create(calling(lambda model: model.generate("Hi")[0]), num_records=1)
+    assert provider.headers[-1]["Authorization"] == "Bearer THE-KEY"
 
 
 def test_models_can_be_tried_outside_a_run(tmp_path, provider, monkeypatch):

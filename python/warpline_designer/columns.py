@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import inspect
 import logging
 import os
 from abc import ABC, abstractmethod
@@ -12,16 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-import pandas as pd
-from data_designer.config.errors import InvalidConfigError
-from data_designer.plugins.plugin import PluginType
-from data_designer.plugins.registry import PluginRegistry
 from pydantic import TypeAdapter
 
 from .fingerprint import Code
 from .link import Kind
-from .resources import ResourceProvider, Surroundings
-from .rows import frame_of
+from .resources import Surroundings
+from .rows import check_frame, frame_of, in_given_order
 from .tasks import CURRENT_TASK, Task, TaskRunner
 from .values import to_json, write_fault, write_result
 
@@ -148,7 +141,7 @@ class FunctionColumn(Column):
     def store(self, task: Task, result: Any) -> bytes:
         if not self._is_by_cell:
             check_frame(result, len(task.rows))
-            result = _in_given_order(result, task.rows)
+            result = in_given_order(result, task.rows)
         elif not isinstance(result, Mapping):
             raise TypeError(f"the function must return its row, not {type(result).__name__}")
         for name in self.outputs:
@@ -220,7 +213,7 @@ class Validator(Column):
     def _judge(self, rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
         result = self._params.validation_function(frame_of(rows)[self._config.target_columns])
         check_frame(result, len(rows))
-        result = _in_given_order(result, rows)
+        result = in_given_order(result, rows)
         if "is_valid" not in result:
             raise ValueError("the function's result lacks the column `is_valid`")
         verdicts = [{"is_valid": None, **to_json(row)} for row in result.to_dict("records")]
@@ -234,121 +227,8 @@ class Validator(Column):
         return verdicts
 
 
-def python_column(config: Any, surroundings: Surroundings) -> Column | None:
-    """None for a column that the engine makes itself."""
-    if (code := code_of(config)) is None:
-        return None
-    if config.column_type == "validation":
-        return Validator(config, code, surroundings)
-    make = _custom_column if config.column_type == "custom" else _plugin_column
-    return make(config, code, surroundings)
-
-
-def plugin_class(kind: PluginType, name: str) -> Any:
-    """The class of the installed plugin of this kind and name, if there is one."""
-    plugins = PluginRegistry().get_plugins(kind)
-    return next((plugin.impl_cls for plugin in plugins if plugin.name == name), None)
-
-
-def check_frame(result: Any, rows: int | None, maker: str = "the function") -> None:
-    """Raises unless it is a DataFrame with so many rows, if they are given."""
-    if not isinstance(result, pd.DataFrame):
-        raise TypeError(f"{maker} must return a DataFrame, not {type(result).__name__}")
-    if rows not in (None, len(result)):
-        raise ValueError(
-            f"{maker} returned {len(result)} rows for {rows}; to filter or multiply rows, "
-            "use a step or a workflow"
-        )
-    if result.columns.has_duplicates:
-        name = result.columns[result.columns.duplicated()][0]
-        raise ValueError(f"{maker} returned two columns named `{name}`")
-
-
-def _in_given_order(result: pd.DataFrame, rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
-    """Undoes a sort or a merge, which would otherwise put each value on another's row."""
-    places = pd.RangeIndex(len(rows))
-    if not result.index.equals(places) and set(result.index) == set(places):
-        return result.sort_index()
-    kept = [name for name in rows[0] if name in result]
-    given, returned = frame_of(rows)[kept], result[kept].set_axis(places)
-    with contextlib.suppress(ValueError, TypeError):
-        if given.equals(returned):
-            return result
-    before, after = (
-        [repr(row) for row in frame.itertuples(index=False, name=None)]
-        for frame in (given, returned)
-    )
-    if sorted(before) != sorted(after):
-        # The function has edited these columns, so they say nothing of the order.
-        return result
-    by_content = dict(
-        zip(*(sorted(places, key=it.__getitem__) for it in (before, after)), strict=True)
-    )
-    return result.iloc[[by_content[place] for place in places]]
-
-
 def _common_keys(config: Any) -> dict[str, Any]:
     keys: dict[str, Any] = config.model_dump(
         mode="json", include={"drop", "skip", "propagate_skip"}
     )
     return keys
-
-
-def _custom_column(config: Any, code: Code, surroundings: Surroundings) -> Column:
-    function, params = config.generator_function, config.generator_params
-    column = FunctionColumn(config, code, surroundings, config.generation_strategy)
-    taken = [
-        parameter.name
-        for parameter in inspect.signature(function).parameters.values()
-        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
-    ]
-    first = "row" if config.generation_strategy == "cell_by_cell" else "df"
-    if taken[:1] != [first]:
-        raise InvalidConfigError(
-            f"column `{config.name}`: under its `generation_strategy`, the function's first "
-            f"parameter must be `{first}`; rename it, or choose the other strategy"
-        )
-
-    def call(data: Any, task: Task) -> Any:
-        if len(taken) < 3:
-            return function(*(data, params)[: len(taken)])
-        models = surroundings.models(functools.partial(column.call_model, task))
-        aliases = config.model_aliases
-        return function(
-            data, params, {name: models.get_model(model_alias=name) for name in aliases}
-        )
-
-    column.function = call
-    column.is_async = inspect.iscoroutinefunction(inspect.unwrap(function))
-    return column
-
-
-def _plugin_column(config: Any, code: Code, surroundings: Surroundings) -> Column:
-    def call_model(request: Mapping[str, Any]) -> Future[dict[str, Any]]:
-        return column.call_model(None, request)
-
-    generator_class = plugin_class(PluginType.COLUMN_GENERATOR, config.column_type)
-    generator = generator_class(config, ResourceProvider(surroundings, call_model))
-    from_scratch = generator.can_generate_from_scratch and not config.required_columns
-    strategy = "full_column" if from_scratch else generator.get_generation_strategy()
-    column = FunctionColumn(config, code, surroundings, strategy)
-    name = "generate_from_scratch" if from_scratch else "generate"
-    # The base class's own `async` method would only hand the work to a few threads.
-    async_home = getattr(generator_class, f"a{name}").__module__
-    column.is_async = not async_home.startswith(("data_designer.engine.", f"{__package__}."))
-    method = getattr(generator, f"a{name}" if column.is_async else name)
-    column.function = lambda data, _: method(len(data) if from_scratch else data)
-    generator.log_pre_generation()
-    return column
-
-
-def code_of(config: Any) -> Code | None:
-    """The user's code behind a column. None for one that the engine makes itself."""
-    if config.column_type == "custom":
-        return Code(config.generator_function, config.generator_params)
-    if config.column_type == "validation" and config.validator_type == "local_callable":
-        params = config.validator_params
-        return Code(params.validation_function, params.output_schema, config.batch_size)
-    generator_class = plugin_class(PluginType.COLUMN_GENERATOR, config.column_type)
-    settings = config.model_copy(update={"drop": False})
-    return Code(generator_class, settings) if generator_class else None

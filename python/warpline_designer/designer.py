@@ -25,11 +25,12 @@ from .creation import RunOptions, create_dataset
 from .engine import Engine, RefusalError
 from .errors import DataDesignerGenerationError
 from .facade import ModelFacade, model_error
-from .job import Job, SecretResolver, Settings, write_home_defaults
+from .job import Job
 from .previews import preview_of
 from .probes import answer_in, listing_tools, making_one_call
 from .resources import ModelProviderRegistry, ModelRegistry
 from .results import DatasetCreationResults
+from .settings import SecretResolver, Settings, home_providers, write_home_defaults
 from .storage import ArtifactStorage
 
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ class DataDesigner:
         return defaults.get_default_model_configs()
 
     def get_default_model_providers(self) -> list[ModelProvider]:
-        return defaults.get_default_providers()
+        return home_providers()
 
     def create(
         self,

@@ -2,75 +2,28 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import glob
-import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
-from data_designer.config.default_model_settings import (
-    get_default_providers,
-    resolve_seed_default_model_settings,
-)
 from data_designer.config.errors import InvalidConfigError
 from data_designer.config.run_config import RunConfig
-from data_designer.config.utils.constants import MODEL_PROVIDERS_FILE_PATH
-from data_designer.plugins.plugin import PluginType
-from pydantic import ValidationError
 
-from .columns import Column, code_of, plugin_class, python_column
-from .facade import from_engine
+from .column_configs import python_column
+from .columns import Column
 from .features import Additions, additions_of
-from .fingerprint import code_fingerprint
 from .link import PROTOCOL
 from .processors import Processors
-from .resources import ModelProviderRegistry, Surroundings
+from .resources import Surroundings
 from .rows import SeedColumns
 from .seeds import write_personas, write_seed
+from .settings import Settings, home_providers
 from .storage import ArtifactStorage
 
 if TYPE_CHECKING:
     from data_designer.config.config_builder import DataDesignerConfigBuilder
-    from data_designer.config.mcp import MCPProviderT
-    from data_designer.config.models import ModelProvider
-
-
-class SecretResolver(Protocol):
-    def resolve(self, secret: str) -> str: ...
-
-
-@dataclass
-class Settings:
-    """What a `DataDesigner` was given. Where it has None, the engine reads the home folder."""
-
-    model_providers: Sequence[ModelProvider] | None = None
-    mcp_providers: Sequence[MCPProviderT] | None = None
-    run_config: RunConfig | None = None
-    secret_resolver: SecretResolver | None = None
-    seed_readers: Sequence[Any] | None = None
-    person_reader: Any = None
-    managed_assets_path: Path | None = None
-
-    def resolver(self) -> SecretResolver:
-        """The user's, or one that does as the engine does: a variable's value, or else the text."""
-        make = functools.partial(from_engine, "secret_resolver")
-        return self.secret_resolver or make("CompositeResolver")(
-            [make("EnvironmentResolver")(), make("PlaintextResolver")()]
-        )
-
-    def known_providers(self) -> ModelProviderRegistry:
-        if self.model_providers is not None:
-            return ModelProviderRegistry(self.model_providers)
-        try:
-            is_there = MODEL_PROVIDERS_FILE_PATH.exists()
-            return ModelProviderRegistry(get_default_providers() if is_there else [])
-        except ValidationError:
-            # The file has warpline's own keys, which only the engine reads.
-            return ModelProviderRegistry([])
 
 
 @dataclass
@@ -212,7 +165,10 @@ class Job:
             for model in self.builder.model_configs
             if model.alias in aliases or additions.columns
         }
-        providers = [it.model_dump(mode="json") for it in self._surroundings.providers.providers]
+        given = self.settings.model_providers
+        providers = [
+            it.model_dump(mode="json") for it in (home_providers() if given is None else given)
+        ]
         for provider in providers:
             if provider["name"] in in_use:
                 self._resolve(provider, "api_key")
@@ -234,39 +190,6 @@ class Job:
             variable = f"WARPLINE_SECRET_{len(self.environment)}"
             self.environment[variable] = self.settings.secret_resolver.resolve(entry[key])
             entry[key] = variable
-
-
-def job_fingerprint(builder: DataDesignerConfigBuilder) -> str:
-    """Covers the builder's configuration, its code, a local seed and warpline's additions."""
-    config = builder.build()
-    code = [it.fingerprint for it in map(code_of, builder.get_column_configs()) if it]
-    kinds = [processor.processor_type for processor in builder.get_processor_configs()]
-    processors = [plugin_class(PluginType.PROCESSOR, kind) for kind in kinds]
-    source, additions = config.seed_config and config.seed_config.source, additions_of(builder)
-    paths = [getattr(source, "runtime_path", None) or getattr(source, "path", None)]
-    paths += [plugin.get("path") for plugin in additions.plugins]
-    data = [getattr(source, "df", None), *(_digests(str(path)) for path in paths if path)]
-    return code_fingerprint(config.fingerprint(), code, processors, data, vars(additions))
-
-
-def _digests(pattern: str) -> list[str]:
-    """Of the visible files that a path or a pattern names, and of those below its folders."""
-    pattern = "*".join(map(glob.escape, pattern.split("*")))
-    found = {*glob.glob(pattern), *glob.glob(f"{pattern}/**", recursive=True)}
-    digests = []
-    for path in sorted(filter(os.path.isfile, found)):
-        digest = hashlib.sha256()
-        with open(path, "rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
-        digests.append(digest.hexdigest())
-    return digests
-
-
-def write_home_defaults() -> None:
-    """A builder without models reads the home folder's. A folder that is read-only has none."""
-    with contextlib.suppress(OSError):
-        resolve_seed_default_model_settings()
 
 
 def _stated(config: RunConfig) -> dict[str, Any]:

@@ -82,8 +82,9 @@ def _load_builder(file: Path, arguments: Sequence[str]) -> Any:
 
 def _serve_job(file: Path, arguments: Sequence[str]) -> None:
     """Standard input is the socket to the command, which owns the run and hears its signals."""
-    from .job import Job, Settings, write_home_defaults
+    from .job import Job
     from .link import Link
+    from .settings import Settings, write_home_defaults
     from .storage import ArtifactStorage
     from .tasks import TaskRunner
 

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 from data_designer.config.errors import InvalidConfigError
 from data_designer.plugins.plugin import PluginType
 
-from .columns import Column, check_frame, plugin_class
+from .column_configs import plugin_class
+from .columns import Column
 from .fingerprint import Code
 from .parquet_rows import BATCHES, UNPROCESSED_BATCHES
 from .resources import ResourceProvider, Surroundings
-from .rows import frame_of
+from .rows import check_frame, frame_of
 from .storage import ArtifactStorage
 from .tasks import Task
 from .values import write_result

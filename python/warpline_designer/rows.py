@@ -1,4 +1,4 @@
-"""The engine's rows, as a Python function would get them from Data Designer."""
+"""The engine's rows, as a Python function gets and returns them in Data Designer."""
 
 import contextlib
 import datetime as dt
@@ -77,6 +77,43 @@ def frame_of(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
             if any(type(value) is int for value in values):
                 frame[name] = pd.Series(values, dtype=object)
     return frame
+
+
+def check_frame(result: Any, rows: int | None, maker: str = "the function") -> None:
+    """Raises unless it is a DataFrame with so many rows, if they are given."""
+    if not isinstance(result, pd.DataFrame):
+        raise TypeError(f"{maker} must return a DataFrame, not {type(result).__name__}")
+    if rows not in (None, len(result)):
+        raise ValueError(
+            f"{maker} returned {len(result)} rows for {rows}; to filter or multiply rows, "
+            "use a step or a workflow"
+        )
+    if result.columns.has_duplicates:
+        name = result.columns[result.columns.duplicated()][0]
+        raise ValueError(f"{maker} returned two columns named `{name}`")
+
+
+def in_given_order(result: pd.DataFrame, rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """Undoes a sort or a merge, which would otherwise put each value on another's row."""
+    places = pd.RangeIndex(len(rows))
+    if not result.index.equals(places) and set(result.index) == set(places):
+        return result.sort_index()
+    kept = [name for name in rows[0] if name in result]
+    given, returned = frame_of(rows)[kept], result[kept].set_axis(places)
+    with contextlib.suppress(ValueError, TypeError):
+        if given.equals(returned):
+            return result
+    before, after = (
+        [repr(row) for row in frame.itertuples(index=False, name=None)]
+        for frame in (given, returned)
+    )
+    if sorted(before) != sorted(after):
+        # The function has edited these columns, so they say nothing of the order.
+        return result
+    by_content = dict(
+        zip(*(sorted(places, key=it.__getitem__) for it in (before, after)), strict=True)
+    )
+    return result.iloc[[by_content[place] for place in places]]
 
 
 def _as_in_pandas(value: Any) -> Any:

@@ -14,7 +14,7 @@ from data_designer.config.seed import IndexRange, PartitionBlock, SamplingStrate
 from data_designer.config.version import get_library_version
 
 from .errors import DataDesignerWorkflowError
-from .job import job_fingerprint
+from .job_fingerprint import job_fingerprint
 
 if TYPE_CHECKING:
     from data_designer.config.config_builder import DataDesignerConfigBuilder
