@@ -207,7 +207,7 @@ fn validators_that_cannot_work_are_refused() {
         "validator_params": {"validation_function": "check"},
     });
     for (keys, expected) in [
-        (callable, "`warpline plugin new`"),
+        (callable, "`warpline run`"),
         (
             keys("rust", &["a"]),
             "validator_params.code_lang: there is no validator for Rust",
