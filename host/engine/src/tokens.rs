@@ -1,9 +1,8 @@
 //! How many tokens a column's cells took.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 use warpline_core::model::Usage;
+use warpline_store::Histogram;
 
 /// Over the cells that one run made, as their providers counted. A cell's calls are added up.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -25,50 +24,30 @@ pub struct TokenSpread {
 /// For the input and the output, how many cells took each number of tokens. It grows with the longest
 /// cell, and not with the rows.
 #[derive(Clone, Default)]
-pub(crate) struct TokenCounts([BTreeMap<u64, u64>; 2]);
+pub(crate) struct TokenCounts {
+    input: Histogram,
+    output: Histogram,
+}
 
 impl TokenCounts {
     pub(crate) fn add(&mut self, usage: Usage) {
-        for (counts, tokens) in self
-            .0
-            .iter_mut()
-            .zip([usage.input_tokens, usage.output_tokens])
-        {
-            *counts.entry(tokens).or_default() += 1;
-        }
+        self.input.add(usage.input_tokens, 1);
+        self.output.add(usage.output_tokens, 1);
     }
 
     /// `None` for a column without a counted cell.
     pub(crate) fn report(&self) -> Option<ColumnTokens> {
-        let cells: u64 = self.0[0].values().sum();
+        let cells = self.input.count();
+        let spread = |tokens: &Histogram| TokenSpread {
+            mean: tokens.mean(),
+            median: tokens.median(),
+            stddev: (tokens.squared_deviations() / cells as f64).sqrt(),
+        };
         (cells > 0).then(|| ColumnTokens {
             cells,
-            input: spread(&self.0[0], cells),
-            output: spread(&self.0[1], cells),
+            input: spread(&self.input),
+            output: spread(&self.output),
         })
-    }
-}
-
-fn spread(counts: &BTreeMap<u64, u64>, cells: u64) -> TokenSpread {
-    let mean_of = |measure: &dyn Fn(f64) -> f64| {
-        let each = counts
-            .iter()
-            .map(|(&tokens, &count)| measure(tokens as f64) * count as f64);
-        each.sum::<f64>() / cells as f64
-    };
-    let at = |rank: u64| {
-        let mut passed = 0;
-        let reached = counts.iter().find(|(_, count)| {
-            passed += **count;
-            passed > rank
-        });
-        reached.map_or(0.0, |(&tokens, _)| tokens as f64)
-    };
-    let mean = mean_of(&|tokens| tokens);
-    TokenSpread {
-        mean,
-        median: f64::midpoint(at((cells - 1) / 2), at(cells / 2)),
-        stddev: mean_of(&|tokens| (tokens - mean).powi(2)).sqrt(),
     }
 }
 

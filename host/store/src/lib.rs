@@ -41,5 +41,5 @@ pub use note::{Event, Loss, RootEnd, RowNote};
 pub use profiles::{ColumnProfile, SUMMARY_COLUMN, ScoreProfile};
 pub use shard_set::{ShardSet, ShardSetSpec};
 pub use spec::{DatasetSpec, JobIdentity, Resume, Shard, StoredStep};
-pub use statistics::{ColumnStatistics, Rating, Score, ScoreTally, Spread};
+pub use statistics::{ColumnStatistics, Histogram, Rating, Score, ScoreTally, Spread};
 pub use warpline_core::storage::StoreError;

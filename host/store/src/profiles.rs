@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::{Rating, Score, layout};
+use crate::{Histogram, Rating, Score, layout};
 
 /// The journal keeps summaries under this column of the first row, where their requests tell them apart.
 pub const SUMMARY_COLUMN: &str = "<profile>";
@@ -97,28 +97,17 @@ impl ScoreProfile {
 }
 
 /// Of numbers with their counts. The deviation is that of a sample, and 0 for one number.
-fn figures(mut counts: Vec<(i64, u64)>) -> Value {
-    counts.sort_unstable();
-    let total: u64 = counts.iter().map(|(_, count)| count).sum();
-    let sum_of = |measure: &dyn Fn(f64) -> f64| -> f64 {
-        let each = counts.iter();
-        each.map(|&(number, count)| measure(number as f64) * count as f64)
-            .sum()
-    };
-    let at = |rank: u64| {
-        let mut passed = 0;
-        let reached = counts.iter().find(|(_, count)| {
-            passed += count;
-            passed > rank
-        });
-        reached.map_or(0, |&(number, _)| number)
-    };
-    let (mean, last) = (sum_of(&|it| it) / total as f64, total.saturating_sub(1));
+fn figures(counts: Vec<(i64, u64)>) -> Value {
+    let mut numbers = Histogram::default();
+    for (number, times) in counts {
+        numbers.add(number, times);
+    }
+    let last = numbers.count().saturating_sub(1);
     json!({
-        "min": at(0),
-        "max": at(last),
-        "mean": mean,
-        "stddev": (sum_of(&|it| (it - mean).powi(2)) / last.max(1) as f64).sqrt(),
-        "median": f64::midpoint(at(last / 2) as f64, at(total / 2) as f64),
+        "min": numbers.at(0),
+        "max": numbers.at(last),
+        "mean": numbers.mean(),
+        "stddev": (numbers.squared_deviations() / last.max(1) as f64).sqrt(),
+        "median": numbers.median(),
     })
 }

@@ -1,6 +1,7 @@
 //! Column statistics in bounded memory, which do not depend on the order in which groups arrive.
 
 mod distinct;
+mod histogram;
 mod moments;
 mod scores;
 
@@ -13,6 +14,7 @@ use warpline_core::{DataType, Destination, Field, StoredColumn};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::distinct::Distinct;
+pub use self::histogram::Histogram;
 pub use self::moments::Spread;
 use self::moments::{InGroupOrder, Moments, Place};
 pub use self::scores::{Rating, Score, ScoreTally};
