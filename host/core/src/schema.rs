@@ -25,6 +25,13 @@ pub struct StoredColumn {
     pub is_untyped: bool,
 }
 
+impl StoredColumn {
+    /// Whether it is the [`WHOLE_ROW`], and not a column of the user's with that name.
+    pub fn is_whole_row(&self) -> bool {
+        self.is_untyped && self.field.name == WHOLE_ROW
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Destination {

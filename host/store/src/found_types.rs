@@ -33,7 +33,7 @@ impl FoundTypes {
                 let cells =
                     (rows.iter()).filter_map(|row| Some((row.get(position)?, row.form(position))));
                 let seen = self.0.entry(column.field.name.clone()).or_default();
-                seen.observe_all(cells, column.field.name == WHOLE_ROW);
+                seen.observe_all(cells, column.is_whole_row());
             }
         }
     }
@@ -52,7 +52,7 @@ impl FoundTypes {
     /// What a column is in a file: one field, or those of a whole row.
     pub(crate) fn fields_of(&self, column: &StoredColumn) -> Vec<Field> {
         match self.type_of(column) {
-            DataType::Object(fields) if is_whole_row(column) => fields,
+            DataType::Object(fields) if column.is_whole_row() => fields,
             data_type => vec![Field::new(&column.field.name, data_type)],
         }
     }
@@ -71,10 +71,6 @@ impl FoundTypes {
     }
 }
 
-fn is_whole_row(column: &StoredColumn) -> bool {
-    column.is_untyped && column.field.name == WHOLE_ROW
-}
-
 /// Rows of the table `from` as rows of `to`, which is the same table with other found types.
 pub(crate) fn retype(rows: &RecordBatch, from: &Table, to: &Table) -> Result<RecordBatch> {
     let convert = || -> Result<RecordBatch, ArrowError> {
@@ -82,7 +78,7 @@ pub(crate) fn retype(rows: &RecordBatch, from: &Table, to: &Table) -> Result<Rec
         for (index, column) in from.planned.iter().enumerate() {
             let (stored, wanted) = (from.found.type_of(column), to.found.type_of(column));
             let is_spread =
-                |data_type| is_whole_row(column) && matches!(data_type, &DataType::Object(_));
+                |data_type| column.is_whole_row() && matches!(data_type, &DataType::Object(_));
             let cells: ArrayRef = match is_spread(&stored) {
                 true => Arc::new(StructArray::from(rows.clone())),
                 false => rows.column(index).clone(),

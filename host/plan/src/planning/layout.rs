@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use warpline_core::{
-    ColumnSpec, Destination, Output, Problem, ResolvedInput, StoredColumn, WHOLE_ROW,
-};
+use warpline_core::{ColumnSpec, Destination, Output, Problem, ResolvedInput, StoredColumn};
 
 use super::Origin;
 use super::draft::{Draft, SEED_TYPE};
@@ -189,11 +187,9 @@ impl Layout {
 
     /// Where a column holds the whole row, the dataset has no other.
     pub(super) fn give_way_to_whole_row(&mut self) {
-        let is_whole_row =
-            |column: &StoredColumn| column.is_untyped && column.field.name == WHOLE_ROW;
-        if self.columns.iter().any(is_whole_row) {
+        if self.columns.iter().any(StoredColumn::is_whole_row) {
             for column in &mut self.columns {
-                if is_whole_row(column) {
+                if column.is_whole_row() {
                     column.destination = Destination::Dataset;
                 } else if column.destination == Destination::Dataset {
                     column.destination = Destination::Nowhere;
