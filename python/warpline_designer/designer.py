@@ -30,7 +30,7 @@ from .previews import preview_of
 from .probes import answer_in, listing_tools, making_one_call
 from .resources import ModelProviderRegistry, ModelRegistry
 from .results import DatasetCreationResults
-from .settings import SecretResolver, Settings, home_providers, write_home_defaults
+from .settings import Settings, home_providers, write_home_defaults
 from .storage import ArtifactStorage
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from data_designer.config.models import ModelConfig, ModelProvider
     from typing_extensions import Unpack
 
+    from .stand_ins.secret_resolver import SecretResolver
     from .workflow import CompositeWorkflow
 
 logger = logging.getLogger("warpline")

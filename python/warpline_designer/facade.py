@@ -44,6 +44,7 @@ _WITHOUT_EFFECT = {"allow_multiple_choices", "purpose", "skip_usage_tracking", "
 _IS_BLOCKING = ContextVar("warpline_is_blocking", default=False)
 
 
+@functools.cache
 def from_engine(module: str, name: str) -> Any:
     """Data Designer's class where its engine is installed, since scripts import that, or ours."""
     return getattr(importlib.import_module(f"data_designer.engine.{module}"), name)
@@ -241,13 +242,8 @@ def _first_cause(error: BaseException) -> str:
 
 
 def _message(**fields: Any) -> ChatMessage:
-    message: ChatMessage = _message_class()(**fields)
+    message: ChatMessage = from_engine("models.utils", "ChatMessage")(**fields)
     return message
-
-
-@functools.cache
-def _message_class() -> Any:
-    return from_engine("models.utils", "ChatMessage")
 
 
 def _opening(

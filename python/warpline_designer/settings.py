@@ -7,7 +7,7 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from data_designer.config.default_model_settings import resolve_seed_default_model_settings
 from data_designer.config.utils.constants import MODEL_PROVIDERS_FILE_PATH
@@ -23,9 +23,7 @@ if TYPE_CHECKING:
     from data_designer.config.models import ModelProvider
     from data_designer.config.run_config import RunConfig
 
-
-class SecretResolver(Protocol):
-    def resolve(self, secret: str) -> str: ...
+    from .stand_ins.secret_resolver import SecretResolver
 
 
 @dataclass

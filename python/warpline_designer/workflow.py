@@ -11,15 +11,6 @@ from data_designer.config.seed import IndexRange, PartitionBlock, SamplingStrate
 
 from .errors import DataDesignerWorkflowError
 from .features import copy_builder
-from .workflow_metadata import (
-    CompletedWorkflowStageMetadata,
-    FailedWorkflowStageMetadata,
-    RunningWorkflowStageMetadata,
-    SkippedWorkflowStageMetadata,
-    WorkflowMetadata,
-    WorkflowStageMetadata,
-    validate_workflow_stage_metadata,
-)
 from .workflow_results import CompositeWorkflowResults, SkippedStageResult, SkippedStageStatus
 from .workflow_run import WorkflowRun
 from .workflow_stage import OnSuccessCallback, Stage, check_folder_name
@@ -31,17 +22,10 @@ if TYPE_CHECKING:
     from .designer import DataDesigner
 
 __all__ = [
-    "CompletedWorkflowStageMetadata",
     "CompositeWorkflow",
     "CompositeWorkflowResults",
-    "FailedWorkflowStageMetadata",
-    "RunningWorkflowStageMetadata",
     "SkippedStageResult",
     "SkippedStageStatus",
-    "SkippedWorkflowStageMetadata",
-    "WorkflowMetadata",
-    "WorkflowStageMetadata",
-    "validate_workflow_stage_metadata",
 ]
 
 
