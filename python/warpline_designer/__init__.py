@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .facade import ModelFacade as ModelFacade
     from .features import ConfigBuilder as ConfigBuilder
     from .features import Grants as Grants
+    from .features import Price as Price
     from .features import ModelProvider as ModelProvider
     from .features import RunConfig as RunConfig
     from .results import DatasetCreationResults as DatasetCreationResults
@@ -41,6 +42,7 @@ _HOMES = {
     "ModelFacade": ".facade",
     "ConfigBuilder": ".features",
     "Grants": ".features",
+    "Price": ".features",
     "ModelProvider": ".features",
     "RunConfig": ".features",
     "DatasetCreationResults": ".results",

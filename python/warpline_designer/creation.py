@@ -6,6 +6,7 @@ import datetime as dt
 import logging
 import time
 from collections.abc import Callable, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -30,6 +31,10 @@ class RunOptions(TypedDict, total=False):
     hold: Sequence[str]
     max_requests: int | None
     max_tokens: int | None
+    max_cost: float | None
+    """In dollars."""
+    batch: bool
+    prices: str | PathLike[str] | None
     shard: str | None
     """Its index from 0 and the number of shards, as in "0/4"."""
     endpoint_share: int
@@ -142,3 +147,5 @@ def _report(engine: Engine, job: Job, result: dict[str, Any], seconds: float) ->
             "Wrote %d rows to %s in %.1f s", result["rows_written"], result["folder"], seconds
         )
         logger.info("%s", result["verdict"])
+    if result["cost"]:
+        logger.info("%s", result["cost"])

@@ -123,7 +123,9 @@ class Engine:
 
 
 _LEVELS: Mapping[str, int] = {"info": logging.INFO, "warning": logging.WARNING}
-_FLAG = re.compile(r"`(-[dnr]|--(?:seed|date|exact|hold|max-requests|max-tokens))(?: (\w+))?`")
+_FLAG = re.compile(
+    r"`(-[dnr]|--(?:seed|date|exact|hold|prices|max-(?:requests|tokens|cost)))(?: (\w+))?`"
+)
 _KEYWORDS = {"-d": "dataset_name", "-n": "num_records", "-r": "resume"}
 
 

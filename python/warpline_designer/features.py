@@ -52,6 +52,18 @@ class Grants(TypedDict, total=False):
     hosts: Sequence[str | HostGrant]
 
 
+class Price(TypedDict, total=False):
+    """Dollars for a million tokens, except that `image` is for one image."""
+
+    input: float
+    output: float
+    cached_input: float
+    cache_write: float
+    batch_input: float
+    batch_output: float
+    image: float
+
+
 @dataclass
 class Additions:
     """All that a `ConfigBuilder` holds beyond Data Designer's builder."""
@@ -63,10 +75,11 @@ class Additions:
     plugins: list[dict[str, Any]] = field(default_factory=list)
     exports: list[dict[str, Any]] = field(default_factory=list)
     limits: dict[str, dict[str, Any]] = field(default_factory=dict)
+    billing: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 class ConfigBuilder(DataDesignerConfigBuilder):
-    """Data Designer's builder, with steps, WebAssembly plugins, training files and rates.
+    """Data Designer's builder, with steps, WebAssembly plugins, training files, rates and prices.
 
     Order matters: a column that is added after a step is made only for the rows that leave it.
     """
@@ -161,6 +174,14 @@ class ConfigBuilder(DataDesignerConfigBuilder):
                 "tokens_per_minute": tokens_per_minute,
             }
         )
+        return self
+
+    def set_billing(
+        self, model_alias: str, *, price: Price | None = None, batch: bool | None = None
+    ) -> Self:
+        """States a model's price, and whether it uses its provider's batch routes."""
+        stated = self._additions.billing.setdefault(model_alias, {})
+        stated |= _given({"price": price, "batch": batch})
         return self
 
     def get_builder_config(self) -> Any:

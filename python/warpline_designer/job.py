@@ -57,7 +57,13 @@ class Job:
         job["processors"] = [it.model_dump(mode="json") for it in self.processors.built_in()]
         job["processors"] += additions.exports
         job["plugins"] = additions.plugins
-        _set_limits(job["model_configs"] or [], additions.limits)
+        models = job["model_configs"] or []
+        for alias, limits in additions.limits.items():
+            _model_named(models, alias, "set_limits")["inference_parameters"] |= limits
+        for alias, billing in additions.billing.items():
+            # A preview is for looking at now.
+            unbatched = {"batch": False} if self.is_preview else {}
+            _model_named(models, alias, "set_billing").update(billing | unbatched)
         seed_file = self.scratch / "seed.parquet"
         job["seed_config"] = self._seed(config.seed_config, seed_file)
         self._lend_personas()
@@ -197,11 +203,10 @@ def _stated(config: RunConfig) -> dict[str, Any]:
     return config.model_dump(mode="json", exclude_unset=True, exclude_none=True)
 
 
-def _set_limits(models: list[dict[str, Any]], limits: Mapping[str, dict[str, Any]]) -> None:
-    parameters = {model["alias"]: model["inference_parameters"] for model in models}
-    for alias, stated in limits.items():
-        if alias not in parameters:
-            raise InvalidConfigError(
-                f"`set_limits` names the model alias {alias!r}; there are {list(parameters)}"
-            )
-        parameters[alias] |= stated
+def _model_named(models: list[dict[str, Any]], alias: str, method: str) -> dict[str, Any]:
+    by_alias = {model["alias"]: model for model in models}
+    if alias not in by_alias:
+        raise InvalidConfigError(
+            f"`{method}` names the model alias {alias!r}; there are {list(by_alias)}"
+        )
+    return by_alias[alias]

@@ -40,14 +40,15 @@ def show_progress(config: RunConfig) -> Iterator[Show]:
 def _bars(event: dict[str, Any]) -> list[tuple[str, int, int, str]]:
     """Each bar's label, how much is done, of how much, and a remark."""
     remarks = [(event["in_flight"], "in flight"), (event["dropped"], "dropped")]
-    remark = ", ".join(f"{count:,} {what}" for count, what in remarks if count)
-    bars = [("rows", event["finished"], event["rows"], remark)]
+    parts = [f"{count:,} {what}" for count, what in remarks if count] + [event["paid"]]
+    bars = [("rows", event["finished"], event["rows"], ", ".join(filter(None, parts)))]
     for name, kind, done, failed in event["columns"]:
         if kind not in _QUICK_TYPES and len(bars) < _MOST_BARS:
             label = "".join(c if c.isprintable() else " " for c in name[:40])
             remark = f"{failed:,} failed" if failed else ""
             bars.append((label, done, max(done, event["rows"]), remark))
-    return bars
+    finished, batched = event["batched"]
+    return [*bars, ("batched requests", finished, batched, "")] if batched else bars
 
 
 @contextmanager
@@ -67,7 +68,10 @@ def _in_terminal() -> Iterator[Show]:
     )
 
     def show(event: dict[str, Any]) -> None:
-        for index, (label, done, total, remark) in enumerate(_bars(event)):
+        wanted = _bars(event)
+        for task in bars.task_ids[len(wanted) :]:
+            bars.remove_task(task)
+        for index, (label, done, total, remark) in enumerate(wanted):
             if index == len(bars.task_ids):
                 bars.add_task(label, remark="")
             bars.update(bars.task_ids[index], completed=done, total=total, remark=remark)

@@ -107,6 +107,12 @@ class DatasetCreationResults(WithRecordSamplerMixin):
             for step in self.artifact_storage.read_metadata().get("funnel", [])
         ]
 
+    @property
+    def cost(self) -> float | None:
+        """The dollars that the last run paid. None unless every model has a price."""
+        cost = self.artifact_storage.read_metadata().get("run", {}).get("cost", {})
+        return float(cost["dollars"]["paid"]) if cost.get("dollars") else None
+
     def load_dataset(self) -> pd.DataFrame:
         return self.artifact_storage.load_dataset()
 

@@ -27,7 +27,7 @@ _ENGINE_FILE = re.compile(
     rf"({OUTPUT_PROCESSORS}/)?("
     r"(metadata|builder_config|telemetry|capacity_plan|profiles)\.json"
     r"|(dropped_rows|filtered_rows|events)\.jsonl"
-    r"|journal(\.damaged)?\.sqlite(-wal|-shm|-journal)?"
+    r"|(journal(\.damaged)?|outbox)\.sqlite(-wal|-shm|-journal)?"
     rf"|{_BATCH_FILE.pattern}"
     r"|(tmp-partial-parquet-files|images/[^/]+)/.+"
     r"|exports/(\.[^/]+\.receipt|[^/]+/(README\.md|\w+\.(parquet|jsonl|csv)))"

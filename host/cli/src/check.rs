@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use warpline_core::{Destination, EXPORT_SPLIT, StepKind};
 use warpline_engine::{Access, Engine, Pipeline, PlanStep, Reach};
-use warpline_text::excerpt;
+use warpline_text::{Dollars, excerpt};
 
 use crate::job::{self, AnyJobArgs};
 use crate::summary::step_name;
@@ -25,7 +25,7 @@ pub(crate) fn validate(args: AnyJobArgs) -> Result<()> {
              if you allow that, check it with `warpline preview`"
         );
     }
-    let pipeline = job::plan(&Engine::new(), args.file.consent.apply(job)?)?;
+    let pipeline = job::plan(&Engine::new(), args.file.complete(job)?)?;
     let columns = pipeline.columns().iter().filter_map(|column| {
         let written = match &column.destination {
             Destination::Dataset => "dataset".into(),
@@ -48,6 +48,7 @@ pub(crate) fn validate(args: AnyJobArgs) -> Result<()> {
         "Columns\n{}\n",
         table(["name", "type", "made by", "written to"], columns)
     ));
+    show_prices(&pipeline);
     show_plugins(&pipeline);
     show_steps(pipeline.steps());
     say(format_args!(
@@ -57,6 +58,40 @@ pub(crate) fn validate(args: AnyJobArgs) -> Result<()> {
     pipeline.prompt_advice().iter().for_each(warn);
     say("The job is valid.");
     Ok(())
+}
+
+fn show_prices(pipeline: &Pipeline) {
+    if pipeline.models().iter().all(|model| model.price.is_none()) {
+        return;
+    }
+    let rows = pipeline.models().iter().map(|model| {
+        let price = model.price.clone().unwrap_or_default();
+        let shown = |dollars: Option<f64>| match (dollars, &model.price) {
+            (_, None) => "unknown".into(),
+            (None, _) => "-".into(),
+            (Some(dollars), _) => Dollars(dollars).to_string(),
+        };
+        [
+            excerpt(&model.alias, 60),
+            shown(price.input),
+            shown(price.output),
+            shown(price.cached_input),
+            shown(price.batch_input),
+            shown(price.batch_output),
+        ]
+    });
+    let header = [
+        "alias",
+        ">input",
+        ">output",
+        ">cached input",
+        ">batch input",
+        ">batch output",
+    ];
+    say(format_args!(
+        "Prices for a million tokens\n{}\n",
+        table(header, rows)
+    ));
 }
 
 /// What each plugin has declared, which is all that it gets from the job.

@@ -11,14 +11,14 @@ use warpline_engine::{
     Budget, Control, CreateOptions, Created, Engine, Error, Resume, Shard, Stop,
 };
 
-use crate::flags::{Roots, one_of};
+use crate::flags::{Roots, one_of, parse_dollars};
 use crate::job::{self, AnyJobArgs};
 use crate::merge::OutputArgs;
 use crate::monitoring::Monitoring;
 use crate::signals::Interruption;
 use crate::table::counted;
 use crate::terminal::{self, note, say};
-use crate::{progress, shortfall, summary};
+use crate::{batches, dry_run, progress, shortfall, summary};
 
 const BUDGET_SPENT: u8 = 4;
 
@@ -54,6 +54,15 @@ pub(crate) struct Args {
     /// Stop, resumably, after this many input and output tokens
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     max_tokens: Option<u64>,
+    /// Stop, resumably, before the run costs more than this. Every model needs a price
+    #[arg(long, value_name = "DOLLARS", value_parser = parse_dollars)]
+    max_cost: Option<f64>,
+    /// Send requests through the providers' batch routes, which cost less and may take a day
+    #[arg(long)]
+    batch: bool,
+    /// Say what this command would reuse and pay, and send and change nothing
+    #[arg(long)]
+    dry_run: bool,
     /// Write only share I of N, with I from 0, for `merge` to join
     #[arg(long, value_name = "I/N", requires = "seed")]
     shard: Option<Shard>,
@@ -85,7 +94,9 @@ impl Args {
         options.budget = Budget {
             max_requests: self.max_requests,
             max_tokens: self.max_tokens,
+            max_cost: self.max_cost,
         };
+        options.batch = self.batch;
         options.trace = self.trace;
         options
     }
@@ -121,22 +132,32 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         job.run_config_mut().display_tui = Some(args.tui);
     }
     let display = progress::Display::choose(job.run_config());
-    let monitoring = Monitoring::start(job.run_config().otel_metrics_port, args.shard);
-    let pipeline = job::plan(&Engine::new().with_sinks(monitoring.sinks()), job)?;
+    let port = job.run_config().otel_metrics_port;
+    let monitoring = (!args.dry_run).then(|| Monitoring::start(port, args.shard));
+    let sinks = monitoring
+        .as_ref()
+        .map(Monitoring::sinks)
+        .unwrap_or_default();
+    let pipeline = job::plan(&Engine::new().with_sinks(sinks), job)?;
     if python.as_ref().is_some_and(|python| python.has_last_step) {
         ensure!(
             args.shard.is_none() && args.output.output_format.is_none(),
             "a processor with `process_after_generation` rewrites the whole dataset, so the job takes neither `--shard` nor `-f`"
         );
     }
-    let run = pipeline.create(args.options(args.num_records.of(&pipeline)?))?;
+    let options = args.options(args.num_records.of(&pipeline)?);
+    if args.dry_run {
+        return dry_run::run(&pipeline, options, python.as_ref(), display);
+    }
+    let control = Control::default();
+    let run = pipeline.create(options)?;
     run.notices().iter().for_each(note);
     python
         .iter()
         .for_each(|python| python.announce(run.folder()));
-    let (resume_hint, seed) = (args.resume_hint(run.name()), run.seed());
+    let (name, seed) = (run.name().to_owned(), run.seed());
+    let resume_hint = args.resume_hint(&name);
 
-    let control = Control::default();
     let interruption = Interruption::watch(control.clone(), Some(resume_hint.clone()))?;
     let created = display.during(&control, || job::on_io_thread(run.execute(&control)))?;
     let created = created.map_err(|error| match error {
@@ -172,6 +193,10 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 
     if let Some(stop) = &outcome.stop {
         terminal::error(format_args!("the run stopped: {stop}"));
+        if outcome.batches.batches > 0 {
+            let folder = args.output.artifact_path.join(&name);
+            note(batches::left_behind(outcome.batches, &folder));
+        }
         note(resume_hint);
         return Ok(match stop {
             Stop::Budget(_) => BUDGET_SPENT.into(),
@@ -197,6 +222,7 @@ fn report(
     }
     summary::profiles(&outcome.profiles);
     summary::usage(&outcome.usage);
+    summary::costs(&outcome.costs);
     summary::funnel(&summary.outcome.funnel);
     summary::losses(&summary.outcome);
 

@@ -42,6 +42,19 @@ impl Roots {
     }
 }
 
+/// Takes `5`, `$5` and `1,000.50`.
+pub(crate) fn parse_dollars(text: &str) -> Result<f64, String> {
+    let digits = text.trim().trim_start_matches('$');
+    let (whole, cents) = digits.split_once('.').unwrap_or((digits, ""));
+    // In `2,50` the comma may be a decimal one.
+    let is_grouped =
+        whole.split(',').skip(1).all(|group| group.len() == 3) && !whole.starts_with("0,");
+    match format!("{}.{cents}", whole.replace(',', "")).parse::<f64>() {
+        Ok(dollars) if is_grouped && dollars > 0.0 && dollars.is_finite() => Ok(dollars),
+        _ => Err("give a number of dollars above 0, such as 5 or 2.50".into()),
+    }
+}
+
 /// Parses a library's enum, and lists its values in help, errors and completions.
 pub(crate) fn one_of<T>() -> impl TypedValueParser<Value = T>
 where

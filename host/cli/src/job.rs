@@ -27,6 +27,9 @@ pub(crate) struct JobArgs {
     /// The providers file [default: model_providers.yaml in $DATA_DESIGNER_HOME or ~/.data-designer]
     #[arg(long, value_name = "FILE")]
     pub(crate) providers: Option<PathBuf>,
+    /// LiteLLM's table of prices, for the models that have no `price`
+    #[arg(long, value_name = "FILE")]
+    pub(crate) prices: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) consent: Consent,
 }
@@ -42,7 +45,13 @@ impl JobArgs {
 
     /// The job, with whatever the user grants it.
     pub(crate) fn load(&self) -> Result<Job> {
-        self.consent.apply(Job::load(&self.files())?)
+        self.complete(Job::load(&self.files())?)
+    }
+
+    /// Gives a job its prices, and whatever the user grants it.
+    pub(crate) fn complete(&self, mut job: Job) -> Result<Job> {
+        (self.prices.iter()).try_for_each(|table| job.read_prices(table))?;
+        self.consent.apply(job)
     }
 }
 
@@ -79,7 +88,7 @@ impl AnyJobArgs {
     /// As [`read`](Self::read), with whatever the user grants the job.
     pub(crate) fn load(&self) -> Result<(Option<JobProcess>, Job)> {
         let (python, job) = self.read()?;
-        Ok((python, self.file.consent.apply(job)?))
+        Ok((python, self.file.complete(job)?))
     }
 }
 

@@ -3,8 +3,10 @@
 // These macros panic on a closed pipe, and `terminal` does not.
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
+mod batches;
 mod check;
 mod create;
+mod dry_run;
 mod explain;
 mod export;
 mod flags;
@@ -49,6 +51,10 @@ struct Cli {
 enum Command {
     /// Generate a dataset
     Create(create::Args),
+    /// Show how a dataset stands, and which of its batches are waiting at a provider
+    Status(batches::StatusArgs),
+    /// Cancel a dataset's waiting batches, and keep the answers that were finished
+    Cancel(batches::CancelArgs),
     /// Generate a few rows, show them, and project the cost of more
     Preview(preview::Args),
     /// Run a Data Designer script in Python, with warpline as its engine
@@ -92,6 +98,8 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Create(args) => return create::run(args),
+        Command::Status(args) => batches::status(args)?,
+        Command::Cancel(args) => batches::cancel(args)?,
         Command::Preview(args) => return preview::run(args),
         Command::Run(args) => python::run(args)?,
         Command::ServePython => python::serve()?,

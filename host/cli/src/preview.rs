@@ -10,8 +10,8 @@ use clap::value_parser;
 use console::{Key, Style, Term, measure_text_width};
 use serde_json::{Map, Value};
 use warpline_core::{RowKey, StepKind};
-use warpline_engine::{Control, Engine, Preview, PreviewOptions};
-use warpline_text::{excerpt, printable};
+use warpline_engine::{Control, Engine, Outcome, Preview, PreviewOptions};
+use warpline_text::{Dollars, excerpt, printable};
 
 use crate::flags::Roots;
 use crate::job::{self, AnyJobArgs};
@@ -294,9 +294,33 @@ fn project(preview: &Preview, roots_tried: u64, roots: u64) {
             projected
         )
     ));
+    say(projected_cost(
+        &preview.outcome,
+        roots as f64 / roots_tried as f64,
+    ));
     if endpoints.iter().any(|used| used.replies_without_usage > 0) {
         say("Some replies reported no tokens, so theirs are estimated from their length.");
     }
+}
+
+/// Health checks are left out, since a larger run has no more of them.
+fn projected_cost(outcome: &Outcome, scale: f64) -> String {
+    let costs = &outcome.costs;
+    let of_columns = || costs.lines.iter().filter(|line| line.column.is_some());
+    let known = of_columns().filter_map(|line| Some(line.dollars?.paid));
+    let sentence = known.reduce(|sum, paid| sum + paid).map(|paid| {
+        let is_partial = of_columns().any(|line| line.dollars.is_none());
+        let in_batches = (outcome.cost_in_batches())
+            .map(|it| format!(", or {} with --batch", Dollars(it * scale)));
+        format!(
+            "That would cost {}about {}{}. This preview cost {}.",
+            if is_partial { "more than " } else { "" },
+            Dollars(paid * scale),
+            in_batches.unwrap_or_default(),
+            costs.paid().unwrap_or_default()
+        )
+    });
+    Vec::from_iter(sentence.into_iter().chain(costs.gaps())).join(" ")
 }
 
 #[cfg(test)]

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use console::measure_text_width;
 use indicatif::{FormattedDuration, ProgressBar, ProgressStyle};
 use warpline_config::RunConfig;
-use warpline_core::StepKind;
-use warpline_engine::{Control, Progress};
+use warpline_engine::{BatchProgress, Control, Progress};
 use warpline_text::excerpt;
 
+use crate::batches::batches;
 use crate::summary::step_name;
 use crate::table::count;
 use crate::terminal;
@@ -18,6 +18,8 @@ use crate::terminal;
 const REDRAW: Duration = Duration::from_millis(200);
 /// Rates cover this much of the past, so that they follow a provider that slows down.
 const RATE_WINDOW: Duration = Duration::from_secs(30);
+/// How long lines pause while batches are under way and nothing changes.
+const QUIET_WAIT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Display {
@@ -42,16 +44,30 @@ impl Display {
             let (_running, ended) = mpsc::channel::<()>();
             scope.spawn(move || {
                 let (mut meter, mut bars) = (Meter::new(Instant::now()), Vec::new());
+                let mut reported = (BatchProgress::default(), Instant::now());
                 let pause = if let Self::Lines { every } = self {
                     every
                 } else {
                     REDRAW
                 };
                 while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                    let gauges = meter.read(&control.progress(), Instant::now());
+                    let mut gauges = meter.read(&control.progress(), Instant::now());
+                    if let Some(paid) = control.costs().paid() {
+                        gauges[0].remark += &format!(", {paid}");
+                    }
+                    let waiting = control.batches();
+                    gauges.extend((waiting.batches > 0).then(|| Gauge::of_batches(waiting)));
                     match self {
                         Self::Bars => draw(&gauges, &mut bars),
-                        Self::Lines { .. } => terminal::note(line(&gauges)),
+                        // A batch may take a day, and its log should not fill up meanwhile.
+                        Self::Lines { .. }
+                            if waiting.batches > 0
+                                && reported.0 == waiting
+                                && reported.1.elapsed() < QUIET_WAIT => {}
+                        Self::Lines { .. } => {
+                            reported = (waiting, Instant::now());
+                            terminal::note(line(&gauges));
+                        }
                     }
                 }
                 bars.iter().for_each(ProgressBar::finish_and_clear);
@@ -67,6 +83,18 @@ struct Gauge {
     done: u64,
     total: u64,
     remark: String,
+}
+
+impl Gauge {
+    fn of_batches(waiting: BatchProgress) -> Self {
+        let under_way = format!("{} at the provider", batches(waiting.batches));
+        Self {
+            name: "batched requests".into(),
+            done: waiting.finished,
+            total: waiting.requests,
+            remark: with_count(under_way, waiting.unsent, "requests not sent yet"),
+        }
+    }
 }
 
 struct Meter {
@@ -92,7 +120,7 @@ impl Meter {
             self.past.pop_front();
         }
         let (then, done_then) = &self.past[0];
-        let totals = expected_rows(progress);
+        let totals = progress.expected_rows();
         let elapsed = format!("{} so far", FormattedDuration(now - self.started));
         let (name, done) = match progress.steps.is_empty() {
             true => ("rows written", progress.rows_written),
@@ -102,7 +130,7 @@ impl Meter {
             name: name.into(),
             done,
             total: progress.rows,
-            remark: with_losses(elapsed, progress.rows_dropped, "dropped"),
+            remark: with_count(elapsed, progress.rows_dropped, "dropped"),
         };
         let steps = progress
             .steps
@@ -136,7 +164,7 @@ impl Meter {
                 name: excerpt(&column.name, 30),
                 done: column.done.min(total),
                 total,
-                remark: with_losses(pace, column.failed, "failed"),
+                remark: with_count(pace, column.failed, "failed"),
             };
             (column.step, gauge)
         });
@@ -147,25 +175,6 @@ impl Meter {
             .chain(gauges.into_iter().map(|(_, gauge)| gauge))
             .collect()
     }
-}
-
-/// How many rows will reach each step, if the steps go on as they have so far. Never empty.
-fn expected_rows(progress: &Progress) -> Vec<u64> {
-    if progress.steps.is_empty() {
-        return vec![progress.rows.saturating_sub(progress.rows_dropped)];
-    }
-    let (mut rows, mut parents) = (progress.rows as f64, Vec::new());
-    let reaching = progress.steps.iter().map(|step| {
-        let reaching = rows.max(step.rows_in as f64);
-        parents.extend((step.kind == StepKind::Expand).then_some(reaching));
-        rows = match step.kind {
-            StepKind::Collect => parents.pop().unwrap_or_default(),
-            _ if step.rows_in == 0 => reaching,
-            _ => reaching * step.rows_out as f64 / step.rows_in as f64,
-        };
-        reaching.round() as u64
-    });
-    reaching.collect()
 }
 
 fn pace(per_second: f64, left: u64) -> String {
@@ -183,11 +192,11 @@ fn pace(per_second: f64, left: u64) -> String {
     format!("{rate}, {} left", FormattedDuration(time_left))
 }
 
-fn with_losses(remark: String, losses: u64, how: &str) -> String {
-    if losses == 0 {
+fn with_count(remark: String, number: u64, what: &str) -> String {
+    if number == 0 {
         remark
     } else {
-        format!("{remark}, {} {how}", count(losses))
+        format!("{remark}, {} {what}", count(number))
     }
 }
 
@@ -221,6 +230,7 @@ fn draw(gauges: &[Gauge], bars: &mut Vec<ProgressBar>) {
     let Ok(style) = ProgressStyle::with_template(&template) else {
         return;
     };
+    (bars.iter().skip(gauges.len())).for_each(ProgressBar::finish_and_clear);
     bars.resize_with(gauges.len(), || {
         terminal::BARS.add(ProgressBar::no_length())
     });

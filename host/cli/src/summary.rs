@@ -1,7 +1,7 @@
 //! What a run made, what it lost and what it cost.
 
 use warpline_core::{RowKey, StepKind};
-use warpline_engine::{ColumnProfile, EndpointUsage, FunnelStep};
+use warpline_engine::{ColumnProfile, Costs, EndpointUsage, FunnelStep};
 use warpline_store::{ColumnStatistics, Contents, Summary};
 use warpline_text::excerpt;
 
@@ -145,6 +145,35 @@ pub(crate) fn usage(endpoints: &[EndpointUsage]) {
     for line in endpoints.iter().filter_map(thrown_away) {
         say(format_args!("{line}\n"));
     }
+}
+
+/// The table is left out where no price is known, since the tokens are shown already.
+pub(crate) fn costs(costs: &Costs) {
+    if costs.paid().is_none() {
+        if !costs.lines.is_empty() {
+            say("The cost is unknown, since no model has a price.\n");
+        }
+        return;
+    }
+    let rows = costs.lines.iter().map(|line| {
+        [
+            line.title(),
+            line.key.to_string(),
+            count(line.replies),
+            count(line.batched_replies),
+            count(line.reused_answers),
+            line.paid(),
+        ]
+    });
+    let headings = [
+        "column",
+        "model",
+        ">paid replies",
+        ">in batches",
+        ">reused",
+        ">cost",
+    ];
+    say(format_args!("{}\n\n{costs}\n", table(headings, rows)));
 }
 
 fn thrown_away(used: &EndpointUsage) -> Option<String> {

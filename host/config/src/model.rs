@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Concurrency, Sampled};
+use super::{Concurrency, Price, Sampled};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -16,6 +16,11 @@ pub struct ModelConfig {
     pub inference_parameters: InferenceParameters,
     #[serde(default)]
     pub skip_health_check: bool,
+    /// Whether its requests go through the provider's batch routes. Unless set, `--batch` decides.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub price: Option<Price>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use futures::{FutureExt, TryFutureExt, future};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh3;
 
@@ -15,7 +16,7 @@ use crate::{BoxFuture, Failure, Random, Reason, RowKey};
 type Pending<T> = BoxFuture<'static, Result<T, Failure>>;
 
 /// The identity of an answer in the journal.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CallKey {
     pub row: RowKey,
     pub column: Arc<str>,

@@ -92,7 +92,7 @@ pub enum Reason {
     /// A Python function raised an exception, or gave what cannot be stored.
     Python,
     Storage,
-    /// `--max-requests` or `--max-tokens` is spent.
+    /// `--max-requests`, `--max-tokens` or `--max-cost` is spent.
     Budget,
     /// The run is stopping.
     Cancelled,

@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use warpline_config::ModelConfig;
 use xxhash_rust::xxh3;
 
 /// One endpoint: every alias of it shares its cap.
@@ -15,6 +16,13 @@ pub struct ProviderModelKey {
 }
 
 impl ProviderModelKey {
+    pub fn of(model: &ModelConfig) -> Self {
+        Self {
+            provider: model.provider.as_str().into(),
+            model: model.model.as_str().into(),
+        }
+    }
+
     /// What the journal knows a request to this endpoint by, so that no other one is given its answer.
     pub fn request_hash(&self, body_hash: u128) -> u128 {
         let named = [self.provider.as_bytes(), self.model.as_bytes()]

@@ -3,6 +3,8 @@
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
+use crate::{Failure, Reason, Recovery};
+
 /// What is wrong with a dataset or its disk, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{cause}; {fix}")]
@@ -26,6 +28,12 @@ impl StoreError {
         Self::new(cause, "this is a fault in warpline, please report it")
     }
 
+    /// The same error, told of the folder `original` where it names its `copy`.
+    #[must_use]
+    pub fn of_original(self, copy: &str, original: &str) -> Self {
+        Self::new(self.cause.replace(copy, original), self.fix)
+    }
+
     pub fn newer_format(path: &Path, found: u64, known: u32) -> Self {
         Self::new(
             format!(
@@ -34,6 +42,13 @@ impl StoreError {
             ),
             "upgrade warpline",
         )
+    }
+}
+
+/// No other cell would do better.
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::new(Reason::Storage, error.to_string()).recover_by(Recovery::StopRun)
     }
 }
 

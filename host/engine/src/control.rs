@@ -1,11 +1,14 @@
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
+use warpline_batches::{BatchProgress, Batches};
 use warpline_core::StepKind;
+use warpline_gateway::{Dispatch, RunCalls};
 use warpline_plan::{PlanNode, Role};
-use warpline_providers::{RequestPressureSnapshotProvider, ServiceTraffic};
+use warpline_providers::{CostMeter, RequestPressureSnapshotProvider, ServiceTraffic};
+use warpline_telemetry::Costs;
 
 /// Watches and stops a run from outside. Use a new one for each run.
 #[derive(Clone, Default)]
@@ -14,6 +17,9 @@ pub struct Control {
     pub(crate) progress: Arc<Mutex<Progress>>,
     pressure: Arc<OnceLock<RequestPressureSnapshotProvider>>,
     services: Arc<OnceLock<Vec<Arc<ServiceTraffic>>>>,
+    meter: Arc<OnceLock<Arc<CostMeter>>>,
+    /// Weak, so that the journal's file is free once the run has ended.
+    batches: Arc<OnceLock<Weak<Batches>>>,
 }
 
 impl Control {
@@ -27,7 +33,7 @@ impl Control {
         &self,
         rows: u64,
         nodes: &[PlanNode],
-        pressure: RequestPressureSnapshotProvider,
+        calls: &RunCalls,
         services: Vec<Arc<ServiceTraffic>>,
     ) {
         let columns = nodes.iter().map(|node| ColumnProgress {
@@ -42,13 +48,34 @@ impl Control {
             columns: columns.collect(),
             ..Progress::default()
         };
-        self.pressure.get_or_init(|| pressure);
+        self.pressure.get_or_init(|| calls.executor.pressure());
+        self.meter
+            .get_or_init(|| calls.executor.cost_meter().clone());
+        if let Dispatch::Batches(batches) = &calls.dispatch {
+            self.batches.get_or_init(|| Arc::downgrade(batches));
+        }
         self.services.get_or_init(|| services);
     }
 
     /// Empty until the run starts.
     pub fn progress(&self) -> Progress {
         self.progress.lock().clone()
+    }
+
+    /// What the run has paid so far.
+    pub fn costs(&self) -> Costs {
+        self.meter
+            .get()
+            .map(|meter| meter.costs())
+            .unwrap_or_default()
+    }
+
+    /// The requests that wait for a provider's batch.
+    pub fn batches(&self) -> BatchProgress {
+        let batches = self.batches.get().and_then(Weak::upgrade);
+        batches
+            .map(|batches| batches.progress())
+            .unwrap_or_default()
     }
 
     /// How many requests to models, remote validators and tools have been sent and not yet answered.
@@ -89,6 +116,32 @@ pub struct Progress {
     pub steps: Vec<StepProgress>,
 }
 
+impl Progress {
+    /// How many rows will reach each step, if the steps go on as they have so far. Never empty.
+    pub fn expected_rows(&self) -> Vec<u64> {
+        self.expected_rows_or(|_| 1.0)
+    }
+
+    /// `untried` gives the rows that leave a step for each that enters, where none has yet.
+    pub(crate) fn expected_rows_or(&self, mut untried: impl FnMut(usize) -> f64) -> Vec<u64> {
+        if self.steps.is_empty() {
+            return vec![self.rows.saturating_sub(self.rows_dropped)];
+        }
+        let (mut rows, mut parents) = (self.rows as f64, Vec::new());
+        let reaching = self.steps.iter().enumerate().map(|(number, step)| {
+            let reaching = rows.max(step.rows_in as f64);
+            parents.extend((step.kind == StepKind::Expand).then_some(reaching));
+            rows = match step.kind {
+                StepKind::Collect => parents.pop().unwrap_or_default(),
+                _ if step.rows_in == 0 => reaching * untried(number),
+                _ => reaching * step.rows_out as f64 / step.rows_in as f64,
+            };
+            reaching.round() as u64
+        });
+        reaching.collect()
+    }
+}
+
 /// The rows that a step has decided about. One that only adds columns has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -113,7 +166,7 @@ impl StepProgress {
     }
 }
 
-/// Cells, counting those of replacement rows and of later passes, so `done` can pass [`Progress::rows`].
+/// Cells, counting those of replacement rows, so `done` can pass [`Progress::rows`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ColumnProgress {

@@ -14,7 +14,7 @@ use warpline_store::{
 };
 use warpline_telemetry::AsyncCapacityPlan;
 
-use warpline_gateway::{blocking, storage_failure};
+use warpline_gateway::{Rehearsal, blocking};
 
 use crate::control::Control;
 use crate::error::Error;
@@ -23,6 +23,7 @@ use crate::outcome::Outcome;
 use crate::pipeline::Pipeline;
 use crate::scheduler::{self, RowsToMake};
 use crate::segment::{RowGroup, RowSink, Segment};
+use crate::sending::Sending;
 use crate::threads::off_thread;
 
 #[derive(Clone, Debug)]
@@ -45,6 +46,8 @@ pub struct CreateOptions {
     /// Samplers that keep their first value through those draws.
     pub hold: Vec<String>,
     pub budget: Budget,
+    /// Send requests through their providers' batch routes, except for a model with `batch: false`.
+    pub batch: bool,
     /// Write `events.jsonl`.
     pub trace: bool,
     /// Gets the path of each batch file, as soon as it is written.
@@ -67,6 +70,7 @@ impl CreateOptions {
             exact: false,
             hold: Vec::new(),
             budget: Budget::default(),
+            batch: false,
             trace: false,
             batch_listener: None,
         }
@@ -75,12 +79,12 @@ impl CreateOptions {
 
 /// A dataset that is locked and ready, with no request sent yet.
 pub struct Run<'a> {
-    pipeline: &'a Pipeline,
-    dataset: Arc<Dataset>,
-    options: CreateOptions,
+    pub(crate) pipeline: &'a Pipeline,
+    pub(crate) dataset: Arc<Dataset>,
+    pub(crate) options: CreateOptions,
     held_nodes: Vec<bool>,
     is_profiled: bool,
-    notices: Vec<String>,
+    pub(crate) notices: Vec<String>,
 }
 
 /// A run is a success only if `outcome.stop` is `None`, `summary.is_short` is false and it has rows.
@@ -95,6 +99,7 @@ impl Pipeline {
     /// Refuses options that do not fit the job, as [`create`](Self::create) would.
     pub fn check_options(&self, options: &CreateOptions) -> Result<(), JobError> {
         self.plan.held_nodes(&options.hold)?;
+        (options.budget.max_cost.iter()).try_for_each(|_| self.plan.check_priced())?;
         (options.shard.iter()).try_for_each(|_| self.plan.check_shardable(options.exact))
     }
 
@@ -186,7 +191,7 @@ fn seed_use(roots: u64, records: u64) -> Option<String> {
     Some(format!("`-n {roots}` {used}; `-n all` takes each once"))
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
     /// It gains a timestamp where the name asked for is taken.
     pub fn name(&self) -> &str {
         self.dataset.name()
@@ -211,25 +216,27 @@ impl Run<'_> {
         &self.notices
     }
 
-    pub async fn execute(self, control: &Control) -> Result<Created, Error> {
-        let Self {
-            pipeline,
-            dataset,
-            options,
-            held_nodes,
-            is_profiled,
-            ..
-        } = self;
+    /// With a `rehearsal`, the run sends nothing.
+    pub(crate) fn execution<'b>(
+        &self,
+        control: &'b Control,
+        rehearsal: Option<Arc<Rehearsal>>,
+    ) -> Execution<'b>
+    where
+        'a: 'b,
+    {
+        let (dataset, options) = (self.dataset.clone(), &self.options);
         let numbers = dataset.row_numbers();
         // An answer may move only once its own row has run, so then the kept rows are replayed too.
         let replays_kept = dataset.journal().moves_answers();
-        let groups = (0..dataset.group_count())
-            .filter(|&index| replays_kept || !dataset.is_kept(index))
-            .map(|index| RowGroup {
+        let source = dataset.clone();
+        let groups = (0..dataset.group_count()).filter_map(move |index| {
+            (replays_kept || !source.is_kept(index)).then(|| RowGroup {
                 index,
-                numbers: dataset.group_rows(index),
+                numbers: source.group_rows(index),
                 is_written: false,
-            });
+            })
+        });
         let count = numbers.end
             - numbers.start
             - if replays_kept {
@@ -239,27 +246,37 @@ impl Run<'_> {
             };
         // Resuming a finished dataset must not replace the record of the run that made it.
         let is_recorded = count > 0 || dataset.kept_roots() == 0;
-        let execution = Execution {
-            pipeline,
+        let sending = Sending {
+            outbox: dataset.outbox(),
+            uses_batches: options.batch,
+            rehearsal,
+        };
+        Execution {
+            pipeline: self.pipeline,
             control,
             rows: RowsToMake {
                 run: dataset.run_info().into(),
                 groups: Box::new(groups),
                 count,
                 end: numbers.end,
-                held_nodes,
+                held_nodes: self.held_nodes.clone(),
                 is_shard: options.shard.is_some(),
                 scratch_folder: dataset.folder().into(),
             },
             replaces_dropped: options.exact || dataset.has_replacements(),
-            journal: Some(dataset.journal()),
+            journal: Some((dataset.journal(), sending)),
             sink: dataset.clone(),
-            profiled: is_profiled.then(|| dataset.clone()),
+            profiled: self.is_profiled.then(|| dataset.clone()),
             budget: options.budget,
             endpoint_share: options.endpoint_share,
             telemetry_folder: is_recorded.then(|| dataset.folder().to_owned()),
             trace: options.trace,
-        };
+        }
+    }
+
+    pub async fn execute(self, control: &Control) -> Result<Created, Error> {
+        let (execution, dataset) = (self.execution(control, None), self.dataset);
+        let is_recorded = execution.telemetry_folder.is_some();
         let write_plan = |plan: &AsyncCapacityPlan| {
             if is_recorded {
                 dataset.write_json(AsyncCapacityPlan::FILE, plan)?;
@@ -277,6 +294,7 @@ impl Run<'_> {
         let extra = Map::from_iter([
             ("model_usage".to_owned(), json!(outcome.usage)),
             ("column_tokens".to_owned(), json!(outcome.column_tokens)),
+            ("cost".to_owned(), json!(outcome.costs)),
         ]);
         let mut summary = off_thread(move || dataset.finish(ending, extra)).await?;
         summary.notices.append(&mut outcome.profile_warnings);
@@ -292,7 +310,7 @@ impl RowSink for Dataset {
                 true => self.stash_rows(first, finished),
                 false => self.write_rows(first, &segment.ends, finished),
             }
-            .map_err(storage_failure)
+            .map_err(Failure::from)
         };
         blocking(write).boxed()
     }

@@ -1,6 +1,5 @@
 //! One run from start to end, whatever becomes of its rows.
 
-use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -10,15 +9,17 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::time::Instant;
+use warpline_batches::Courier;
 use warpline_core::RunInfo;
 use warpline_journal::Journal;
+use warpline_plan::Plan;
 use warpline_providers::{Budget, ModelRequestExecutor};
 use warpline_store::Dataset;
 use warpline_telemetry::{
     AsyncCapacityPlan, Recorder, RecorderOptions, SchedulerEventKind, Telemetry,
 };
 
-use warpline_gateway::RunCalls;
+use warpline_gateway::{Dispatch, RunCalls};
 
 use crate::capacity::{self, Capacity};
 use crate::control::Control;
@@ -28,6 +29,7 @@ use crate::pipeline::{self, Pipeline};
 use crate::profiling::Profiling;
 use crate::scheduler::{self, Finished, RowsToMake, Scheduler, Surroundings};
 use crate::segment::{RowGroup, RowSink};
+use crate::sending::Sending;
 use crate::threads::off_thread;
 
 /// The stack of a compute thread. Templates and schemas recurse, within their own limits.
@@ -38,7 +40,8 @@ pub(crate) struct Execution<'a> {
     pub(crate) control: &'a Control,
     pub(crate) rows: RowsToMake<'a>,
     pub(crate) replaces_dropped: bool,
-    pub(crate) journal: Option<Journal>,
+    /// `None` for a run that keeps nothing, and so cannot wait for a batch.
+    pub(crate) journal: Option<(Journal, Sending)>,
     pub(crate) sink: Arc<dyn RowSink>,
     /// The dataset whose judges get a profile once its rows are all there.
     pub(crate) profiled: Option<Arc<Dataset>>,
@@ -122,18 +125,21 @@ impl<'a> Execution<'a> {
             .rows(self.rows.count)
             .emit();
         let mut following = pin!(executor.follow_endpoints_files());
-        let starting =
-            control
-                .interrupted
-                .run_until_cancelled(start(pipeline, &executor, self.rows.count));
-        let mut stop = match beside(following.as_mut(), starting).await {
-            Some(started) => started?,
-            None => Some(Stop::Interrupted),
-        };
-        let mut column_tokens = BTreeMap::new();
-        if stop.is_none() {
+        let journal = self.journal.as_ref().map(|(journal, _)| journal.clone());
+        let starting = Box::pin(start(pipeline, &executor, self.rows.count, self.journal));
+        let starting = control.interrupted.run_until_cancelled(starting);
+        let started_as = beside(following.as_mut(), starting).await;
+        let started_as = started_as.unwrap_or(Ok(Err(Stop::Interrupted)))?;
+        let mut stop = started_as.as_ref().err().cloned();
+        let (mut column_tokens, mut last_pass, mut batches) = Default::default();
+        if let Ok((dispatch, courier)) = started_as {
             let compute = ComputeThreads::start(pipeline, &capacity)?;
-            let calls = RunCalls::new(executor.clone(), self.journal, self.replaces_dropped);
+            let calls = RunCalls::new(
+                executor.clone(),
+                journal,
+                dispatch.clone(),
+                self.replaces_dropped,
+            );
             let surroundings = Surroundings {
                 calls: calls.into(),
                 compute: compute.handle(),
@@ -141,12 +147,20 @@ impl<'a> Execution<'a> {
                 telemetry: telemetry.clone(),
                 control: control.clone(),
             };
-            let scheduler = Scheduler::new(pipeline, &capacity, self.rows, surroundings);
+            let scheduler = Scheduler::new(pipeline, &capacity, self.rows, surroundings, courier);
             Finished {
                 stop,
                 maxima: capacity_plan.observed_maxima,
                 column_tokens,
-            } = beside(following.as_mut(), scheduler.run()).await;
+                last_pass,
+            } = beside(following.as_mut(), Box::pin(scheduler.run())).await;
+            if let Dispatch::Batches(shared) = dispatch {
+                let will_go_on = matches!(stop, Some(Stop::Interrupted | Stop::Budget(_)));
+                let close = move || (shared.close(will_go_on), shared.progress());
+                let closed;
+                (closed, batches) = off_thread(close).await;
+                stop = stop.or(closed.err().map(|error| Stop::Fatal(error.into())));
+            }
         }
         let mut profiling = Profiling::default();
         if let Some(dataset) = self.profiled.filter(|it| stop.is_none() && it.has_rows()) {
@@ -177,6 +191,13 @@ impl<'a> Execution<'a> {
             stop,
             usage: executor.usage(),
             column_tokens,
+            costs: executor.cost_meter().costs(),
+            batches,
+            meter: executor.cost_meter().clone(),
+            batched_aliases: (pipeline.plan.models.iter().map(|model| model.alias.clone()))
+                .filter(|alias| executor.uses_batches(alias))
+                .collect(),
+            last_pass,
             profiles: profiling.profiles,
             profile_warnings: profiling.warnings,
             verdict: aggregates.verdict(Some(&capacity_plan)),
@@ -195,16 +216,32 @@ async fn beside<T>(chore: impl Future<Output = Infallible>, work: impl Future<Ou
     }
 }
 
-/// Starts the columns and checks the models' health. Columns come first, since what they check is free.
+/// Gets all ready for the first row, unless the run must stop.
 async fn start(
     pipeline: &Pipeline,
-    executor: &ModelRequestExecutor,
+    executor: &Arc<ModelRequestExecutor>,
     rows: u64,
-) -> Result<Option<Stop>, Error> {
+    journal: Option<(Journal, Sending)>,
+) -> Result<Result<(Dispatch, Option<Courier>), Stop>, Error> {
     let plan = &pipeline.plan;
-    if rows == 0 {
-        return Ok(None);
+    // What is free to check comes first.
+    if rows > 0 {
+        start_columns(plan).await?;
     }
+    let is_dry = (journal.as_ref()).is_some_and(|(_, sending)| sending.rehearsal.is_some());
+    let check = async {
+        if rows > 0 && !is_dry {
+            check_models(plan, executor).await?;
+        }
+        let Some((journal, sending)) = journal else {
+            return Ok((Dispatch::Direct, None));
+        };
+        (sending.arrange(plan, journal, executor, rows > 0).await).map_err(Stop::Fatal)
+    };
+    Ok(check.await)
+}
+
+async fn start_columns(plan: &Plan) -> Result<(), Error> {
     let columns = plan
         .nodes
         .iter()
@@ -216,7 +253,10 @@ async fn start(
                 .map_err(|problem| plan.locate_column_problem(index, problem))
         });
     try_join_all(columns).await?;
+    Ok(())
+}
 
+async fn check_models(plan: &Plan, executor: &ModelRequestExecutor) -> Result<(), Stop> {
     let waited = scheduler::no_progress_timeout(plan);
     let checks = plan.models.iter().map(|model| async move {
         let stalled = |_| Stop::NoProgress {
@@ -234,7 +274,7 @@ async fn start(
                 failure,
             })
     });
-    Ok(try_join_all(checks).await.err())
+    try_join_all(checks).await.map(drop)
 }
 
 /// The threads for local columns and plugins. On simulated time there are none, since the clock moves on whenever its own runtime is idle.

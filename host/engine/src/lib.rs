@@ -7,9 +7,11 @@
 mod capacity;
 mod control;
 mod create;
+mod dry_run;
 mod engine;
 mod error;
 mod execution;
+mod forecast;
 #[cfg(feature = "lab")]
 pub mod lab;
 mod outcome;
@@ -21,23 +23,27 @@ mod prompt_advice;
 mod resolver;
 mod scheduler;
 mod segment;
+mod sending;
 mod threads;
 mod tokens;
 
 pub use control::{ColumnProgress, Control, Progress, StepProgress};
 pub use create::{CreateOptions, Created, Run};
+pub use dry_run::DryRun;
 pub use engine::Engine;
 pub use error::Error;
+pub use forecast::{Forecast, ForecastLine};
 pub use outcome::{Outcome, Stop};
 pub use pipeline::{ModelCheck, Pipeline};
 pub use preview::{LostRow, Preview, PreviewOptions};
 pub use tokens::{ColumnTokens, TokenSpread};
+pub use warpline_batches::BatchProgress;
 pub use warpline_catalog::Job;
 pub use warpline_plan::{Access, JobError, JobFiles, PlanStep, ProgramJob, Reach};
 pub use warpline_providers::{Budget, EndpointUsage};
 pub use warpline_sandbox::confine_compiling;
 pub use warpline_store::{ColumnProfile, FunnelStep, Resume, ScoreProfile, Shard, Summary};
-pub use warpline_telemetry::Sinks;
+pub use warpline_telemetry::{CostLine, Costs, Sinks};
 
 /// The JSON Schema of a job file.
 pub fn job_schema() -> serde_json::Value {

@@ -1,10 +1,12 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use warpline_batches::BatchProgress;
 use warpline_core::Failure;
-use warpline_providers::EndpointUsage;
+use warpline_providers::{CostMeter, EndpointUsage};
 use warpline_store::ColumnProfile;
-use warpline_telemetry::{AsyncCapacityPlan, RunAggregates, Verdict};
+use warpline_telemetry::{AsyncCapacityPlan, Costs, RunAggregates, Verdict};
 
 use crate::tokens::ColumnTokens;
 
@@ -17,6 +19,9 @@ pub struct Outcome {
     pub usage: Vec<EndpointUsage>,
     /// By column, for those whose providers counted any.
     pub column_tokens: BTreeMap<String, ColumnTokens>,
+    pub costs: Costs,
+    /// What a stopped run has left with its providers.
+    pub batches: BatchProgress,
     /// For each of the job's `profilers`, one for each judge. Empty unless a whole dataset has its rows.
     pub profiles: Vec<ColumnProfile>,
     /// What the profilers could not do, until it joins the summary's notices.
@@ -25,6 +30,31 @@ pub struct Outcome {
     pub verdict: Verdict,
     pub aggregates: RunAggregates,
     pub capacity_plan: AsyncCapacityPlan,
+    pub(crate) meter: Arc<CostMeter>,
+    /// The aliases whose requests went in batches, or would have.
+    pub(crate) batched_aliases: Vec<String>,
+    /// By column.
+    pub(crate) last_pass: Vec<CellCounts>,
+}
+
+impl Outcome {
+    /// What the columns' requests would have cost in batches. `None` unless every such price is known.
+    pub fn cost_in_batches(&self) -> Option<f64> {
+        self.meter.cost_in_batches()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct CellCounts {
+    pub(crate) done: u64,
+    pub(crate) parked: u64,
+}
+
+impl CellCounts {
+    pub(crate) fn add(&mut self, other: Self) {
+        self.done += other.done;
+        self.parked += other.parked;
+    }
 }
 
 /// Why a run ended before its last row. A stopped run can be resumed.

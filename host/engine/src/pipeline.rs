@@ -103,6 +103,11 @@ impl Pipeline {
         }
     }
 
+    /// The models in use, each with its price if that is known.
+    pub fn models(&self) -> &[ModelConfig] {
+        &self.plan.models
+    }
+
     /// How many records the seed dataset has, if there is one.
     pub fn seed_records(&self) -> Option<u64> {
         self.plan.seed_records.map(|records| records.count)
@@ -195,10 +200,7 @@ pub(crate) async fn check(executor: &ModelRequestExecutor, model: &ModelConfig) 
     ModelCheck {
         alias: model.alias.clone(),
         replica: None,
-        endpoint: ProviderModelKey {
-            provider: model.provider.as_str().into(),
-            model: model.model.as_str().into(),
-        },
+        endpoint: ProviderModelKey::of(model),
         result: if model.skip_health_check {
             None
         } else {

@@ -35,6 +35,11 @@ impl TokenCounts {
         self.output.add(usage.output_tokens, 1);
     }
 
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.input.merge(other.input);
+        self.output.merge(other.output);
+    }
+
     /// `None` for a column without a counted cell.
     pub(crate) fn report(&self) -> Option<ColumnTokens> {
         let cells = self.input.count();

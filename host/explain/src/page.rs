@@ -29,6 +29,7 @@ impl Explanation {
             "dataset": name(&self.dataset),
             "headline": self.headline(),
             "verdict": {"limited_by": verdict.limited_by, "cause": verdict.cause, "advice": verdict.advice},
+            "cost": self.cost.to_string(),
             "warnings": self.warnings,
             "shares": shares.collect::<Value>(),
             "bands": self.bands(),

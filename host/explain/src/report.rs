@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use warpline_telemetry::{
-    AsyncCapacityPlan, ColumnTotals, EndpointTotals, Event, LimitedBy, LostEvents, RunAggregates,
-    TraceSummary, Verdict,
+    AsyncCapacityPlan, ColumnTotals, Costs, EndpointTotals, Event, LimitedBy, LostEvents,
+    RunAggregates, TraceSummary, Verdict,
 };
 
 use crate::percentiles::{Spread, TraceFigures};
@@ -23,6 +23,7 @@ pub struct Explanation {
     rows_dropped: u64,
     pub(crate) columns: Vec<Column>,
     pub(crate) endpoints: Vec<Endpoint>,
+    pub(crate) cost: Costs,
     trace: Option<TraceSummary>,
     lost_events: Vec<LostEvents>,
     pub(crate) warnings: Vec<String>,
@@ -80,6 +81,7 @@ impl Explanation {
             rows_dropped: dropped.copied().fold(0, u64::saturating_add),
             columns: run.columns.iter().map(column).collect(),
             endpoints: run.endpoints.iter().map(endpoint).collect(),
+            cost: run.cost.clone(),
             trace,
             lost_events: run.lost_events.clone(),
             warnings: warnings(run, trace)

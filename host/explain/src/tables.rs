@@ -83,6 +83,7 @@ impl Explanation {
             self.endpoint_use(),
             self.endpoint_traffic(),
             self.replicas(),
+            self.costs(),
             self.mean_waits(),
             self.slow_waits(),
             self.work(),
@@ -91,6 +92,41 @@ impl Explanation {
         all.into_iter()
             .filter(|table| !table.rows.is_empty())
             .collect()
+    }
+
+    fn costs(&self) -> Table {
+        let rows = self.cost.lines.iter().map(|line| {
+            let counts = [
+                line.replies,
+                line.batched_replies,
+                line.reused_answers,
+                line.input_tokens,
+                line.cached_tokens,
+                line.cache_write_tokens,
+                line.output_tokens,
+            ];
+            let names = [line.title(), name(&line.key.to_string())].into_iter();
+            names
+                .chain(counts.map(|it| it.to_string()))
+                .chain([line.paid()])
+                .collect()
+        });
+        let header = [
+            "column",
+            "model",
+            "paid replies",
+            "in batches",
+            "reused",
+            "input",
+            "cached",
+            "cache writes",
+            "output",
+            "cost",
+        ];
+        Table {
+            text_columns: 2,
+            ..Table::new("Tokens and cost", &header, rows)
+        }
     }
 
     pub(crate) fn capacity_table(&self) -> Option<Table> {

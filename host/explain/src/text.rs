@@ -19,6 +19,9 @@ impl fmt::Display for Explanation {
             "\nLimited by {}: {}.\n{}.",
             verdict.limited_by, verdict.cause, verdict.advice
         )?;
+        if !self.cost.lines.is_empty() {
+            writeln!(f, "\n{}", self.cost)?;
+        }
         writeln!(f, "\nWhat bound the run")?;
         for (layer, &share) in &verdict.shares {
             let bar = "█".repeat((share * BAR_WIDTH).round() as usize);

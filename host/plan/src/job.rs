@@ -8,13 +8,14 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use url::Url;
-use warpline_config::{ApiKey, JobOrigin, PluginOrigin, RunConfig, home_folder};
+use warpline_config::{ApiKey, JobOrigin, PluginOrigin, ProviderConfig, RunConfig, home_folder};
 use warpline_core::{ColumnSpec, ColumnType, JobContext, Problem, ToolSet, decode};
 
 use crate::column::{self, Column, ColumnPlace};
 use crate::download::download;
 use crate::home::Home;
 use crate::models::Models;
+use crate::prices::PriceTable;
 use crate::processor::Processor;
 use crate::profiler::Profiler;
 use crate::providers::Providers;
@@ -51,6 +52,12 @@ impl JobFiles {
             .map_or_else(|| self.job.clone(), |url| url.path().into());
         path.extension()
             .is_some_and(|extension| extension.eq_ignore_ascii_case("py"))
+    }
+
+    /// The providers alone, for a command that has no job.
+    pub fn provider_configs(&self) -> Result<Vec<ProviderConfig>, JobError> {
+        let document = self.read_providers(&Home(home_folder()))?;
+        Ok(Providers::of_file(document)?.configs)
     }
 
     fn read_providers(&self, home: &Home) -> Result<Document, JobError> {
@@ -94,6 +101,7 @@ pub struct Job {
     pub(crate) profilers: Vec<Profiler>,
     pub(crate) models: Models,
     pub(crate) providers: Arc<Providers>,
+    pub(crate) prices: Option<PriceTable>,
     pub(crate) mcp_providers: Document,
     pub(crate) run_config: RunConfig,
     pub(crate) reach: Reach,
@@ -208,6 +216,12 @@ impl Job {
         )
     }
 
+    /// Reads LiteLLM's table, for the models that have no `price` of their own.
+    pub fn read_prices(&mut self, table: &Path) -> Result<(), JobError> {
+        self.prices = Some(PriceTable::read(table)?);
+        Ok(())
+    }
+
     pub fn origin(&self) -> &JobOrigin {
         &self.origin
     }
@@ -298,6 +312,7 @@ impl Job {
             profilers,
             models,
             providers: providers.into(),
+            prices: None,
             mcp_providers,
             run_config,
             reach: Reach::default(),

@@ -9,6 +9,7 @@ mod home;
 mod job;
 mod models;
 mod planning;
+mod prices;
 mod processor;
 mod profiler;
 mod providers;

@@ -50,6 +50,8 @@ fn read_model(entry: &Value) -> Result<ModelConfig, Problem> {
     }
     check_parameters(&model.inference_parameters)
         .map_err(|problem| problem.at("inference_parameters"))?;
+    let kind = model.inference_parameters.generation_type();
+    (model.price.iter()).try_for_each(|price| price.check(kind).map_err(|it| it.at("price")))?;
     Ok(model)
 }
 

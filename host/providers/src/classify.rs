@@ -129,6 +129,10 @@ impl Complaint {
         self.message.contains(text)
     }
 
+    pub(crate) fn message(&self) -> &str {
+        &self.message
+    }
+
     /// The message, with the cause that OpenRouter passes on from the provider behind it.
     fn words(&self) -> String {
         match &self.error["metadata"]["raw"] {
@@ -166,7 +170,7 @@ impl Complaint {
                 && DAILY_WORDS.iter().any(|words| message.contains(words))
     }
 
-    fn says(&self, codes: &[&str], words: &[&str]) -> bool {
+    pub(crate) fn says(&self, codes: &[&str], words: &[&str]) -> bool {
         self.codes.iter().any(|code| codes.contains(&code.as_str()))
             || words.iter().any(|words| self.opening.contains(words))
     }

@@ -3,7 +3,7 @@
 //! A call becomes a *rider*. A few *carriers* each take as many waiting riders as fit, send them, and hand
 //! out the vectors. A batch that fails is halved until the text at fault is alone.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,12 +12,13 @@ use futures::future::{BoxFuture, join, join_all};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
-use warpline_core::model::{EmbeddingReply, ModelReply, ModelRequest, Usage};
+use warpline_core::model::{EmbeddingReply, ModelReply, ModelRequest};
 use warpline_core::{Failure, Random, Reason, Recovery};
 use warpline_telemetry::{RuntimeCorrelationProvider, TaskTag};
 
 use crate::executor::{Payload, Timed, stopping};
 use crate::model::{BYTES_PER_TOKEN, Model};
+use crate::usage::take_share;
 use crate::{Appetite, ModelRequestExecutor, PreparedRequest};
 
 /// The first batch is one that every server takes. The most is OpenAI's limit.
@@ -40,7 +41,7 @@ const BOARDING: Duration = Duration::from_millis(10);
 
 /// One alias's waiting calls, and what it has learned of the size of a batch.
 #[derive(Default)]
-pub(crate) struct Batches(Mutex<State>);
+pub(crate) struct EmbeddingBatches(Mutex<State>);
 
 struct State {
     waiting: VecDeque<Rider>,
@@ -95,7 +96,7 @@ impl Rider {
     }
 }
 
-impl Batches {
+impl EmbeddingBatches {
     /// Enough calls to fill two batches for each of the `limit` requests that may be in flight.
     pub(crate) fn appetite(&self, limit: u32) -> Appetite {
         let state = self.0.lock();
@@ -178,7 +179,7 @@ impl ModelRequestExecutor {
             .limit
             .saturating_add(1);
         {
-            let mut state = model.batches.0.lock();
+            let mut state = model.embedding_batches.0.lock();
             let task = RuntimeCorrelationProvider::current();
             state.waiting.push_back(Rider {
                 request: request.clone(),
@@ -218,7 +219,7 @@ impl ModelRequestExecutor {
             .chain(of_rate)
             .fold(MOST_TOKENS, u64::min);
         sleep(BOARDING).await;
-        while let Some((riders, full_size)) = model.batches.board(most_tokens) {
+        while let Some((riders, full_size)) = model.embedding_batches.board(most_tokens) {
             self.deliver(&model, riders, Payload::Batch, full_size)
                 .await;
         }
@@ -240,14 +241,14 @@ impl ModelRequestExecutor {
             let result = match self.send_together(model, &mut riders, payload).await {
                 Err(failure) if riders.len() > 1 && failure.recovery != Recovery::StopRun => {
                     if failure.reason == Reason::Timeout {
-                        model.batches.note_too_large(model, texts, true);
+                        model.embedding_batches.note_too_large(model, texts, true);
                     }
                     let second = riders.split_off(riders.len() / 2);
                     let [first, second] = [riders, second]
                         .map(|half| self.deliver(model, half, Payload::HalfOfBatch, None));
                     let are_good = join(first, second).await == (true, true);
                     if are_good {
-                        model.batches.note_too_large(
+                        model.embedding_batches.note_too_large(
                             model,
                             texts,
                             failure.reason == Reason::Rejected,
@@ -264,9 +265,11 @@ impl ModelRequestExecutor {
                 let longest = model
                     .timeout
                     .map_or(LONGEST_BATCH, |it| LONGEST_BATCH.min(it / 4));
-                model
-                    .batches
-                    .note_success(&reply, full_size, time.div_duration_f64(longest));
+                model.embedding_batches.note_success(
+                    &reply,
+                    full_size,
+                    time.div_duration_f64(longest),
+                );
                 share_out(reply, &riders).into_iter()
             });
             for (position, rider) in riders.into_iter().enumerate() {
@@ -297,10 +300,15 @@ impl ModelRequestExecutor {
             [alone] => (alone.request.clone(), Payload::OneCall),
             _ => {
                 let texts = riders.iter().flat_map(Rider::texts).cloned().collect();
-                (
-                    model.prepare(ModelRequest::Embedding(texts), Random::new(0))?,
-                    payload,
-                )
+                let mut columns = BTreeMap::new();
+                for (column, tokens) in riders.iter().flat_map(|it| &*it.request.columns) {
+                    *columns.entry(column.clone()).or_default() += tokens;
+                }
+                let together = PreparedRequest {
+                    columns: columns.into_iter().collect(),
+                    ..model.prepare(ModelRequest::Embedding(texts), Random::new(0))?
+                };
+                (together, payload)
             }
         };
         let task = riders.first().and_then(|rider| rider.task);
@@ -314,20 +322,11 @@ impl ModelRequestExecutor {
 
 /// Each rider's vectors, and its part of the tokens by the size of its texts.
 fn share_out(reply: EmbeddingReply, riders: &[Rider]) -> Vec<EmbeddingReply> {
-    let size = |rider: &Rider| u128::from(rider.request.tokens.input.max(1));
+    let size = |rider: &Rider| rider.request.tokens.input.max(1);
     let (mut vectors, mut usage) = (reply.embeddings.into_iter(), reply.usage);
-    let mut size_left: u128 = riders.iter().map(size).sum();
+    let mut size_left: u64 = riders.iter().map(size).sum();
     let share = |rider: &Rider| {
-        let take = |left: &mut u64| {
-            let part = (u128::from(*left) * size(rider) / size_left) as u64;
-            *left -= part;
-            part
-        };
-        let usage = usage.as_mut().map(|left| Usage {
-            input_tokens: take(&mut left.input_tokens),
-            output_tokens: take(&mut left.output_tokens),
-            cached_tokens: left.cached_tokens.as_mut().map(take),
-        });
+        let usage = (usage.as_mut()).map(|left| take_share(left, size(rider), size_left));
         size_left -= size(rider);
         EmbeddingReply {
             embeddings: vectors.by_ref().take(rider.texts().len()).collect(),

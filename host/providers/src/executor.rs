@@ -17,13 +17,15 @@ use warpline_request_admission::{
 };
 use warpline_telemetry::Telemetry;
 
+use crate::budget::Spending;
+use crate::cost::CostMeter;
 use crate::fault::{Fault, FaultKind};
 use crate::log::Warnings;
 use crate::model::Model;
 use crate::provider::{Provider, Transport};
 use crate::replicas::{self, Detours};
 use crate::request::Exchange;
-use crate::usage::{Discard, Spending};
+use crate::usage::Discard;
 use crate::{Budget, EndpointUsage, MockLedger, PreparedRequest};
 
 #[derive(Clone, Debug, Default)]
@@ -38,15 +40,15 @@ pub struct ExecutorOptions {
 pub struct ModelRequestExecutor {
     resolver: RequestResourceResolver,
     pub(crate) admission: AdaptiveRequestAdmissionController,
-    models: HashMap<String, Arc<Model>>,
+    pub(crate) models: HashMap<String, Arc<Model>>,
     pub(crate) endpoints: Vec<Account>,
-    pub(crate) spending: Spending,
+    pub(crate) spending: Arc<Spending>,
     pub(crate) telemetry: Telemetry,
-    stopping: CancellationToken,
+    pub(crate) stopping: CancellationToken,
 }
 
 pub(crate) struct Account {
-    usage: Mutex<EndpointUsage>,
+    pub usage: Mutex<EndpointUsage>,
     /// How many pieces of streamed answers have come.
     pieces: AtomicU64,
     /// The first failure that stops the run. Once it is set, `execute` sends this endpoint nothing.
@@ -129,6 +131,9 @@ impl ModelRequestExecutor {
             last_fault: Mutex::default(),
             warnings: Warnings::default(),
         });
+        let spending = Spending::new(options.budget, CostMeter::new(models));
+        let meter = spending.meter.clone();
+        options.telemetry.follow_costs(move || meter.costs());
         Ok(Self {
             admission: AdaptiveRequestAdmissionController::new(
                 &resolver,
@@ -139,7 +144,7 @@ impl ModelRequestExecutor {
             endpoints: endpoints.collect(),
             resolver,
             models: by_alias,
-            spending: Spending::new(options.budget),
+            spending: spending.into(),
             stopping: CancellationToken::new(),
             telemetry: options.telemetry,
         })
@@ -190,6 +195,7 @@ impl ModelRequestExecutor {
             item.failures = tries.failures() + u32::from(payload == Payload::HalfOfBatch);
             // Get the key first, so a slow `api_key_command` holds no lease. `attempt` reports faults.
             self.stopping.run_until_cancelled(request.token()).await;
+            let reservation = self.reserve(request).await?;
             // A spent budget ends the wait for a lease, which may take minutes under a rate limit.
             let lease = tokio::select! {
                 biased;
@@ -214,6 +220,7 @@ impl ModelRequestExecutor {
             let stall = self.stall(request, lease.stall_watch());
             let result =
                 (self.attempt(request, lease, Purpose::Answer, !tries.is_first(), stall)).await;
+            drop(reservation);
             let fault = match result {
                 Ok(reply) => {
                     *account.last_fault.lock() = None;
@@ -289,26 +296,27 @@ impl ModelRequestExecutor {
         }
         let (outcome, discard) = match &result {
             Ok(reply) => {
-                let is_cut_off = matches!(reply, ModelReply::Chat(chat) if chat.truncated);
                 let usage = reply.usage();
-                (
-                    RequestOutcome::Success { usage },
-                    is_cut_off.then_some(Discard::CutOff),
-                )
+                (RequestOutcome::Success { usage }, Discard::of(reply))
             }
             Err(fault) => (fault.outcome(), fault.discard),
         };
         // Count tokens before the release, so that the next request sees if they spent the budget.
-        if let Some(bill) = bill.filter(|_| purpose != Purpose::HealthCheck) {
+        let charge = bill.map(|bill| bill.charge(request.tokens.input));
+        (charge.iter()).for_each(|&charge| self.count_cost(request, charge));
+        if let Some(charge) = charge.filter(|_| purpose != Purpose::HealthCheck) {
             let mut usage = account.usage.lock();
-            (self.spending).add_tokens(usage.count_tokens(bill, request.tokens));
+            self.spending.add_tokens(usage.count_tokens(&charge));
             if purpose == Purpose::Answer {
                 usage.replies += u64::from(result.is_ok());
                 discard.into_iter().for_each(|why| usage.count_discard(why));
             }
         }
         if let Some(allowance) = report.tokens.or(report.input_tokens) {
-            request.model.batches.note_allowance(allowance.limit);
+            request
+                .model
+                .embedding_batches
+                .note_allowance(allowance.limit);
         }
         lease.release(outcome, report);
         result
@@ -362,7 +370,7 @@ impl ModelRequestExecutor {
             .filter_map(|alias| self.models.get(&alias.alias));
         let batches =
             models.filter(|model| model.resolved.generation_type == GenerationType::Embedding);
-        let batches = batches.map(|model| model.batches.appetite(pressure.limit));
+        let batches = batches.map(|model| model.embedding_batches.appetite(pressure.limit));
         batches.fold(
             own,
             |most, it| if it.calls > most.calls { it } else { most },

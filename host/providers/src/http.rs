@@ -43,17 +43,28 @@ impl Pool {
         key: Option<&(HeaderName, HeaderValue)>,
         body: Option<Bytes>,
     ) -> Result<Response, Fault> {
+        let method = body.as_ref().map_or(Method::GET, |_| Method::POST);
+        let mut request = Request::new(method, url.clone());
+        *request.body_mut() = body.map(Into::into);
+        self.execute(request, url, key).await
+    }
+
+    /// Sends a request to `url`. Its own headers go before the provider's.
+    pub(crate) async fn execute(
+        &self,
+        mut request: Request,
+        url: &Url,
+        key: Option<&(HeaderName, HeaderValue)>,
+    ) -> Result<Response, Fault> {
         let client = self.clients[usize::from(url.scheme() == "https")]
             .get_or_init(|| client(url))
             .as_ref()
             .map_err(Fault::clone)?;
-        let method = body.as_ref().map_or(Method::GET, |_| Method::POST);
-        let mut request = Request::new(method, url.clone());
-        *request.headers_mut() = self.headers.clone();
+        let own = std::mem::replace(request.headers_mut(), self.headers.clone());
+        request.headers_mut().extend(own);
         if let Some((name, value)) = key {
             request.headers_mut().insert(name, value.clone());
         }
-        *request.body_mut() = body.map(Into::into);
         let sent_at = Instant::now();
         (client.execute(request).await).map_err(|error| Fault {
             may_be_stale: !error.is_connect() && sent_at.elapsed() < STALE_WITHIN,

@@ -194,14 +194,16 @@ impl PreparedRequest {
         (sent.streams && is_untried).then_some(Lesson::NoStreaming)
     }
 
-    /// Asks for Claude's thinking if it was wanted and came empty, as newer models send it by default.
-    pub(crate) fn lesson_of_reply(&self, sent: Dialect, reply: &ModelReply) -> Option<Lesson> {
+    /// Whether it wants Claude's thinking without asking for the text, which newer models then leave out.
+    pub(crate) fn may_lose_thinking(&self, sent: Dialect) -> bool {
         let thinking = self.model.extra_body.get("thinking");
-        (sent.route == Route::Messages
+        sent.route == Route::Messages
             && !sent.shows_thinking
-            && self.chat()?.wants_reasoning
+            && self.chat().is_some_and(|chat| chat.wants_reasoning)
             && thinking.is_none_or(|thinking| thinking["display"].is_null())
-            && matches!(reply, ModelReply::Chat(chat) if chat.reasoning.as_deref() == Some("")))
-        .then_some(Lesson::ShowThinking)
     }
+}
+
+pub(crate) fn has_empty_thinking(reply: &ModelReply) -> bool {
+    matches!(reply, ModelReply::Chat(chat) if chat.reasoning.as_deref() == Some(""))
 }

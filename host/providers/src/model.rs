@@ -10,13 +10,14 @@ use warpline_config::{
     GenerationType, InferenceParameters, ModelConfig, ModelRoute, ProviderType, forget_secrets,
 };
 use warpline_core::model::{Block, Message, ModelRequest};
-use warpline_core::{Failure, Problem, Random, Reason};
+use warpline_core::{Failure, Problem, ProviderModelKey, Random, Reason};
 use warpline_request_admission::{Prefix, ResolvedAlias, TokenEstimate};
 use xxhash_rust::xxh3;
 
 use crate::PreparedRequest;
+use crate::batch::Batching;
 use crate::caching::{self, CacheMarks};
-use crate::embedding_batches::Batches;
+use crate::embedding_batches::EmbeddingBatches;
 use crate::learning::Learned;
 use crate::protocol::{Dialect, Form, Route, merge_fields};
 use crate::provider::{Provider, Transport};
@@ -28,7 +29,8 @@ pub const BYTES_PER_TOKEN: usize = 4;
 pub(crate) const MEDIUM_BYTES: usize = 1000 * BYTES_PER_TOKEN;
 
 pub(crate) struct Model {
-    pub alias: String,
+    pub alias: Arc<str>,
+    pub endpoint: ProviderModelKey,
     pub name: String,
     pub resolved: ResolvedAlias,
     pub parameters: InferenceParameters,
@@ -43,7 +45,8 @@ pub(crate) struct Model {
     /// Whether to stream, if the user has said.
     pub stream: Option<bool>,
     pub learned: Mutex<Learned>,
-    pub batches: Batches,
+    pub embedding_batches: EmbeddingBatches,
+    pub batching: Batching,
     pub transport: Transport,
     pub secrets: Arc<Secrets>,
     pub timeout: Option<Duration>,
@@ -73,7 +76,8 @@ impl Model {
         let stream = (extra_body.get("stream").and_then(Value::as_bool)).or(provider.stream);
         let dialect = Dialect::new(route, is_chat && stream != Some(false));
         Ok(Self {
-            alias: config.alias.clone(),
+            alias: config.alias.as_str().into(),
+            endpoint: ProviderModelKey::of(config),
             name: config.model.clone(),
             resolved,
             timeout: (parameters.timeout).map(|seconds| Duration::from_secs(seconds.get().into())),
@@ -84,7 +88,8 @@ impl Model {
             usual_route,
             stream,
             learned: Mutex::new(Learned::new(dialect)),
-            batches: Batches::default(),
+            embedding_batches: EmbeddingBatches::default(),
+            batching: Batching::default(),
             transport: provider.transport(&config.model),
             secrets: provider.secrets.clone(),
         })
@@ -138,6 +143,7 @@ impl Model {
         Ok(PreparedRequest {
             prefix,
             row: None,
+            columns: Arc::default(),
             model: self.clone(),
             request: Arc::new(request),
             hash,
@@ -168,6 +174,18 @@ impl Model {
             Some((dialect, marks)),
             request,
         )
+    }
+
+    /// As [`wire`](Self::wire), without what asks for a stream, which no batch allows.
+    pub(crate) fn wire_for_batch(
+        &self,
+        request: &ModelRequest,
+        dialect: Dialect,
+        marks: CacheMarks<'_>,
+    ) -> Result<Vec<u8>, Failure> {
+        let mut extra = self.extra_body.clone();
+        extra.retain(|name, _| !matches!(name.as_str(), "stream" | "stream_options"));
+        self.write(dialect.route, &extra, Some((dialect, marks)), request)
     }
 
     fn identity_route(&self, request: &ModelRequest) -> Route {

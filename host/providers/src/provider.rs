@@ -37,7 +37,7 @@ pub(crate) enum Transport {
 
 #[derive(Clone)]
 pub(crate) struct Remote {
-    kind: ProviderType,
+    pub kind: ProviderType,
     /// The model's name, which is part of the address of an Azure deployment.
     model: String,
     pub addresses: Arc<Addresses>,
@@ -47,14 +47,26 @@ pub(crate) struct Remote {
 
 impl Remote {
     pub(crate) fn url(&self, replica: usize, route: Route) -> Url {
+        let path = route.path().split('/').skip(1);
+        match route {
+            Route::Responses => self.account_url(replica, path),
+            _ => below(self.base(replica), path),
+        }
+    }
+
+    /// The address of something that belongs to no one model, which Azure serves above its deployments.
+    pub(crate) fn account_url<'a>(
+        &self,
+        replica: usize,
+        path: impl IntoIterator<Item = &'a str>,
+    ) -> Url {
         let mut url = self.base(replica);
-        // Azure serves this route above its deployments.
-        if (self.kind, route) == (ProviderType::Azure, Route::Responses)
+        if self.kind == ProviderType::Azure
             && let Some((above, _)) = url.path().to_owned().split_once("/deployments/")
         {
             url.set_path(above);
         }
-        below(url, route.path().split('/').skip(1))
+        below(url, path)
     }
 
     /// The address to poll for the reply to a request that NVIDIA answered with 202.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use reqwest::StatusCode;
+use reqwest::header::HeaderMap;
 use serde_json::json;
 use warpline_core::model::{Block, Message, ModelReply, ModelRequest, portable_tool_name};
 use warpline_core::{Failure, Reason};
@@ -14,8 +15,10 @@ use warpline_request_admission::{
 
 use crate::caching::CacheMarks;
 use crate::classify::{BLOCKED, Complaint, classify};
+use crate::cost::Payer;
 use crate::fault::{Fault, FaultKind};
 use crate::key_command::Token;
+use crate::learning::has_empty_thinking;
 use crate::model::Model;
 use crate::protocol::{Dialect, Lesson, Unusable, usage_in};
 use crate::provider::{Remote, Transport};
@@ -32,6 +35,8 @@ pub struct PreparedRequest {
     pub(crate) tokens: TokenEstimate,
     pub(crate) prefix: Prefix,
     pub(crate) row: Option<u64>,
+    /// The columns that pay for it, each with its part of the estimated input.
+    pub(crate) columns: Arc<[(Arc<str>, u64)]>,
     pub(crate) corrections: Arc<Corrections>,
 }
 
@@ -60,6 +65,14 @@ pub(crate) struct Exchange {
     pub bill: Option<Bill>,
 }
 
+/// What comes before a reply's body.
+#[derive(Clone, Copy)]
+pub(crate) struct Head<'a> {
+    pub status: StatusCode,
+    pub headers: &'a HeaderMap,
+    pub replica: usize,
+}
+
 impl PreparedRequest {
     /// The hash of the content, without the address, route, credentials, streaming or timeout. The
     /// endpoint is added by [`request_hash`](warpline_core::ProviderModelKey::request_hash).
@@ -78,14 +91,29 @@ impl PreparedRequest {
         self.model.resolved.endpoint
     }
 
-    /// Says which row asks, by a number that only the requests of its root share. A row's next turn
-    /// can then follow while its prefix is in a cache.
+    /// Says which column pays, and which row asks, by a number that only the requests of its root share.
+    /// A row's next turn can then follow while its prefix is in a cache.
     #[must_use]
-    pub fn for_row(self, row: u64) -> Self {
+    pub fn for_cell(self, row: u64, column: Arc<str>) -> Self {
         Self {
             row: Some(row),
+            columns: [(column, self.tokens.input)].into(),
             ..self
         }
+    }
+
+    /// Its first column's use of its model.
+    pub fn payer(&self) -> Payer {
+        Payer {
+            column: self.columns.first().map(|(column, _)| column.clone()),
+            alias: self.model.alias.clone(),
+            endpoint: self.model.endpoint.clone(),
+        }
+    }
+
+    /// Its input tokens, as estimated from its text.
+    pub fn estimated_input(&self) -> u64 {
+        self.tokens.input
     }
 
     /// One attempt. It adds the pieces of its answer to `pieces` as they come.
@@ -188,6 +216,11 @@ impl PreparedRequest {
         sent: Dialect,
         bill: &mut Option<Bill>,
     ) -> Result<ModelReply, Fault> {
+        let head = Head {
+            status: receiver.status,
+            headers: &receiver.headers,
+            replica: receiver.lease.replica(),
+        };
         let body = match receiver.stream.as_mut().map(|stream| stream.finish()) {
             None if receiver.status.is_success() => {
                 (str::from_utf8(&receiver.plain).map_err(Fault::unreadable)?).into()
@@ -199,42 +232,52 @@ impl PreparedRequest {
                 let lesson = self
                     .lesson_of_unfinished_stream(sent)
                     .filter(|_| has_no_error);
-                return Err(self.corrected(self.fault(unusable, "", receiver, sent), lesson, sent));
+                return Err(self.corrected(self.fault(unusable, "", head, sent), lesson, sent));
             }
         };
-        if !receiver.status.is_success() {
-            return Err(self.fault(Unusable::ErrorBody, &body, receiver, sent));
+        self.read_whole(head, &body, sent, bill)
+    }
+
+    /// As [`read`](Self::read), for a body that is all there.
+    pub(crate) fn read_whole(
+        &self,
+        head: Head,
+        body: &str,
+        sent: Dialect,
+        bill: &mut Option<Bill>,
+    ) -> Result<ModelReply, Fault> {
+        if !head.status.is_success() {
+            return Err(self.fault(Unusable::ErrorBody, body, head, sent));
         }
-        let texts = match &*self.request {
-            ModelRequest::Embedding(texts) => texts.len(),
-            _ => 0,
-        };
-        let decoded = (sent.route).decode(&self.model.secrets.hide_key(&body), texts);
+        let decoded = (sent.route).decode(&self.model.secrets.hide_key(body), self.texts());
         let mut reply = decoded.map_err(|unusable| {
-            *bill = usage_in(&body).map(|usage| Bill {
-                usage: Some(usage),
-                uncounted_bytes: 0,
-            });
-            self.fault(unusable, &body, receiver, sent)
+            *bill = Bill::of_unusable(body);
+            self.fault(unusable, body, head, sent)
         })?;
         self.note_answer(sent);
-        *bill = Some(bill_for(&reply));
-        if let Some(lesson) = self.lesson_of_reply(sent, &reply) {
-            self.learn(lesson, sent);
+        *bill = Some(Bill::of_reply(&reply));
+        if self.may_lose_thinking(sent) && has_empty_thinking(&reply) {
+            self.learn(Lesson::ShowThinking, sent);
             return Err(
                 Fault::new(FaultKind::Corrected, "the reasoning was left out")
                     .discards(Discard::WrongForm),
             );
         }
-        if let (ModelReply::Chat(reply), Some(request)) = (&mut reply, self.chat()) {
-            for call in &mut reply.tool_calls {
-                let mut names = request.tools.iter().map(|tool| &tool.name);
-                if let Some(name) = names.find(|name| portable_tool_name(name) == call.name) {
-                    call.name.clone_from(name);
-                }
-            }
-        }
+        restore_tool_names(&mut reply, self.tool_names());
         Ok(reply)
+    }
+
+    /// How many texts it asks to have embedded.
+    pub(crate) fn texts(&self) -> usize {
+        match &*self.request {
+            ModelRequest::Embedding(texts) => texts.len(),
+            _ => 0,
+        }
+    }
+
+    pub(crate) fn tool_names(&self) -> impl Iterator<Item = &String> + Clone {
+        let tools = self.chat().into_iter().flat_map(|chat| &chat.tools);
+        tools.map(|tool| &tool.name)
     }
 
     /// The text of the user's turns.
@@ -250,27 +293,27 @@ impl PreparedRequest {
         })
     }
 
-    fn fault(&self, unusable: Unusable, body: &str, receiver: &Receiver, sent: Dialect) -> Fault {
+    fn fault(&self, unusable: Unusable, body: &str, head: Head, sent: Dialect) -> Fault {
         let mut complaint = match unusable {
             Unusable::Fault(fault) => return fault,
             Unusable::ErrorBody => Complaint::read(body),
             Unusable::ErrorEvent(event) => Complaint::read(&event),
         };
-        if receiver.status != StatusCode::TOO_MANY_REQUESTS {
+        if head.status != StatusCode::TOO_MANY_REQUESTS {
             for prompt in self.prompts() {
                 complaint.ignore_quotes_of(prompt);
             }
         }
         let url = self
             .remote()
-            .map(|remote| remote.url(receiver.lease.replica(), sent.route));
-        let fault = classify(receiver.status, &receiver.headers, &complaint, url.as_ref());
+            .map(|remote| remote.url(head.replica, sent.route));
+        let fault = classify(head.status, head.headers, &complaint, url.as_ref());
         let may_teach = matches!(
             fault.kind,
             FaultKind::Final(Reason::Rejected) | FaultKind::Fatal(Reason::UnknownModel)
         );
         let lesson = (may_teach && url.is_some())
-            .then(|| self.lesson_of_rejection(sent, receiver.status, &complaint));
+            .then(|| self.lesson_of_rejection(sent, head.status, &complaint));
         self.corrected(fault, lesson.flatten(), sent)
     }
 
@@ -306,18 +349,18 @@ impl PreparedRequest {
     }
 }
 
-fn bill_for(reply: &ModelReply) -> Bill {
-    let uncounted_bytes = match reply {
-        ModelReply::Chat(chat) if chat.usage.is_none() => {
-            let arguments = chat.tool_calls.iter().map(|call| &call.arguments);
-            let texts = arguments.chain([&chat.content]).chain(&chat.reasoning);
-            texts.map(String::len).sum()
-        }
-        _ => 0,
+/// Gives each call of a tool the name that the job knows it by, which is one of `names`.
+pub(crate) fn restore_tool_names<'a>(
+    reply: &mut ModelReply,
+    names: impl Iterator<Item = &'a String> + Clone,
+) {
+    let ModelReply::Chat(reply) = reply else {
+        return;
     };
-    Bill {
-        usage: reply.usage(),
-        uncounted_bytes,
+    for call in &mut reply.tool_calls {
+        if let Some(name) = (names.clone()).find(|name| portable_tool_name(name) == call.name) {
+            call.name.clone_from(name);
+        }
     }
 }
 
@@ -326,6 +369,7 @@ fn bill_for_part(receiver: &Receiver, fault: &Fault) -> Option<Bill> {
     let bill = (receiver.stream.as_ref()).map_or_else(Bill::default, |stream| Bill {
         usage: usage_in(&json!({"usage": stream.usage()}).to_string()),
         uncounted_bytes: stream.answer_bytes(),
+        images: 0,
     });
     (fault.discard.is_some() || bill.uncounted_bytes > 0).then_some(bill)
 }

@@ -1,22 +1,11 @@
-//! What has been spent, and what may be.
+//! What has gone to each endpoint, and come back.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use warpline_core::ProviderModelKey;
+use warpline_core::model::{ModelReply, Usage};
 
-use tokio::sync::SetOnce;
-use warpline_core::model::Usage;
-use warpline_core::{Failure, ProviderModelKey, Reason, Recovery};
-use warpline_request_admission::TokenEstimate;
-
+use crate::cost::Charge;
 use crate::model::BYTES_PER_TOKEN;
-
-/// A run's caps on requests and tokens. Health checks do not count against them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Budget {
-    /// The max number of attempts to send, retries included. Probes do not count.
-    pub max_requests: Option<u64>,
-    /// The number of tokens used after which no request starts. Those in flight finish.
-    pub max_tokens: Option<u64>,
-}
+use crate::protocol::usage_in;
 
 /// One endpoint's traffic, without health checks. Of probes it holds the tokens alone.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -65,6 +54,12 @@ pub(crate) enum Discard {
     TimedOut,
 }
 
+impl Discard {
+    pub(crate) fn of(reply: &ModelReply) -> Option<Self> {
+        matches!(reply, ModelReply::Chat(chat) if chat.truncated).then_some(Self::CutOff)
+    }
+}
+
 /// What the provider charges for one attempt.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Bill {
@@ -72,6 +67,53 @@ pub(crate) struct Bill {
     pub usage: Option<Usage>,
     /// The size of any output that `usage` leaves out.
     pub uncounted_bytes: usize,
+    pub images: u64,
+}
+
+impl Bill {
+    pub(crate) fn of_reply(reply: &ModelReply) -> Self {
+        let uncounted_bytes = match reply {
+            ModelReply::Chat(chat) if chat.usage.is_none() => {
+                let arguments = chat.tool_calls.iter().map(|call| &call.arguments);
+                let texts = arguments.chain([&chat.content]).chain(&chat.reasoning);
+                texts.map(String::len).sum()
+            }
+            _ => 0,
+        };
+        Self {
+            usage: reply.usage(),
+            uncounted_bytes,
+            images: match reply {
+                ModelReply::Image(reply) => reply.images.len() as u64,
+                _ => 0,
+            },
+        }
+    }
+
+    /// For a reply that is of no use, if it says what it cost.
+    pub(crate) fn of_unusable(body: &str) -> Option<Self> {
+        Some(Self {
+            usage: Some(usage_in(body)?),
+            ..Self::default()
+        })
+    }
+
+    /// Fills in the tokens that were not stated. The request's input was estimated at `expected_input`.
+    pub(crate) fn charge(self, expected_input: u64) -> Charge {
+        let mut usage = self.usage.unwrap_or(Usage {
+            input_tokens: expected_input,
+            ..Usage::default()
+        });
+        let uncounted = self.uncounted_bytes.div_ceil(BYTES_PER_TOKEN) as u64;
+        usage.output_tokens = usage.output_tokens.max(uncounted);
+        Charge {
+            usage,
+            images: self.images,
+            expected_input,
+            is_estimate: self.usage.is_none() || uncounted > 0,
+            is_batched: false,
+        }
+    }
 }
 
 impl EndpointUsage {
@@ -104,74 +146,27 @@ impl EndpointUsage {
         } += 1;
     }
 
-    /// Adds a bill's tokens to the totals, estimating any that were not stated. Returns their sum.
-    pub(crate) fn count_tokens(&mut self, bill: Bill, estimate: TokenEstimate) -> u64 {
-        let input = bill
-            .usage
-            .map_or(estimate.input, |usage| usage.input_tokens);
-        let output = (bill.usage.map_or(0, |usage| usage.output_tokens))
-            .max(bill.uncounted_bytes.div_ceil(BYTES_PER_TOKEN) as u64);
-        self.replies_without_usage += u64::from(bill.usage.is_none() || bill.uncounted_bytes > 0);
+    /// Adds a reply's tokens to the totals. Returns their sum.
+    pub(crate) fn count_tokens(&mut self, charge: &Charge) -> u64 {
+        let (input, output) = (charge.usage.input_tokens, charge.usage.output_tokens);
+        self.replies_without_usage += u64::from(charge.is_estimate);
         self.input_tokens = self.input_tokens.saturating_add(input);
         self.output_tokens = self.output_tokens.saturating_add(output);
         input.saturating_add(output)
     }
 }
 
-pub(crate) struct Spending {
-    pub budget: Budget,
-    requests: AtomicU64,
-    tokens: AtomicU64,
-    spent: SetOnce<Failure>,
-}
-
-impl Spending {
-    pub(crate) fn new(budget: Budget) -> Self {
-        let spending = Self {
-            budget,
-            requests: AtomicU64::new(0),
-            tokens: AtomicU64::new(0),
-            spent: SetOnce::new(),
-        };
-        // A budget of no tokens is spent from the start.
-        spending.add_tokens(0);
-        spending
-    }
-
-    /// Resolves once no further request may be sent.
-    pub(crate) async fn spent(&self) -> Failure {
-        self.spent.wait().await.clone()
-    }
-
-    pub(crate) fn take_request(&self) -> Result<(), Failure> {
-        if let Some(failure) = self.spent.get() {
-            return Err(failure.clone());
-        }
-        let taken = self.requests.fetch_add(1, Ordering::Relaxed) + 1;
-        if let Some(most) = self.budget.max_requests.filter(|&most| taken >= most) {
-            let failure = self.close(most, "requests", "--max-requests");
-            if taken > most {
-                return Err(failure);
-            }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn add_tokens(&self, tokens: u64) {
-        let add = |used: u64| used.saturating_add(tokens);
-        let used = add(self
-            .tokens
-            .update(Ordering::Relaxed, Ordering::Relaxed, add));
-        if let Some(most) = self.budget.max_tokens.filter(|&most| used >= most) {
-            self.close(most, "tokens", "--max-tokens");
-        }
-    }
-
-    fn close(&self, most: u64, what: &str, flag: &str) -> Failure {
-        let message = format!("the budget of {most} {what} (`{flag}`) is spent");
-        let failure = Failure::new(Reason::Budget, message).recover_by(Recovery::StopRun);
-        // The first budget to run out stays the cause.
-        let _ = self.spent.set(failure.clone());
-        failure
+/// Takes out of `left` the share that `part` is of `whole`, so that the shares add up to all of it.
+pub(crate) fn take_share(left: &mut Usage, part: u64, whole: u64) -> Usage {
+    let take = |left: &mut u64| {
+        let share = (u128::from(*left) * u128::from(part) / u128::from(whole)) as u64;
+        *left -= share;
+        share
+    };
+    Usage {
+        input_tokens: take(&mut left.input_tokens),
+        output_tokens: take(&mut left.output_tokens),
+        cached_tokens: left.cached_tokens.as_mut().map(take),
+        cache_write_tokens: left.cache_write_tokens.as_mut().map(take),
     }
 }

@@ -106,6 +106,14 @@ impl Claim {
                 owned::remove_rows(&claim.folder, metadata.as_ref(), &mut claim.notices)?;
                 return Ok((claim, Found::Nothing));
             }
+            (Some(_), Resume::Never) if folder.join(layout::OUTBOX).exists() => {
+                return Err(StoreError::new(
+                    format!(
+                        "{shown} is unfinished and has submitted batches, which starting anew would pay for again"
+                    ),
+                    "go on with it with `-r if_possible`, or choose another name with `-d`",
+                ));
+            }
             (Some(_), Resume::Never) => "already exists",
             (Some(claim), _) => match Found::in_folder(&claim.folder)? {
                 Found::Nothing if resume == Resume::Always => {
@@ -192,6 +200,7 @@ fn is_false_start(folder: &Path) -> Result<bool> {
     let dropped_rows = fs::metadata(folder.join(layout::DROPPED_ROWS));
     Ok(is_unfinished
         && !folder.join(layout::JOURNAL).exists()
+        && !folder.join(layout::OUTBOX).exists()
         && !replacement::folder_for(folder).exists()
         && !dropped_rows.is_ok_and(|file| file.len() > 0)
         && files::list(&folder.join(layout::BATCHES))?.next().is_none())
@@ -199,13 +208,19 @@ fn is_false_start(folder: &Path) -> Result<bool> {
 
 /// The system releases it when the process dies. It lies beside the folder, which may be swapped.
 #[derive(Debug)]
-struct Lock {
+pub(crate) struct Lock {
     path: PathBuf,
     file: File,
 }
 
 impl Lock {
-    fn take(folder: &Path) -> Result<Option<Self>> {
+    /// Whether a process holds it. Asking changes nothing on disk.
+    pub(crate) fn is_held(folder: &Path) -> bool {
+        let file = File::open(layout::beside(folder, "lock"));
+        file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    pub(crate) fn take(folder: &Path) -> Result<Option<Self>> {
         let path = layout::beside(folder, "lock");
         loop {
             let file = File::create(&path).cannot("write", folder)?;

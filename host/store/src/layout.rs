@@ -21,6 +21,8 @@ pub(crate) const TRAIL: &str = "trail.ndjson";
 pub(crate) const JOURNAL: &str = "journal.sqlite";
 pub(crate) const JOURNAL_WAL: &str = "journal.sqlite-wal";
 pub(crate) const JOURNAL_ROLLBACK: &str = "journal.sqlite-journal";
+/// The batches that are with a provider. It stays with the journal.
+pub(crate) const OUTBOX: &str = "outbox.sqlite";
 /// Within [`PARTIAL`], where a journal is written anew.
 pub(crate) const JOURNAL_WORKSHOP: &str = "journal";
 pub(crate) const DAMAGED_JOURNAL: &str = "journal.damaged.sqlite";

@@ -29,12 +29,16 @@ pub(crate) fn pending(
     notices: &mut Vec<String>,
 ) -> Result<Option<Metadata>> {
     retire(&set_aside(dataset), dataset, notices)?;
-    let next = folder_for(dataset);
-    let pending = readable(&next).filter(|found| found.revision > current.revision);
+    let pending = pending_of(dataset, current);
     if pending.is_none() {
-        retire(&next, dataset, notices)?;
+        retire(&folder_for(dataset), dataset, notices)?;
     }
     Ok(pending)
+}
+
+/// As [`pending`], and changes nothing.
+pub(crate) fn pending_of(dataset: &Path, current: &Metadata) -> Option<Metadata> {
+    readable(&folder_for(dataset)).filter(|found| found.revision > current.revision)
 }
 
 pub(crate) fn abandon(dataset: &Path, notices: &mut Vec<String>) -> Result<()> {

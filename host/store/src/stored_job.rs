@@ -7,13 +7,15 @@ use serde_json::{Map, Value};
 
 use crate::{layout, replacement};
 
-/// Keys whose values may change without an edit: pace, and what holds addresses or secrets.
-const FREE_KEYS: [&str; 8] = [
+/// Keys whose values may change without an edit: pace, price, and what holds addresses or secrets.
+const FREE_KEYS: [&str; 10] = [
     "max_parallel_requests",
     "requests_per_minute",
     "tokens_per_minute",
     "timeout",
     "skip_health_check",
+    "batch",
+    "price",
     "generation_type",
     "validator_params",
     "extra_body",

@@ -8,7 +8,7 @@ use warpline_core::{ProviderModelKey, RequestDomain};
 
 use crate::hub::Hub;
 use crate::{
-    AttemptTag, ColumnId, EndpointId, RequestEventKind, RequestReason, RequestSnapshot,
+    AttemptTag, ColumnId, Costs, EndpointId, RequestEventKind, RequestReason, RequestSnapshot,
     RuntimeCorrelationProvider, SchedulerEventKind, SchedulerHealth, TaskGroupId, TaskTag, Waits,
 };
 
@@ -49,6 +49,11 @@ impl Telemetry {
     /// Registers a column. `task_type` is `from_scratch`, `cell` or `batch`.
     pub fn column(&self, name: &str, task_type: &str, group: TaskGroupId) -> ColumnId {
         self.with_hub(|hub| hub.register_column(name, task_type, group))
+    }
+
+    /// Has the aggregates take the run's costs from `read`, each time that they are saved.
+    pub fn follow_costs(&self, read: impl Fn() -> Costs + Send + Sync + 'static) {
+        self.with_hub(|hub| drop(hub.costs.set(Box::new(read))));
     }
 
     /// Numbers a new attempt, and ties it to the task in whose scope this is called.

@@ -1,8 +1,8 @@
 //! Where a run's events meet: it stamps them, folds them into the aggregates, and builds their full
 //! form only if something listens.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
@@ -13,7 +13,7 @@ use crate::aggregates::Aggregator;
 use crate::delivery::Outbox;
 use crate::events::EVENTS_VERSION;
 use crate::{
-    ColumnId, EndpointId, Event, RequestAdmissionEvent, RequestDraft, RunAggregates,
+    ColumnId, Costs, EndpointId, Event, RequestAdmissionEvent, RequestDraft, RunAggregates,
     RuntimeCorrelation, SchedulerAdmissionEvent, SchedulerDraft, SchedulerEventKind,
     SchedulerHealth, Stream, TaskGroupId, TaskTag, Telemetry, Waits,
 };
@@ -25,6 +25,7 @@ pub(crate) struct Hub {
     run_id: Arc<str>,
     attempts: AtomicU64,
     pub outboxes: Vec<Arc<Outbox>>,
+    pub costs: OnceLock<Box<dyn Fn() -> Costs + Send + Sync>>,
     state: Mutex<State>,
 }
 
@@ -44,6 +45,7 @@ impl Hub {
             run_id: run_id.into(),
             attempts: AtomicU64::new(1),
             outboxes,
+            costs: OnceLock::new(),
             state: Mutex::new(State {
                 now: 0.0,
                 next_health: 0.0,
@@ -187,6 +189,7 @@ impl Hub {
 
     pub(crate) fn aggregates(&self) -> RunAggregates {
         let mut totals = self.state.lock().aggregator.totals.clone();
+        totals.cost = self.costs.get().map(|read| read()).unwrap_or_default();
         totals.lost_events = self
             .outboxes
             .iter()

@@ -6,6 +6,7 @@
 mod aggregates;
 mod capacity;
 mod correlation;
+mod costs;
 mod delivery;
 mod events;
 mod handle;
@@ -29,6 +30,7 @@ pub use capacity::{
     ConfiguredCapacity, DomainCapacity, ObservedMaxima, PromptAdvice, RowGroupAdmission, StaticCap,
 };
 pub use correlation::{RuntimeCorrelation, RuntimeCorrelationProvider};
+pub use costs::{CostLine, Costs, Sums};
 pub use events::{Event, RequestAdmissionEvent, SchedulerAdmissionEvent, Stream};
 pub use handle::{RequestDraft, SchedulerDraft, Telemetry};
 pub use ids::{AttemptTag, ColumnId, EndpointId, TaskGroupId, TaskTag};

@@ -20,6 +20,9 @@ pub struct SchedulerHealth {
     pub row_groups_open: u32,
     /// Those of them that are finished, and are being written or wait to be.
     pub row_groups_writing: u32,
+    /// The run is between two passes, and waits for batches at its providers.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_batches: bool,
     /// Idle groups may be left out.
     pub groups: Vec<GroupLoad>,
 }

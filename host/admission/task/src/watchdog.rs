@@ -68,6 +68,11 @@ impl Watchdog {
         }
     }
 
+    /// Forgets the cells of earlier passes, which would hide the failures of this one.
+    pub fn begin_pass(&mut self) {
+        (self.tallies.iter_mut()).for_each(|tally| tally.count = FailureCount::default());
+    }
+
     /// Only the cells of first draws count, or one hopeless row could stop a run.
     pub fn start_cells(&mut self, column: usize, cells: u64) {
         self.tallies[column].count.started += cells;
@@ -82,6 +87,11 @@ impl Watchdog {
 
     pub fn finish_cells(&mut self, column: usize, cells: u64) {
         self.tallies[column].has_succeeded |= cells > 0;
+        self.cells_ended += cells;
+    }
+
+    /// Counts cells that are left to the next pass, which is progress and neither success nor failure.
+    pub fn park_cells(&mut self, cells: u64) {
         self.cells_ended += cells;
     }
 

@@ -2,12 +2,17 @@
 //!
 //! Its state has three lifetimes: [`RunCalls`], [`TableCalls`] and [`TaskCalls`].
 
+mod cell_log;
+mod dispatch;
 mod redraws;
+mod rehearsal;
 mod replay;
 mod run;
 mod task;
 
+pub use cell_log::CellLog;
 pub use redraws::Redraws;
-pub use replay::Conclusion;
-pub use run::{RunCalls, TableCalls, blocking, internal, storage_failure};
-pub use task::{CellLog, TaskCalls, TaskSpec};
+pub use rehearsal::{Rehearsal, Unasked};
+pub use replay::{Awaited, Conclusion};
+pub use run::{Dispatch, RunCalls, TableCalls, blocking, internal};
+pub use task::{TaskCalls, TaskSpec};

@@ -25,10 +25,18 @@ struct Replay {
 pub(crate) enum CutOff {
     /// A closed attempt needs an answer that the journal does not have.
     Unanswered,
-    /// The answer may be another row's, which is known only after this pass.
-    Parked,
+    Parked(Awaited),
     /// The cell is known to fail so: in an earlier pass, or in an earlier run that replaced its draw.
     Failed(Failure),
+}
+
+/// What a parked cell waits for. Where it waits for both, the greater counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Awaited {
+    /// A request that goes out after the pass, or in a dry run never.
+    Request,
+    /// An answer that may be another row's, which is known only after the pass.
+    Claim,
 }
 
 /// What becomes of a cell that has run.
@@ -37,7 +45,7 @@ pub enum Conclusion {
     /// It must run again now, as its next attempt.
     Again,
     /// It must run again in the run's next pass.
-    Parked,
+    Parked(Awaited),
 }
 
 impl Replays {
@@ -58,8 +66,10 @@ impl Replays {
     pub(crate) fn cut_off(&self, row: RowKey, cause: CutOff) -> Failure {
         let mut replays = self.0.lock();
         let cut_off = &mut replays.entry(row).or_default().cut_off;
-        if !matches!(cut_off, Some(CutOff::Failed(_))) {
-            *cut_off = Some(cause);
+        match (&cut_off, &cause) {
+            (Some(CutOff::Failed(_)), _) => {}
+            (Some(CutOff::Parked(earlier)), CutOff::Parked(later)) if earlier > later => {}
+            _ => *cut_off = Some(cause),
         }
         Failure::new(Reason::Internal, "the journal has no answer to this call")
             .recover_by(Recovery::Defer)
@@ -75,7 +85,7 @@ impl Replays {
             .is_err_and(|failure| matches!(failure.recovery, Recovery::DropRow | Recovery::Retry));
         match replay.cut_off.take() {
             Some(CutOff::Failed(failure)) => Conclusion::Ended(Err(failure)),
-            Some(CutOff::Parked) => Conclusion::Parked,
+            Some(CutOff::Parked(awaited)) => Conclusion::Parked(awaited),
             None if replay.closed.is_empty() || !failed_on_answers => Conclusion::Ended(result),
             Some(CutOff::Unanswered) | None => {
                 replay.closed.next();

@@ -7,16 +7,29 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
-use warpline_core::storage::StoreError;
-use warpline_core::{Failure, Reason, Recovery, RowKey, RowTable};
+use warpline_batches::Batches;
+use warpline_core::{Failure, Reason, RowKey, RowTable};
 use warpline_journal::{History, Journal};
 use warpline_providers::ModelRequestExecutor;
 
 use crate::redraws::Redraws;
+use crate::rehearsal::Rehearsal;
+
+/// What becomes of a call that the journal has no answer to.
+#[derive(Clone)]
+pub enum Dispatch {
+    /// It is sent at once.
+    Direct,
+    /// It is parked for a batch if its model uses those, and otherwise sent at once.
+    Batches(Arc<Batches>),
+    /// It is only counted.
+    Rehearsal(Arc<Rehearsal>),
+}
 
 pub struct RunCalls {
     pub executor: Arc<ModelRequestExecutor>,
     pub journal: Option<Journal>,
+    pub dispatch: Dispatch,
     /// The runtime on which requests go out.
     pub io: Handle,
     /// Whether the run draws a new row for each one that it drops.
@@ -31,11 +44,13 @@ impl RunCalls {
     pub fn new(
         executor: Arc<ModelRequestExecutor>,
         journal: Option<Journal>,
+        dispatch: Dispatch,
         replaces_dropped: bool,
     ) -> Self {
         Self {
             executor,
             journal,
+            dispatch,
             io: Handle::current(),
             replaces_dropped,
             answers: 0.into(),
@@ -50,6 +65,10 @@ impl RunCalls {
 
     /// Whether a cell may be parked, so that the run may go in passes.
     pub fn may_park(&self) -> bool {
+        self.moves_answers() || !matches!(self.dispatch, Dispatch::Direct)
+    }
+
+    pub fn moves_answers(&self) -> bool {
         self.journal.as_ref().is_some_and(Journal::moves_answers)
     }
 }
@@ -74,14 +93,11 @@ impl TableCalls {
 
     pub(crate) async fn history(&self, journal: Option<&Journal>) -> Result<&History, Failure> {
         let read = || async {
-            let Some(journal) = journal
-                .filter(|journal| journal.has_earlier_runs())
-                .cloned()
-            else {
+            let Some(journal) = journal.filter(|journal| journal.has_history()).cloned() else {
                 return Ok(History::default());
             };
             let table = self.table.clone();
-            blocking(move || journal.history(table.keys()).map_err(storage_failure)).await
+            blocking(move || journal.history(table.keys()).map_err(Failure::from)).await
         };
         self.history.get_or_try_init(read).await
     }
@@ -92,10 +108,6 @@ pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {
     tokio::task::spawn_blocking(work).await.map_err(internal)?
-}
-
-pub fn storage_failure(error: StoreError) -> Failure {
-    Failure::new(Reason::Storage, error.to_string()).recover_by(Recovery::StopRun)
 }
 
 pub fn internal(error: impl std::fmt::Display) -> Failure {

@@ -1,11 +1,9 @@
 //! One task's calls.
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use futures::{FutureExt, future};
-use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 use warpline_core::model::{ModelReply, ModelRequest, Usage};
@@ -17,27 +15,12 @@ use warpline_journal::{History, Journal, Recorded, StoredAnswer};
 use warpline_providers::{PreparedRequest, ServiceTraffic};
 use warpline_telemetry::{RuntimeCorrelationProvider, TaskTag};
 
-use crate::replay::{Conclusion, CutOff, Replays};
-use crate::run::{RunCalls, TableCalls, blocking, internal, storage_failure};
+use crate::cell_log::CellLog;
+use crate::replay::{Awaited, Conclusion, CutOff, Replays};
+use crate::run::{RunCalls, TableCalls, blocking, internal};
 
 /// A request of this size is encoded off the I/O thread.
 const LARGE_REQUEST_BYTES: usize = 64 << 10;
-
-/// How a task's calls ended in this run, by row. It outlives the task when a cell runs again.
-#[derive(Default)]
-pub struct CellLog(Mutex<FxHashMap<RowKey, CellCalls>>);
-
-#[derive(Default)]
-struct CellCalls {
-    answered: FxHashMap<CallKey, Vec<u8>>,
-    failed: FxHashSet<CallKey>,
-    /// The ordinal and endpoint of the latest model reply that this run paid for.
-    last_paid: Option<(u32, usize)>,
-    /// What its replies took, whichever run paid for them, by attempt, ordinal and request.
-    usage: FxHashMap<(u32, u32, u128), Usage>,
-    /// The calls of each try, for a generator that counts them.
-    counted: Vec<u32>,
-}
 
 pub struct TaskSpec {
     pub run: Arc<RunCalls>,
@@ -60,7 +43,9 @@ pub struct TaskCalls {
     /// Each call that is under way holds a clone of its kind's token, so dropping it is counted too.
     model_calls: Arc<()>,
     service_calls: Arc<()>,
-    replays: Replays,
+    pub(crate) replays: Replays,
+    /// Its generator keeps its results in the journal, since it may not give the same ones again.
+    pub(crate) is_remembered: AtomicBool,
     /// The row that makes the shared calls, once it has made one.
     shared_caller: OnceLock<RowKey>,
 }
@@ -71,6 +56,14 @@ struct Attempt {
     number: u32,
     /// An earlier run closed it, so it is replayed from the journal alone.
     is_closed: bool,
+}
+
+/// Where an answer came from, as far as that matters to the run's costs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Source {
+    /// An earlier run paid for it, and this one uses it for the first time.
+    EarlierRun,
+    ThisRun,
 }
 
 /// What a request is known by.
@@ -89,6 +82,7 @@ impl TaskCalls {
             model_calls: Arc::default(),
             service_calls: Arc::default(),
             replays: Replays::default(),
+            is_remembered: false.into(),
             shared_caller: OnceLock::new(),
         }
     }
@@ -118,7 +112,7 @@ impl TaskCalls {
         each.reduce(|sum, usage| Usage {
             input_tokens: sum.input_tokens.saturating_add(usage.input_tokens),
             output_tokens: sum.output_tokens.saturating_add(usage.output_tokens),
-            cached_tokens: None,
+            ..Usage::default()
         })
     }
 
@@ -163,6 +157,16 @@ impl TaskCalls {
     /// The row under which a cell's calls are stored.
     fn caller(&self, row: RowKey) -> RowKey {
         self.shared_caller.get().copied().unwrap_or(row)
+    }
+
+    fn key(&self, site: CallSite, attempt: Attempt, request_hash: u128) -> CallKey {
+        CallKey {
+            row: site.row,
+            column: self.spec.column.clone(),
+            attempt: attempt.number,
+            ordinal: site.ordinal,
+            request_hash,
+        }
     }
 
     fn memo_key(&self, row: RowKey, request_hash: u128) -> CallKey {
@@ -217,15 +221,9 @@ impl TaskCalls {
         (history, attempt): (&History, Attempt),
         identity: Identity,
         fetch: impl Future<Output = Result<T, Failure>>,
-    ) -> Result<T, Failure> {
-        let row = site.row;
-        let key_for = |request_hash| CallKey {
-            row,
-            column: self.spec.column.clone(),
-            attempt: attempt.number,
-            ordinal: site.ordinal,
-            request_hash,
-        };
+    ) -> Result<(T, Source), Failure> {
+        let (row, mut source) = (site.row, Source::ThisRun);
+        let key_for = |request_hash| self.key(site, attempt, request_hash);
         let hashes = || [identity.hash].into_iter().chain(identity.former_hash);
         let key = key_for(identity.hash);
 
@@ -234,7 +232,12 @@ impl TaskCalls {
         let stored = || hashes().find_map(|hash| history.answer(&key_for(hash)).cloned());
         let known = match (of_this_run, self.journal().cloned().zip(stored())) {
             (Some(bytes), _) => decoded(bytes),
-            (None, Some((journal, stored))) => load(journal, stored, decoded).await?,
+            (None, Some((journal, stored))) => {
+                if journal.is_newly_reused(&stored) {
+                    source = Source::EarlierRun;
+                }
+                load(journal, stored, decoded).await?
+            }
             (None, None) => None,
         };
         let (answer, bytes) = if let Some(known) = known {
@@ -246,10 +249,11 @@ impl TaskCalls {
         } else if attempt.is_closed {
             return Err(self.replays.cut_off(row, CutOff::Unanswered));
         } else if self.claim_spare(&key, hashes()).await? {
-            return Err(self.replays.cut_off(row, CutOff::Parked));
+            return Err(self.replays.cut_off(row, CutOff::Parked(Awaited::Claim)));
         } else {
             let question = key_for(identity.hash_in_any_draw);
             let asked = self.ask(&key, &question, fetch).await;
+            source = Source::ThisRun;
             asked.inspect_err(|failure| self.note_failure(&key, &question, failure))?
         };
         if !attempt.is_closed {
@@ -257,7 +261,7 @@ impl TaskCalls {
             log.entry(row).or_default().answered.insert(key, bytes);
         }
         self.spec.run.answers.fetch_add(1, Ordering::Relaxed);
-        Ok(answer)
+        Ok((answer, source))
     }
 
     /// Whether an edit may have moved this request here from a row that has its answer.
@@ -274,12 +278,7 @@ impl TaskCalls {
             return Ok(false);
         };
         let (key, retries, hashes) = (key.clone(), self.spec.retries, Vec::from_iter(hashes));
-        blocking(move || {
-            journal
-                .claim(&key, retries, &hashes)
-                .map_err(storage_failure)
-        })
-        .await
+        blocking(move || journal.claim(&key, retries, &hashes).map_err(Failure::from)).await
     }
 
     /// Gets an answer that the journal lacks, and records it.
@@ -345,33 +344,23 @@ impl CallGateway for TaskCalls {
         self.on_io(async move {
             let _pending = calls.model_calls.clone();
             let (history, attempt) = calls.attempt(site.row).await?;
-            let (run, is_large) = (
+            let (run, column, is_large) = (
                 calls.spec.run.clone(),
+                calls.spec.column.clone(),
                 request.bytes() >= LARGE_REQUEST_BYTES,
             );
-            let prepare = move || prepare(&run, &alias, request, site, attempt);
+            let prepare = move || prepare(&run, (column, &alias), request, site, attempt);
             let (prepared, identity) = if is_large {
                 blocking(prepare).await?
             } else {
                 prepare()?
             };
-            let fetch = async {
-                let reply = Box::pin(calls.spec.run.executor.execute(&prepared)).await?;
-                let paid = Some((site.ordinal, prepared.endpoint()));
-                calls
-                    .spec
-                    .log
-                    .0
-                    .lock()
-                    .entry(site.row)
-                    .or_default()
-                    .last_paid = paid;
-                Ok(reply)
-            };
-            let call = (attempt.number, site.ordinal, identity.hash);
-            let reply: ModelReply = calls
-                .answer(site, (history, attempt), identity, fetch)
-                .await?;
+            let call = calls.key(site, attempt, identity.hash);
+            let fetch = calls.dispatch_request(call.clone(), &prepared, history);
+            let (reply, source) = (calls.answer(site, (history, attempt), identity, fetch)).await?;
+            if source == Source::EarlierRun {
+                calls.spec.run.executor.count_reused(&prepared, &reply);
+            }
             if let Some(usage) = reply.usage() {
                 let mut log = calls.spec.log.0.lock();
                 log.entry(site.row).or_default().usage.insert(call, usage);
@@ -396,8 +385,8 @@ impl CallGateway for TaskCalls {
                 hash_in_any_draw: hash,
             };
             let attempt = calls.attempt(site.row).await?;
-            let fetch = calls.spec.services.clone().watch(fetch);
-            calls.answer(site, attempt, identity, fetch).await
+            let fetch = calls.dispatch_service_call(calls.key(site, attempt.1, hash), fetch);
+            Ok(calls.answer(site, attempt, identity, fetch).await?.0)
         })
     }
 
@@ -406,6 +395,7 @@ impl CallGateway for TaskCalls {
         row: RowKey,
         hash: u128,
     ) -> BoxFuture<'static, Result<Option<Vec<u8>>, Failure>> {
+        self.is_remembered.store(true, Ordering::Relaxed);
         async move {
             let history = self.spec.table.history(self.journal()).await?;
             let key = self.memo_key(row, hash);
@@ -415,7 +405,7 @@ impl CallGateway for TaskCalls {
                 // A result that rests on answers or on neighbours cannot follow its record alone.
                 let may_move = !self.spec.calls_model && !self.spec.shares_calls;
                 if may_move && self.claim_spare(&key, [hash].into_iter()).await? {
-                    return Err(self.replays.cut_off(row, CutOff::Parked));
+                    return Err(self.replays.cut_off(row, CutOff::Parked(Awaited::Claim)));
                 }
                 return Ok(None);
             };
@@ -456,7 +446,7 @@ impl CallGateway for TaskCalls {
 /// Settles what is asked, drawn values such as a temperature included.
 fn prepare(
     run: &RunCalls,
-    alias: &str,
+    (column, alias): (Arc<str>, &str),
     request: ModelRequest,
     site: CallSite,
     attempt: Attempt,
@@ -465,8 +455,8 @@ fn prepare(
     // Another draw's temperature does not make a refused request a new one.
     let undrawn =
         (run.replaces_dropped).then(|| executor.prepare(alias, request.clone(), Random::new(0)));
-    let prepared =
-        (executor.prepare(alias, request, site.random(attempt.number))?).for_row(site.row.number);
+    let prepared = (executor.prepare(alias, request, site.random(attempt.number))?)
+        .for_cell(site.row.number, column);
     let endpoint = &executor.resolver().endpoints()[prepared.endpoint()].key;
     let identity = Identity {
         hash: endpoint.request_hash(prepared.hash()),
@@ -486,7 +476,7 @@ async fn load<T: Send + 'static>(
     decode: fn(Vec<u8>) -> T,
 ) -> Result<T, Failure> {
     let is_large = stored.is_large();
-    let load = move || journal.load(stored).map(decode).map_err(storage_failure);
+    let load = move || journal.load(stored).map(decode).map_err(Failure::from);
     if is_large {
         blocking(load).await
     } else {

@@ -6,6 +6,7 @@ use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
+use warpline_core::CallKey;
 use warpline_core::storage::{IoContext, Result};
 
 use crate::entry::{Entry, KEY_COLUMNS, path_bytes};
@@ -54,8 +55,8 @@ pub struct JournalFile {
     /// What the journal says of its dataset, as JSON.
     provenance: String,
     pub(crate) connection: Option<Connection>,
-    /// The edit for which this run may move answers to other rows.
-    pub(crate) edit: Option<Edit>,
+    /// The edit for which this run may move answers to other rows, and the numbers of those rows.
+    pub(crate) edit: Option<(Edit, Range<u64>)>,
 }
 
 impl JournalFile {
@@ -137,13 +138,18 @@ impl JournalFile {
 
     /// Takes out of `entries` those whose key is there already, and appends the rest.
     pub fn append_new(&mut self, entries: &mut Vec<Entry>) -> Result<()> {
+        let mut inserted = self.insert_new(entries)?.into_iter();
+        entries.retain(|_| inserted.next() == Some(true));
+        Ok(())
+    }
+
+    /// Says of each entry whether its key was new, and appends those.
+    pub(crate) fn insert_new(&mut self, entries: &[Entry]) -> Result<Vec<bool>> {
         let unless_known = format!(
             "WHERE NOT EXISTS (SELECT 1 FROM entries WHERE number = ?1 AND path = ?3
              AND ({KEY_COLUMNS}) IS (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8))"
         );
-        let mut inserted = self.insert(entries, &unless_known)?.into_iter();
-        entries.retain(|_| inserted.next() == Some(true));
-        Ok(())
+        self.insert(entries, &unless_known)
     }
 
     /// Says of each entry whether it met the `condition`.
@@ -191,6 +197,37 @@ impl JournalFile {
                 row.get(0).map(i64::cast_unsigned)
             })
         })
+    }
+
+    pub(crate) fn sample<T>(
+        &self,
+        column: &str,
+        most: u32,
+        read: impl Fn(CallKey, &[u8]) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        self.read(|connection| {
+            let mut select = connection.prepare(&format!(
+                "SELECT {KEY_COLUMNS}, answer FROM entries WHERE column_name = ? ORDER BY number, path LIMIT ?"
+            ))?;
+            let entries = select.query_map(params![column, most], |stored| {
+                Ok(match Entry::read(stored, stored.get(8)?)? {
+                    Entry::Answer(key, answer) => read(key, &answer),
+                    _ => None,
+                })
+            })?;
+            entries.filter_map(rusqlite::Result::transpose).collect()
+        })
+    }
+
+    /// 0 while it has no entry.
+    pub(crate) fn last_id(&self) -> Result<i64> {
+        let select = "SELECT coalesce(max(id), 0) FROM entries";
+        self.read(|connection| connection.query_row(select, [], |row| row.get(0)))
+    }
+
+    /// A checkpoint syncs the log and then the file. In the other mode, each commit has done that.
+    pub(crate) fn sync(&mut self) -> Result<()> {
+        self.write(|connection| connection.execute_batch("PRAGMA wal_checkpoint"))
     }
 
     /// Closing would fold the log into the file too, but would keep quiet if the disk is full.

@@ -1,6 +1,6 @@
 //! A run's way to its journal.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::Thread;
 
@@ -19,7 +19,13 @@ pub struct Journal(pub(crate) Arc<Shared>);
 
 #[derive(Debug)]
 pub(crate) struct Shared {
-    has_earlier_runs: bool,
+    has_history: AtomicBool,
+    /// The id of the last entry that an earlier run wrote.
+    last_of_earlier_runs: i64,
+    /// The id of the last entry from before this run's first pass.
+    last_before_passes: AtomicI64,
+    /// A bit for each entry of earlier runs, set once this run has used it.
+    reused: Mutex<Vec<u64>>,
     moves_answers: bool,
     has_new_entries: AtomicBool,
     queue: mpsc::Sender<Order>,
@@ -39,16 +45,20 @@ pub(crate) enum Order {
 }
 
 impl Journal {
-    pub(crate) fn new(file: JournalFile, queue: mpsc::Sender<Order>) -> Self {
-        Self(Arc::new(Shared {
-            has_earlier_runs: file.connection.is_some(),
+    pub(crate) fn new(file: JournalFile, queue: mpsc::Sender<Order>) -> Result<Self> {
+        let last = file.last_id()?;
+        Ok(Self(Arc::new(Shared {
+            has_history: file.connection.is_some().into(),
+            last_of_earlier_runs: last,
+            last_before_passes: last.into(),
+            reused: Mutex::default(),
             moves_answers: file.edit.is_some(),
             has_new_entries: false.into(),
             queue,
             writer: OnceLock::new(),
             file: file.into(),
             first_error: SetOnce::new(),
-        }))
+        })))
     }
 
     /// Its commit begins within 20 ms, or as soon as the one before it ends.
@@ -74,13 +84,60 @@ impl Journal {
         )));
     }
 
-    /// False on a dataset's first run, when there is no [history](Self::history) to read.
-    pub fn has_earlier_runs(&self) -> bool {
-        self.0.has_earlier_runs
+    /// Adds the answers whose keys it does not have, and says of each whether it was one of those.
+    pub fn add_new(&self, answers: Vec<(CallKey, Vec<u8>)>) -> Result<Vec<bool>> {
+        let entries = answers.into_iter().map(|(key, it)| Entry::Answer(key, it));
+        self.0.file.lock().insert_new(&Vec::from_iter(entries))
+    }
+
+    /// Waits until the file exists, and every entry so far would survive a power cut.
+    pub fn sync(&self) -> Result<()> {
+        self.flush()?;
+        self.0.has_history.store(true, Ordering::Release);
+        self.0.file.lock().sync()
+    }
+
+    /// Counts all its answers as an earlier job's, before a run's first pass. After an edit they may move.
+    pub fn begin_passes(&self) -> Result<()> {
+        let mut file = self.0.file.lock();
+        let before = (self.0.last_before_passes).swap(file.last_id()?, Ordering::Relaxed);
+        file.offer_answers_after(before)
+    }
+
+    /// False in the first pass of a dataset's first run, when there is no [history](Self::history) to read.
+    pub fn has_history(&self) -> bool {
+        self.0.has_history.load(Ordering::Acquire)
     }
 
     pub fn history(&self, rows: &[RowKey]) -> Result<History> {
-        (self.0.file.lock()).read(|connection| History::read(connection, rows))
+        let last_before_passes = self.0.last_before_passes.load(Ordering::Relaxed);
+        (self.0.file.lock()).read(|connection| History::read(connection, rows, last_before_passes))
+    }
+
+    /// Whether an earlier run paid for this answer, and this run has not asked that of it before.
+    pub fn is_newly_reused(&self, answer: &StoredAnswer) -> bool {
+        /// Ids count up from 1, so only a journal that was tampered with has a larger one.
+        const LARGEST_ID: i64 = 1 << 32;
+        if !(0..=self.0.last_of_earlier_runs.min(LARGEST_ID)).contains(&answer.id) {
+            return false;
+        }
+        let (word, bit) = (answer.id as usize / 64, 1 << (answer.id % 64));
+        let mut reused = self.0.reused.lock();
+        let words = reused.len().max(word + 1);
+        reused.resize(words, 0);
+        let is_new = reused[word] & bit == 0;
+        reused[word] |= bit;
+        is_new
+    }
+
+    /// What `read` makes of up to `most` of a column's answers, from its first rows.
+    pub fn sample<T>(
+        &self,
+        column: &str,
+        most: u32,
+        read: impl Fn(CallKey, &[u8]) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        self.0.file.lock().sample(column, most, read)
     }
 
     /// Notes that an answer serves its own row, so that no other gets it.

@@ -1,7 +1,6 @@
 //! What the journal holds for some rows, read in one go.
 
-use std::collections::HashMap;
-
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use rusqlite::{Connection, Rows, params};
@@ -17,6 +16,8 @@ pub struct History {
     answers: HashMap<CallKey, StoredAnswer>,
     replaced: HashMap<CallKey, Vec<u8>>,
     first_attempts: HashMap<RowKey, Vec<(Arc<str>, u32)>>,
+    /// The calls, less their requests, that have been answered in this run's passes.
+    answered_lately: HashSet<CallKey>,
 }
 
 /// [`Journal::load`](crate::Journal::load) gives its bytes.
@@ -34,7 +35,11 @@ impl StoredAnswer {
 }
 
 impl History {
-    pub(crate) fn read(connection: &Connection, rows: &[RowKey]) -> rusqlite::Result<Self> {
+    pub(crate) fn read(
+        connection: &Connection,
+        rows: &[RowKey],
+        last_before_passes: i64,
+    ) -> rusqlite::Result<Self> {
         let mut select = connection.prepare_cached(&format!(
             "SELECT {KEY_COLUMNS}, id, CASE WHEN replaced OR length(answer) <= {MOST_LOADED_BYTES} THEN answer END
              FROM entries WHERE number = ? AND path = ? AND draw = ? ORDER BY id"
@@ -47,6 +52,8 @@ impl History {
                 row.draw
             ])?)?;
         }
+        let lately = (history.answers.iter()).filter(|(_, answer)| answer.id > last_before_passes);
+        history.answered_lately = lately.map(|(key, _)| without_request(key)).collect();
         Ok(history)
     }
 
@@ -68,6 +75,11 @@ impl History {
 
     pub fn answer(&self, key: &CallKey) -> Option<&StoredAnswer> {
         self.answers.get(key)
+    }
+
+    /// Whether an earlier pass of this run got an answer to this call, whatever it asked then.
+    pub fn was_answered_lately(&self, key: &CallKey) -> bool {
+        self.answered_lately.contains(&without_request(key))
     }
 
     /// All that a cell has stored. It looks at every answer, so it is for the runs that follow an edit.
@@ -92,5 +104,12 @@ impl History {
             .map(|&(_, attempt)| attempt)
             .max()
             .unwrap_or(0)
+    }
+}
+
+fn without_request(key: &CallKey) -> CallKey {
+    CallKey {
+        request_hash: 0,
+        ..key.clone()
     }
 }

@@ -29,7 +29,7 @@ const FILL_SPARES: &str = "
         AND failure.request_hash IS NULL
     ) AS retries, 0
     FROM entries AS answer
-    WHERE number >= ? AND number < ? AND request_hash NOT NULL AND NOT replaced AND retries >= 0";
+    WHERE number >= ? AND number < ? AND id > ? AND request_hash NOT NULL AND NOT replaced AND retries >= 0";
 
 /// A cell's later calls follow from its earlier answers, so only a column's earliest claims are met.
 /// Answers that the dataset has go before idle ones, so that a record which only moves keeps its values.
@@ -55,7 +55,13 @@ pub struct Edit {
 impl JournalFile {
     /// Makes the answers of these row numbers spares, for the run that follows. If `edit` undoes the
     /// last one, that one's moves are reversed first, so that each row gets its own answer back.
-    pub fn offer_answers(&mut self, numbers: &Range<u64>, edit: Edit) -> Result<()> {
+    /// With `awaits_more`, answers from before the edit may yet arrive.
+    pub fn offer_answers(
+        &mut self,
+        numbers: Range<u64>,
+        edit: Edit,
+        awaits_more: bool,
+    ) -> Result<()> {
         let spares = self.read(|connection| {
             let transaction = connection.unchecked_transaction()?;
             transaction.execute_batch(OFFER)?;
@@ -64,14 +70,23 @@ impl JournalFile {
                 AND NOT EXISTS (SELECT 1 FROM moved WHERE NOT is_published))
                 SELECT number, draw, path, attempt, id FROM last";
             relocate(&transaction, undone, [&edit.to_job], Some(&edit))?;
-            let spares = transaction.execute(FILL_SPARES, bounds(numbers))?;
+            let spares = fill_spares(&transaction, &numbers, 0)?;
             transaction.execute_batch(
                 "CREATE INDEX by_request ON spares (request_hash, column_name, ordinal, retries)",
             )?;
             transaction.commit().map(|()| spares)
         })?;
-        self.edit = (spares > 0).then_some(edit);
+        let has_spares = spares > 0 || (awaits_more && self.connection.is_some());
+        self.edit = has_spares.then_some((edit, numbers));
         Ok(())
+    }
+
+    /// Makes spares of the answers behind the entry `id` too, if the run follows an edit.
+    pub(crate) fn offer_answers_after(&mut self, id: i64) -> Result<()> {
+        let Some((_, numbers)) = &self.edit else {
+            return Ok(());
+        };
+        self.read(|connection| fill_spares(connection, numbers, id).map(drop))
     }
 
     /// Keeps the moves of the edit that made the dataset, and of the one that is wanted now. Those of
@@ -127,7 +142,7 @@ impl JournalFile {
     }
 
     pub(crate) fn meet_claims(&mut self, columns: &[String]) -> Result<u64> {
-        let edit = self.edit.clone();
+        let edit = self.edit.clone().map(|(edit, _)| edit);
         self.write(|connection| {
             let transaction = connection.transaction()?;
             transaction.execute("DELETE FROM spares WHERE is_used", [])?;
@@ -139,6 +154,16 @@ impl JournalFile {
             transaction.commit().map(|()| moved)
         })
     }
+}
+
+/// Gives how many spares it added.
+fn fill_spares(
+    connection: &Connection,
+    numbers: &Range<u64>,
+    after_id: i64,
+) -> rusqlite::Result<usize> {
+    let [start, end] = bounds(numbers);
+    connection.execute(FILL_SPARES, [start, end, after_id])
 }
 
 /// Moves each answer that `select` gives, as its new number, draw, path and attempt, and its id. With

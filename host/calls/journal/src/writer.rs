@@ -23,7 +23,7 @@ pub struct Writer {
 impl Writer {
     pub fn start(file: JournalFile) -> Result<Self> {
         let (path, (queue, orders)) = (file.path.clone(), mpsc::channel());
-        let journal = Journal::new(file, queue);
+        let journal = Journal::new(file, queue)?;
         let thread = thread::Builder::new().name("journal".into()).spawn({
             let journal = journal.clone();
             move || write_until_closed(&journal, &orders)

@@ -17,7 +17,8 @@ use warpline_engine::{
 use warpline_python::{Link, Messages};
 
 use super::{Offer, next_message};
-use crate::flags::Roots;
+use crate::batches::left_behind;
+use crate::flags::{Roots, parse_dollars};
 use crate::monitoring::Monitoring;
 use crate::signals::Interruption;
 use crate::{job, terminal};
@@ -46,6 +47,10 @@ struct Creation {
     hold: Vec<String>,
     max_requests: Option<NonZeroU64>,
     max_tokens: Option<NonZeroU64>,
+    max_cost: Option<f64>,
+    #[serde(default)]
+    batch: bool,
+    prices: Option<PathBuf>,
     shard: Option<Shard>,
     endpoint_share: NonZeroU32,
 }
@@ -102,13 +107,16 @@ fn log(link: &Link, level: &str, message: impl ToString) {
     link.tell(&json!({"event": "log", "level": level, "message": message}));
 }
 
-fn create(link: &Link, messages: Messages, job: Job, creation: Creation) -> Result<Value> {
+fn create(link: &Link, messages: Messages, mut job: Job, creation: Creation) -> Result<Value> {
+    (creation.prices.iter()).try_for_each(|table| job.read_prices(table))?;
     let monitoring = Monitoring::start(job.run_config().otel_metrics_port, creation.shard);
     let pipeline = plan(link, &Engine::new().with_sinks(monitoring.sinks()), job)?;
     let (listener, batches) = mpsc::channel();
     let mut options = creation.into_options(&pipeline)?;
     options.batch_listener = Some(listener);
+    let artifact_path = options.artifact_path.clone();
     let run = pipeline.create(options)?;
+    let dataset = artifact_path.join(run.name());
     run.notices()
         .iter()
         .for_each(|notice| log(link, "info", notice));
@@ -132,6 +140,9 @@ fn create(link: &Link, messages: Messages, job: Job, creation: Creation) -> Resu
     if outcome.stop.is_none() && !contents.is_all_lost() {
         notices.extend(warpline_store::export_folders(&summary.folder)?.notices);
     }
+    if outcome.batches.batches > 0 {
+        notices.push(left_behind(outcome.batches, &dataset));
+    }
     for warning in notices.iter().chain(&outcome.aggregates.warnings()) {
         log(link, "warning", warning);
     }
@@ -144,6 +155,7 @@ fn create(link: &Link, messages: Messages, job: Job, creation: Creation) -> Resu
         "is_all_lost": contents.is_all_lost(),
         "first_loss": contents.losses.first(),
         "stop": outcome.stop.as_ref().map(|stop| json!({"kind": <&str>::from(stop), "message": stop.to_string()})),
+        "cost": outcome.costs.paid().map(|_| outcome.costs.to_string()),
         "verdict": outcome.verdict.to_string(),
     }))
 }
@@ -158,10 +170,15 @@ impl Creation {
         (options.seed, options.date) = (self.seed, self.date);
         (options.exact, options.hold) = (self.exact, self.hold);
         (options.shard, options.endpoint_share) = (self.shard, self.endpoint_share);
+        let max_cost = (self.max_cost).map(|dollars| parse_dollars(&dollars.to_string()));
         options.budget = Budget {
             max_requests: self.max_requests.map(NonZeroU64::get),
             max_tokens: self.max_tokens.map(NonZeroU64::get),
+            max_cost: max_cost
+                .transpose()
+                .map_err(|fix| anyhow!("`max_cost`: {fix}"))?,
         };
+        options.batch = self.batch;
         Ok(options)
     }
 }
@@ -195,7 +212,7 @@ fn report_progress(link: &Link, control: &Control, batches: mpsc::Receiver<PathB
         if let Ok(path) = &batch {
             link.tell(&json!({"event": "batch", "path": path.to_string_lossy()}));
         }
-        let progress = control.progress();
+        let (progress, waiting) = (control.progress(), control.batches());
         let columns = (progress.columns.iter().filter(|column| !column.is_step))
             .map(|column| json!([column.name, column.column_type, column.done, column.failed]));
         link.tell(&json!({
@@ -204,6 +221,8 @@ fn report_progress(link: &Link, control: &Control, batches: mpsc::Receiver<PathB
             "finished": progress.roots_finished,
             "dropped": progress.rows_dropped,
             "in_flight": control.requests_in_flight(),
+            "paid": control.costs().paid(),
+            "batched": [waiting.finished, waiting.requests],
             "columns": Value::from_iter(columns),
         }));
         if batch == Err(mpsc::RecvTimeoutError::Disconnected) {

@@ -18,7 +18,7 @@ use warpline_engine::{CreateOptions, Engine, Pipeline, Resume, Shard};
 use warpline_registry::{Lock, Store};
 use warpline_store::{ShardSet, ShardSetSpec};
 
-use crate::flags::Roots;
+use crate::flags::{Roots, parse_dollars};
 use crate::job::{self, JOB_VARIABLE, JobArgs};
 use crate::merge::OutputArgs;
 use crate::table::counted;
@@ -70,6 +70,12 @@ pub(crate) struct Args {
     /// Divide this many input and output tokens among the shards
     #[arg(long, value_name = "N")]
     max_tokens: Option<u64>,
+    /// Divide this many dollars among the shards
+    #[arg(long, value_name = "DOLLARS", value_parser = parse_dollars)]
+    max_cost: Option<f64>,
+    /// Send requests through the providers' batch routes
+    #[arg(long)]
+    batch: bool,
     /// Write each shard's events.jsonl
     #[arg(long)]
     trace: bool,
@@ -130,6 +136,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         args.exact,
         args.hold.clone(),
     );
+    options.budget.max_cost = args.max_cost;
     pipeline.check_options(&options)?;
     // Each shard needs room for one request at least.
     let shared_cap = pipeline.least_cap().filter(|_| !args.own_servers);

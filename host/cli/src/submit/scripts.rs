@@ -54,6 +54,7 @@ pub(super) fn shard(
     for (flag, file) in [
         ("--run-config", &args.job.run_config),
         ("--providers", &args.job.providers),
+        ("--prices", &args.job.prices),
     ] {
         if let Some(file) = file {
             script.option(flag, file)?;
@@ -62,7 +63,14 @@ pub(super) fn shard(
     for (flag, part) in args.budgets() {
         script.code(&format!(" {flag}={part}"));
     }
+    if let Some(dollars) = args.max_cost {
+        script.code(&format!(
+            " --max-cost={}",
+            dollars / f64::from(args.shards.get())
+        ));
+    }
     script
+        .flag("--batch", args.batch)
         .flag("--exact", args.exact)
         .flag("--trace", args.trace);
     for column in &args.hold {

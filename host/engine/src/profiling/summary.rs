@@ -6,7 +6,7 @@ use std::time::Duration;
 use warpline_core::model::{ChatReply, ChatRequest, Message, ModelReply, ModelRequest};
 use warpline_core::storage::StoreError;
 use warpline_core::{CallKey, Failure, Random, Reason, RowKey};
-use warpline_gateway::{blocking, internal, storage_failure};
+use warpline_gateway::{blocking, internal};
 use warpline_journal::{History, Journal, Recorded};
 use warpline_plan::{Plan, Rubric};
 use warpline_providers::ModelRequestExecutor;
@@ -88,7 +88,7 @@ impl<'a> Summariser<'a> {
         };
         if let Some(stored) = self.history.answer(&key).cloned() {
             let journal = self.journal.clone();
-            let bytes = blocking(move || journal.load(stored).map_err(storage_failure)).await?;
+            let bytes = blocking(move || journal.load(stored).map_err(Failure::from)).await?;
             if let Some(reply) = ModelReply::from_bytes(&bytes) {
                 return text_of(reply);
             }
@@ -101,7 +101,7 @@ impl<'a> Summariser<'a> {
         let (bytes, journal) = (reply.to_bytes(), self.journal.clone());
         let text = text_of(reply)?;
         journal.record(key, bytes);
-        blocking(move || journal.flush().map_err(storage_failure)).await?;
+        blocking(move || journal.flush().map_err(Failure::from)).await?;
         Ok(text)
     }
 

@@ -7,7 +7,8 @@
 //! 5. An ended task's cells go to [`Steps`], which moves their rows on. [`Rounds`](rounds::Rounds) says
 //!    what becomes of a failed one, and the [`Watchdog`] whether the run goes on.
 //! 6. A finished segment goes to [`Writes`], and then frees its room in the window.
-//! 7. When every row has had its turn, [`Parked`] starts another pass if a cell was parked.
+//! 7. When every row has had its turn, [`Parked`] starts another pass if a cell was parked. Before
+//!    that, the [`Courier`] takes the parked requests through their providers' batch routes.
 //!
 //! [`Phase`] says whether the run is winding down, and [`Servers`] what it waits for outside.
 
@@ -24,6 +25,7 @@ mod servers;
 mod set;
 mod shares;
 mod steps;
+mod tallies;
 mod task;
 mod turns;
 mod worker;
@@ -35,11 +37,12 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future;
+use futures::{FutureExt, future};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep_until};
-use warpline_core::{Failure, StepKind};
-use warpline_gateway::{RunCalls, TaskCalls, storage_failure};
+use warpline_batches::Courier;
+use warpline_core::{BoxFuture, Failure, StepKind};
+use warpline_gateway::{Awaited, Dispatch, RunCalls, TaskCalls, blocking};
 use warpline_plan::Plan;
 use warpline_task_admission::SchedulerResourceKey::Local;
 use warpline_task_admission::{
@@ -61,16 +64,17 @@ use self::rows::OpenRows;
 pub(crate) use self::rows::RowsToMake;
 use self::servers::Servers;
 use self::steps::{Rules, Steps};
+use self::tallies::Tallies;
 use self::task::{EarlierTries, Task, Work};
 use self::turns::Undecided;
 use self::workers::{Ended, Workers};
 use self::writes::{Ending, Writes, Written};
 use crate::capacity::Capacity;
 use crate::control::Control;
-use crate::outcome::Stop;
+use crate::outcome::{CellCounts, Stop};
 use crate::pipeline::Pipeline;
 use crate::segment::RowSink;
-use crate::tokens::{ColumnTokens, TokenCounts};
+use crate::tokens::ColumnTokens;
 
 /// How often the loop looks at what no event announces.
 const TICK: Duration = Duration::from_millis(250);
@@ -96,8 +100,9 @@ pub(crate) struct Scheduler<'a> {
     phase: Phase,
     /// Some row was left unfinished or unwritten.
     is_cut_short: bool,
-    /// By column.
-    tokens: Vec<TokenCounts>,
+    tallies: Tallies,
+    courier: Option<Courier>,
+    awaits_batches: bool,
 }
 
 /// What the loop knows when it ends.
@@ -105,6 +110,8 @@ pub(crate) struct Finished {
     pub(crate) stop: Option<Stop>,
     pub(crate) maxima: ObservedMaxima,
     pub(crate) column_tokens: BTreeMap<String, ColumnTokens>,
+    /// By column.
+    pub(crate) last_pass: Vec<CellCounts>,
 }
 
 /// What stays the same throughout a run.
@@ -138,7 +145,11 @@ impl<'a> Scheduler<'a> {
             }
         });
         self.read_pressure();
-        let mut next_tick = self.setting.started + TICK;
+        if self.courier.is_some() {
+            let collected = self.collect_earlier_batches().await;
+            self.stop_between_passes(collected);
+        }
+        let mut next_tick = Instant::now() + TICK;
         let mut timer = pin!(sleep_until(next_tick));
         loop {
             let cooldown_end = self.start_what_can_start();
@@ -147,9 +158,9 @@ impl<'a> Scheduler<'a> {
                 if self.parked.is_empty() || !self.phase.is_running() {
                     break;
                 }
-                match self.parked.end_pass(&self.setting.plan.nodes, &calls).await {
-                    Ok(row_groups) => self.rows.repeat(row_groups),
-                    Err(failure) => self.stop(Stop::Fatal(failure)),
+                match self.begin_next_pass().await {
+                    Ok(false) => break,
+                    begun => self.stop_between_passes(begun.map(drop)),
                 }
                 continue;
             }
@@ -168,7 +179,7 @@ impl<'a> Scheduler<'a> {
                     self.workers.wind_down();
                     self.stop(Stop::Interrupted);
                 }
-                error = &mut journal_failed, if !is_stopping => self.stop(Stop::Fatal(storage_failure(error))),
+                error = &mut journal_failed, if !is_stopping => self.stop(Stop::Fatal(error.into())),
                 () = pressure.changed() => self.read_pressure(),
                 () = &mut timer => {
                     let now = Instant::now();
@@ -193,13 +204,71 @@ impl<'a> Scheduler<'a> {
         }
         let is_cut_short =
             self.is_cut_short || !self.parked.is_empty() || self.rows.next_waiting().is_some();
-        let counted = self.setting.plan.nodes.iter().zip(&self.tokens);
+        let counted = self.setting.plan.nodes.iter().zip(&self.tallies.tokens);
         Finished {
             maxima: self.observer.maxima(&self.setting.layout.groups),
             column_tokens: counted
                 .filter_map(|(node, tokens)| Some((node.name.clone(), tokens.report()?)))
                 .collect(),
             stop: self.phase.into_stop().filter(|_| is_cut_short),
+            last_pass: self.tallies.of_pass,
+        }
+    }
+
+    async fn collect_earlier_batches(&mut self) -> Result<(), Stop> {
+        self.wait_for_batches(|courier| courier.collect_earlier().boxed())
+            .await?;
+        let journal = self.setting.around.calls.journal.clone();
+        let begin = move || Ok(journal.iter().try_for_each(|it| it.begin_passes())?);
+        blocking(begin).await.map_err(Stop::Fatal)
+    }
+
+    /// Gets what the parked cells wait for. False where it is requests, and the run is a dry one.
+    async fn begin_next_pass(&mut self) -> Result<bool, Stop> {
+        let calls = self.setting.around.calls.clone();
+        let awaited = self.parked.end_pass(&self.setting.plan.nodes, &calls).await;
+        let awaited = awaited.map_err(Stop::Fatal)?;
+        match (&calls.dispatch, awaited) {
+            (Dispatch::Rehearsal(_), Awaited::Request) => return Ok(false),
+            (Dispatch::Rehearsal(rehearsal), Awaited::Claim) => drop(rehearsal.take()),
+            (Dispatch::Batches(batches), Awaited::Claim) => batches.discard_parked(),
+            _ => {}
+        }
+        self.rows.repeat(self.parked.take_row_groups());
+        self.setting.around.control.progress.lock().roots_finished = self.rows.roots_ended;
+        self.tallies.of_pass.fill(CellCounts::default());
+        self.watchdog.begin_pass();
+        if awaited == Awaited::Request {
+            self.wait_for_batches(|courier| courier.deliver_parked().boxed())
+                .await?;
+        }
+        Ok(true)
+    }
+
+    /// The watchdog does not tick meanwhile. A stop leaves the batches with their providers.
+    async fn wait_for_batches(
+        &mut self,
+        errand: fn(&mut Courier) -> BoxFuture<'_, Result<(), Failure>>,
+    ) -> Result<(), Stop> {
+        self.awaits_batches = true;
+        self.report_health(false);
+        let ended = match &mut self.courier {
+            Some(courier) => {
+                (self.setting.around.control.interrupted)
+                    .run_until_cancelled(errand(courier))
+                    .await
+            }
+            None => Some(Ok(())),
+        };
+        self.awaits_batches = false;
+        self.report_health(false);
+        ended.ok_or(Stop::Interrupted)?.map_err(Stop::Fatal)
+    }
+
+    fn stop_between_passes(&mut self, result: Result<(), Stop>) {
+        if let Err(stop) = result {
+            self.is_cut_short = true;
+            self.stop(stop);
         }
     }
 
@@ -208,6 +277,7 @@ impl<'a> Scheduler<'a> {
         capacity: &'a Capacity,
         rows: RowsToMake<'a>,
         around: Surroundings,
+        courier: Option<Courier>,
     ) -> Self {
         let Surroundings {
             calls, telemetry, ..
@@ -228,13 +298,13 @@ impl<'a> Scheduler<'a> {
         );
         let columns = || layout.columns.iter();
         let services = columns().map(|column| column.services.clone()).collect();
-        (around.control).begin(rows.count, &plan.nodes, calls.executor.pressure(), services);
+        (around.control).begin(rows.count, &plan.nodes, calls, services);
         let failure_limit = (!config.disable_early_shutdown).then(|| FailureLimit {
             least_failures: config.shutdown_error_window.max(1).into(),
             share: config.shutdown_error_rate,
         });
         let rules = Rules {
-            finishes_lost_rows: calls.may_park(),
+            finishes_lost_rows: calls.moves_answers(),
             is_shard: rows.is_shard,
             folder: rows.scratch_folder,
         };
@@ -253,6 +323,9 @@ impl<'a> Scheduler<'a> {
             .steps
             .iter()
             .any(|step| step.kind == StepKind::Distinct);
+        // A dry run counts the cells of its last pass alone.
+        let is_dry = matches!(calls.dispatch, Dispatch::Rehearsal(_));
+        let repeats_written = is_dry || (has_distinct && calls.may_park());
         Self {
             rows: OpenRows::new(
                 rows.groups,
@@ -264,7 +337,7 @@ impl<'a> Scheduler<'a> {
             queue: TaskQueue::new(TaskAdmission::new(&layout.admission), telemetry.clone()),
             workers: Workers::new(calls.clone(), around.compute.clone(), telemetry.clone()),
             writes: Writes::new(around.sink.clone()),
-            parked: Parked::new(plan.nodes.len(), has_distinct && calls.may_park()),
+            parked: Parked::new(plan.nodes.len(), repeats_written),
             watchdog: Watchdog::new(
                 columns().map(|column| column.calls_model),
                 failure_limit,
@@ -278,7 +351,9 @@ impl<'a> Scheduler<'a> {
             ),
             phase: Phase::Running,
             is_cut_short: false,
-            tokens: vec![TokenCounts::default(); plan.nodes.len()],
+            tallies: Tallies::new(plan.nodes.len(), repeats_written),
+            courier,
+            awaits_batches: false,
             setting: Setting {
                 plan,
                 capacity,
@@ -430,15 +505,16 @@ impl<'a> Scheduler<'a> {
             return self.enqueue(task);
         };
         let (work, column, done) = (&task.work, task.work.column.index, worked.done.len() as u64);
-        self.setting.around.control.progress.lock().columns[column].done += done;
+        let (parked, place) = (
+            worked.parked.len() as u64,
+            (work.set.segment.row_group, column),
+        );
+        let slots = worked.done.iter().take_while(|_| work.column.calls_model);
+        let usages = slots.filter_map(|&slot| calls.usage(work.row(slot)));
+        let newly_done = self.tallies.add(place, CellCounts { done, parked }, usages);
+        self.setting.around.control.progress.lock().columns[column].done += newly_done;
         self.watchdog.finish_cells(column, done);
-        if work.column.calls_model {
-            let usages = worked
-                .done
-                .iter()
-                .filter_map(|&slot| calls.usage(work.row(slot)));
-            usages.for_each(|usage| self.tokens[column].add(usage));
-        }
+        self.watchdog.park_cells(parked);
         if work.column.level == 0 {
             (self.rows.window).measure(work.column.index_in_level, done, worked.bytes as u64);
         }
@@ -455,8 +531,8 @@ impl<'a> Scheduler<'a> {
             .reason(outcome)
             .rows(done)
             .emit();
-        for slot in worked.parked {
-            self.parked.add_cell(column);
+        for (slot, awaited) in worked.parked {
+            self.parked.add_cell(column, awaited);
             self.leave_undecided(work, slot, Undecided::Parked);
         }
         let mut stop = None;
@@ -545,6 +621,9 @@ impl<'a> Scheduler<'a> {
 
     fn note_written(&mut self, written: Written) {
         self.rows.release(written.held);
+        if let Some(ending) = written.ending {
+            self.tallies.end_row_group(written.row_group.index, ending);
+        }
         match written.ending {
             Some(Ending::Written { rows }) => {
                 self.setting.around.control.progress.lock().rows_written += rows;
@@ -628,6 +707,7 @@ impl<'a> Scheduler<'a> {
                 row_window_full: waiting.is_some(),
                 row_groups_open: self.rows.window.held_groups() as u32,
                 row_groups_writing: self.writes.running() as u32,
+                awaits_batches: self.awaits_batches,
                 groups: Vec::new(),
             },
             waiting_row_group: waiting.map(|(row_group, _)| row_group.index),

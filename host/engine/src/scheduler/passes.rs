@@ -1,7 +1,7 @@
 //! What one pass over the rows leaves for the next: the row groups with a parked cell.
 
 use warpline_core::Failure;
-use warpline_gateway::{RunCalls, blocking, storage_failure};
+use warpline_gateway::{Awaited, Dispatch, RunCalls, blocking};
 use warpline_plan::PlanNode;
 
 use crate::segment::RowGroup;
@@ -10,8 +10,8 @@ pub(super) struct Parked {
     row_groups: Vec<RowGroup>,
     /// `None` unless the next pass needs them too, as a `distinct` does.
     written: Option<Vec<RowGroup>>,
-    /// By column: whether any of its cells is parked.
-    columns: Vec<bool>,
+    /// By column: what its parked cells wait for, if it has any.
+    columns: Vec<Option<Awaited>>,
 }
 
 impl Parked {
@@ -19,7 +19,7 @@ impl Parked {
         Self {
             row_groups: Vec::new(),
             written: repeats_written.then(Vec::new),
-            columns: vec![false; columns],
+            columns: vec![None; columns],
         }
     }
 
@@ -27,8 +27,8 @@ impl Parked {
         self.row_groups.is_empty()
     }
 
-    pub(super) fn add_cell(&mut self, column: usize) {
-        self.columns[column] = true;
+    pub(super) fn add_cell(&mut self, column: usize, awaited: Awaited) {
+        self.columns[column] = self.columns[column].max(Some(awaited));
     }
 
     pub(super) fn add_row_group(&mut self, row_group: RowGroup) {
@@ -44,30 +44,43 @@ impl Parked {
         }
     }
 
-    /// Moves the answers that are now known to be spare, and gives the row groups of the next pass.
+    /// Moves the answers that are now known to be spare, and says what the next pass needs. Where a
+    /// claim was decided, it needs no request yet: it may find more that can go in the same batches.
     pub(super) async fn end_pass(
         &mut self,
         nodes: &[PlanNode],
         calls: &RunCalls,
-    ) -> Result<Vec<RowGroup>, Failure> {
+    ) -> Result<Awaited, Failure> {
+        // A dry run's requests are never answered, so no claim waits for them.
+        let holds_up = |awaited| {
+            awaited == Awaited::Claim || !matches!(calls.dispatch, Dispatch::Rehearsal(_))
+        };
         // Behind a parked cell, some rows have yet to show which requests they make.
         let (mut is_held_up, mut settled) = (Vec::new(), Vec::new());
-        for (node, is_parked) in nodes.iter().zip(&mut self.columns) {
+        for (node, awaited) in nodes.iter().zip(&mut self.columns) {
             let follows_parked = node.depends_on.iter().any(|&input| is_held_up[input]);
-            is_held_up.push(follows_parked || *is_parked);
-            settled
-                .extend((std::mem::take(is_parked) && !follows_parked).then(|| node.name.clone()));
+            is_held_up.push(follows_parked || awaited.is_some_and(holds_up));
+            let is_settled = awaited.take() == Some(Awaited::Claim) && !follows_parked;
+            settled.extend(is_settled.then(|| node.name.clone()));
         }
-        if let Some(journal) = calls.journal.clone() {
-            let moved =
-                blocking(move || journal.meet_claims(&settled).map_err(storage_failure)).await?;
+        let awaited = match settled.is_empty() {
+            true => Awaited::Request,
+            false => Awaited::Claim,
+        };
+        if let Some(journal) = calls.journal.clone().filter(|it| it.moves_answers()) {
+            let moved = blocking(move || Ok(journal.meet_claims(&settled)?)).await?;
             if moved > 0 {
                 tracing::info!("reusing {moved} answers whose requests have moved to other rows");
             }
         }
+        Ok(awaited)
+    }
+
+    /// Those of the next pass.
+    pub(super) fn take_row_groups(&mut self) -> Vec<RowGroup> {
         self.row_groups
             .extend(self.written.iter_mut().flat_map(std::mem::take));
         self.row_groups.sort_by_key(|row_group| row_group.index);
-        Ok(std::mem::take(&mut self.row_groups))
+        std::mem::take(&mut self.row_groups)
     }
 }

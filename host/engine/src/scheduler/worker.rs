@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use warpline_core::{Batch, CellResult, Failure};
-use warpline_gateway::{Conclusion, TaskCalls, internal};
+use warpline_gateway::{Awaited, Conclusion, TaskCalls, internal};
 
 use super::task::Work;
 
@@ -18,7 +18,7 @@ pub(super) struct Worked {
     /// Roughly what those take.
     pub(super) bytes: usize,
     pub(super) failed: Vec<(u32, Failure)>,
-    pub(super) parked: Vec<u32>,
+    pub(super) parked: Vec<(u32, Awaited)>,
 }
 
 impl Worked {
@@ -95,12 +95,12 @@ pub(super) async fn run(work: Work, calls: Arc<TaskCalls>) -> Worked {
                     Conclusion::Ended(result.or_else(|_| shared.clone()))
                 }
                 Some(Conclusion::Again) => Conclusion::Again,
-                Some(Conclusion::Parked) => Conclusion::Parked,
+                Some(Conclusion::Parked(awaited)) => Conclusion::Parked(*awaited),
             };
             match conclusion {
                 Conclusion::Ended(result) => worked.keep(&work, slot, result),
                 Conclusion::Again => again.push(slot),
-                Conclusion::Parked => worked.parked.push(slot),
+                Conclusion::Parked(awaited) => worked.parked.push((slot, awaited)),
             }
         }
         if !again.is_empty() {

@@ -13,7 +13,7 @@ use super::draft::Draft;
 use super::layout::{Layout, Source, is_listed};
 use super::step_drafts::expanded_column;
 use crate::Job;
-use crate::step::Step;
+use crate::step::{Items, Step};
 
 /// One entry of [`Plan::steps`](super::Plan::steps).
 #[derive(Clone, Debug)]
@@ -41,6 +41,8 @@ pub struct Level {
     /// `None` for the roots.
     pub parent: Option<usize>,
     pub expand_step: usize,
+    /// How many children each parent has, where the job says.
+    pub times: Option<u32>,
     pub collect_step: Option<usize>,
     /// How many of the first columns its rows share with their parents.
     pub shared_columns: usize,
@@ -103,8 +105,12 @@ impl Flow {
                 .fix("close one with a `collect` first")
                 .at("expand"))
             }
-            Step::Expand { .. } => {
+            Step::Expand { items, .. } => {
                 self.levels.push(Level {
+                    times: match items {
+                        Items::Times(times) => Some(*times),
+                        Items::Of(_) => None,
+                    },
                     parent: Some(level),
                     expand_step: number,
                     ..Level::default()

@@ -137,6 +137,26 @@ impl Origin {
 
 type Inputs = IndexMap<String, Source>;
 
+impl Plan {
+    /// All the user's providers, in use or not.
+    pub fn all_providers(&self) -> &[ProviderConfig] {
+        &self.all_providers.configs
+    }
+
+    /// Refuses a cap on the cost of a run whose cost is not known.
+    pub fn check_priced(&self) -> Result<(), JobError> {
+        let Some(model) = self.models.iter().find(|model| model.price.is_none()) else {
+            return Ok(());
+        };
+        let (alias, name) = (&model.alias, &model.model);
+        let problem = Problem::new(format!("the model `{alias}` has no price")).fix(format!(
+            "give it `price: {{input: DOLLARS, output: DOLLARS}}` for a million tokens, with 0 if it is \
+             free, or give `--prices` a table that lists `{name}`"
+        ));
+        Err(JobError::new("`--max-cost`", problem))
+    }
+}
+
 impl Job {
     /// Builds every column, with the built-in types, those in `extra` and the job's plugins. It
     /// blocks, since it reads the seed, and sends no request to a model. It refuses a job that
@@ -202,7 +222,7 @@ impl Job {
             steps: flow.steps,
             levels: flow.levels,
             seed_records,
-            models,
+            models: self.with_table_prices(models, &providers),
             providers,
             run_config: self.run_config.clone(),
             builder_config: identity.into_builder_config(self),
@@ -368,6 +388,19 @@ impl Job {
                 .map(|index| self.providers.configs[index].clone())
                 .collect(),
         )
+    }
+
+    fn with_table_prices(
+        &self,
+        mut models: Vec<ModelConfig>,
+        providers: &[ProviderConfig],
+    ) -> Vec<ModelConfig> {
+        for model in models.iter_mut().filter(|model| model.price.is_none()) {
+            let provider = providers.iter().find(|it| it.name == model.provider);
+            model.price = (self.prices.as_ref().zip(provider))
+                .and_then(|(table, provider)| table.find(model, provider));
+        }
+        models
     }
 
     fn check_something_is_kept(&self, layout: &Layout) -> Result<(), JobError> {

@@ -1,5 +1,7 @@
 //! The ways in which servers of one protocol differ, and what their replies teach about them.
 
+use serde::{Deserialize, Serialize};
+
 use super::Route;
 
 /// The default `max_tokens`, which Anthropic requires. It is high: thinking counts, and unused is free.
@@ -7,8 +9,9 @@ pub(super) const DEFAULT_CAP: u32 = 32_000;
 /// The min to which the default cap is lowered. Every model allows it.
 pub(super) const LEAST_DEFAULT_CAP: u32 = 4096;
 
-/// How one request is put on the wire. None of it is part of the request's identity.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How one request is put on the wire. None of it is part of the request's identity. The outbox stores
+/// it with each request of a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Dialect {
     pub route: Route,
     pub streams: bool,

@@ -12,7 +12,7 @@ mod responses;
 mod schema;
 mod stream;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use warpline_core::model::{ModelReply, ModelRequest, Usage};
@@ -22,7 +22,8 @@ pub(crate) use self::dialect::{Dialect, Lesson};
 pub(crate) use self::stream::Stream;
 use crate::fault::Fault;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Route {
     Chat,
     Responses,
@@ -186,10 +187,16 @@ fn usage(raw: Option<&RawValue>) -> Option<Usage> {
         .or(counts.input_tokens_details["cached_tokens"].as_u64())
         .or(counts.prompt_cache_hit_tokens.as_u64())
         .or(counts.cache_read_input_tokens);
+    let cached_tokens = cached_tokens.map(|cached| cached.min(input_tokens));
+    let uncached = input_tokens - cached_tokens.unwrap_or(0);
+    let written = (counts.prompt_tokens_details["cache_write_tokens"].as_u64())
+        .or(counts.input_tokens_details["cache_write_tokens"].as_u64())
+        .or(counts.cache_creation_input_tokens);
     // All zeros count as unknown, since some gateways fill them in.
     (input_tokens > 0 || output_tokens > 0).then_some(Usage {
         input_tokens,
         output_tokens,
-        cached_tokens: cached_tokens.map(|cached| cached.min(input_tokens)),
+        cached_tokens,
+        cache_write_tokens: written.map(|it| it.min(uncached)).filter(|&it| it > 0),
     })
 }

@@ -362,7 +362,7 @@ async fn the_request_budget_is_exact_and_the_token_budget_stops_the_next_request
     let rig = budgeted(
         Budget {
             max_requests: Some(7),
-            max_tokens: None,
+            ..Budget::default()
         },
         4,
     );
@@ -385,8 +385,8 @@ async fn the_request_budget_is_exact_and_the_token_budget_stops_the_next_request
 
     let rig = budgeted(
         Budget {
-            max_requests: None,
             max_tokens: Some(1),
+            ..Budget::default()
         },
         1,
     );
@@ -474,7 +474,7 @@ async fn a_spent_budget_keeps_no_call_waiting_for_its_turn() {
     let options = ExecutorOptions {
         budget: Budget {
             max_requests: Some(2),
-            max_tokens: None,
+            ..Budget::default()
         },
         ..Default::default()
     };

@@ -111,6 +111,7 @@ async fn openai_chat_carries_media_tools_a_schema_and_the_users_extras() {
             input_tokens: 3,
             output_tokens: 4,
             cached_tokens: None,
+            cache_write_tokens: None,
         }),
         tool_turn: reply.tool_turn.clone(),
         ..ChatReply::default()
@@ -175,6 +176,7 @@ async fn anthropic_messages_keep_signed_thinking_and_group_tool_results() {
             input_tokens: 13,
             output_tokens: 4,
             cached_tokens: Some(10),
+            cache_write_tokens: None,
         }),
         ..ChatReply::default()
     };

@@ -18,7 +18,7 @@ use crate::claim::Claim;
 use crate::metadata::{Metadata, Status};
 use crate::row_groups::{OpenGroup, RowGroups};
 use crate::stash::Stash;
-use crate::{Contents, JobIdentity, earlier_rows, files, layout, owned, replacement};
+use crate::{Contents, FunnelStep, JobIdentity, earlier_rows, files, layout, owned, replacement};
 use warpline_core::storage::{Result, StoreError};
 
 /// A dataset that this process alone may write, until it is dropped. Every method may block.
@@ -142,6 +142,21 @@ impl Dataset {
 
     pub fn journal(&self) -> Journal {
         self.writer.journal().clone()
+    }
+
+    /// Where the batches that are with a provider are recorded. The file need not exist.
+    pub fn outbox(&self) -> PathBuf {
+        self.claim.folder.join(layout::OUTBOX)
+    }
+
+    /// The funnel of the rows that earlier runs made. Empty without those, or without steps.
+    pub fn earlier_funnel(&self) -> &[FunnelStep] {
+        &self
+            .replaced
+            .as_ref()
+            .unwrap_or(&self.metadata)
+            .outcome
+            .funnel
     }
 
     fn job(&self) -> &JobIdentity {

@@ -147,7 +147,8 @@ impl Dataset {
         if unedited.is_none() && !in_place {
             // Another shard's rows are not run here, so nothing shows whether they still need their answers.
             let numbers = recipe.shard.map_or(0..u64::MAX, |_| recipe.grid().numbers);
-            journal.file.offer_answers(&numbers, edit)?;
+            let awaits_answers = home.join(layout::OUTBOX).exists();
+            journal.file.offer_answers(numbers, edit, awaits_answers)?;
         }
         let checked = unedited.map_or(Ok(false), |had| {
             earlier_rows::check_before_run(&home, [had, &recipe], job, &groups, &journal)

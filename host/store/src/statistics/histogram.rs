@@ -11,6 +11,10 @@ impl Histogram {
         *self.0.entry(number.into()).or_default() += times;
     }
 
+    pub fn merge(&mut self, other: Self) {
+        (other.0.into_iter()).for_each(|(number, times)| self.add(number, times));
+    }
+
     pub fn count(&self) -> u64 {
         self.0.values().sum()
     }

@@ -23,6 +23,8 @@ pub enum Constraint {
     RowWindow,
     RetryDelay,
     ModelTime,
+    /// The run waited for its providers to finish batches.
+    ProviderBatches,
 }
 
 /// What the endpoints, taken together, are doing.
@@ -55,6 +57,7 @@ pub(super) fn binding(
         .any(|load| matches!(load.withheld_by, Some(Obstacle::EndpointShare(_))));
     let between_calls = health.running_model > 0 && (share_full || !endpoints.busy);
     [
+        (health.awaits_batches, Constraint::ProviderBatches),
         (endpoints.holding_work, Constraint::Endpoint),
         (withheld(Obstacle::SandboxMemory), Constraint::SandboxMemory),
         (withheld(Obstacle::SubmissionSlots), Constraint::TaskSlots),

@@ -18,7 +18,7 @@ pub use constraint::Constraint;
 pub use replicas::ReplicaTotals;
 pub use timeline::{EndpointStep, Step, Timeline};
 
-use crate::Waits;
+use crate::{Costs, Waits};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -34,6 +34,8 @@ pub struct RunAggregates {
     pub constraints: BTreeMap<Constraint, f64>,
     pub columns: Vec<ColumnTotals>,
     pub endpoints: Vec<EndpointTotals>,
+    #[serde(default)]
+    pub cost: Costs,
     pub timeline: Timeline,
     pub scheduler_events: u64,
     pub request_events: u64,

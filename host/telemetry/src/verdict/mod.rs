@@ -126,7 +126,7 @@ impl RunAggregates {
             Constraint::FairShare | Constraint::BorrowDebt => LimitedBy::ReadyQueue,
             Constraint::Writing => LimitedBy::Completion,
             Constraint::RetryDelay => LimitedBy::ProviderCooldown,
-            Constraint::ModelTime => LimitedBy::ProviderExecution,
+            Constraint::ModelTime | Constraint::ProviderBatches => LimitedBy::ProviderExecution,
         }
     }
 

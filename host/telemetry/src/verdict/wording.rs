@@ -102,6 +102,10 @@ impl Finding<'_> {
                 SEE_FAILURES,
             ),
             Constraint::ModelTime => self.model_time(),
+            Constraint::ProviderBatches => Words::no_setting(
+                format!("the provider worked on batches for {part}"),
+                "That wait is the cost of the lower price; requests outside batches finish sooner",
+            ),
         }
     }
 

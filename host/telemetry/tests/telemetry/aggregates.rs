@@ -115,6 +115,7 @@ async fn numbers_that_a_provider_sends_cannot_overflow_the_totals() {
         input_tokens: u64::MAX,
         output_tokens: u64::MAX,
         cached_tokens: None,
+        cache_write_tokens: None,
     });
     for pause in [f64::NAN, f64::INFINITY, -1.0] {
         let state = RequestSnapshot {

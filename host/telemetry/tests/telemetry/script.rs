@@ -122,6 +122,7 @@ impl Column {
             input_tokens: 11,
             output_tokens: 7,
             cached_tokens: None,
+            cache_write_tokens: None,
         });
         self.request(ModelRequestCompleted)
             .attempt(attempt)

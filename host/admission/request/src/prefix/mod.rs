@@ -45,6 +45,11 @@ impl Prefix {
         self.last().map_or(0, |cut| cut.bytes)
     }
 
+    /// The deepest place for a provider's cache mark, within the text that the two have in common.
+    pub fn shared_mark(&self, other: &Self) -> Option<Cut> {
+        last_break(&self[..self.shared_with(other)]).map(|position| self[position])
+    }
+
     /// How many cuts the two have in common.
     pub(crate) fn shared_with(&self, other: &[Cut]) -> usize {
         self.iter().zip(other).take_while(|(a, b)| a == b).count()

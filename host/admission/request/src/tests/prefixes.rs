@@ -86,6 +86,7 @@ impl Rig {
             input_tokens: 750,
             output_tokens: 1,
             cached_tokens,
+            cache_write_tokens: None,
         });
         (self.machine).release(
             &grant,

@@ -151,6 +151,7 @@ impl<'a> World<'a> {
             input_tokens: pick(self.random, &[0, 40, u64::MAX]),
             output_tokens: 9,
             cached_tokens: pick(self.random, &[None, Some(0), Some(u64::MAX)]),
+            cache_write_tokens: None,
         });
         let outcomes = [
             SUCCESS,

@@ -287,6 +287,7 @@ fn a_reservation_is_settled_by_the_count_and_stands_without_one() {
         input_tokens: 0,
         output_tokens: 0,
         cached_tokens: None,
+        cache_write_tokens: None,
     });
     for (outcome, refunded) in [(RequestOutcome::Success { usage }, true), (SUCCESS, false)] {
         let mut rig = Rig::learned(&json!({"tokens_per_minute": 600}));

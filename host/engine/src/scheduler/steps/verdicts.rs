@@ -5,7 +5,7 @@ use std::io;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use warpline_core::storage::IoContext;
 use warpline_core::{RowKey, ValueRef};
-use warpline_gateway::{TaskCalls, storage_failure};
+use warpline_gateway::TaskCalls;
 use warpline_plan::Role;
 use warpline_store::Event;
 use warpline_task_admission::RowSetId;
@@ -181,7 +181,7 @@ impl Steps<'_> {
                 Err(error) => {
                     // Back in the line, the row blocks those behind it as it ends.
                     line.expect(set.row(slot));
-                    self.news.stop = Some(Stop::Fatal(storage_failure(error)));
+                    self.news.stop = Some(Stop::Fatal(error.into()));
                     self.leave_undecided(id, column, slot, Undecided::Unfinished);
                 }
             }

@@ -314,6 +314,7 @@ impl Simulation<'_> {
             input_tokens: row.call.input,
             output_tokens: row.call.output,
             cached_tokens: None,
+            cache_write_tokens: None,
         });
         let outcome = RequestOutcome::Success { usage };
         self.after(end - now, Step::End(row, grant, outcome, report.into()));
