@@ -1,7 +1,9 @@
 //! Runs the `warpline` binary as its users do. One test binary, since linking is slow.
 
 mod bad_input;
+mod batches;
 mod commands;
+mod cost;
 mod explain;
 mod exports;
 mod golden;

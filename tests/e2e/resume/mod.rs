@@ -116,7 +116,7 @@ pub(crate) fn assert_same_dataset(scratch: &Scratch, name: &str, other: &str) {
     }
 }
 
-fn spawn(scratch: &Scratch, arguments: &str) -> Child {
+pub(crate) fn spawn(scratch: &Scratch, arguments: &str) -> Child {
     scratch
         .command(arguments)
         .stdout(Stdio::piped())
@@ -125,7 +125,7 @@ fn spawn(scratch: &Scratch, arguments: &str) -> Child {
         .unwrap()
 }
 
-fn signal(child: &Child, signal: Signal) {
+pub(crate) fn signal(child: &Child, signal: Signal) {
     kill_process(Pid::from_child(child), signal).unwrap();
 }
 
