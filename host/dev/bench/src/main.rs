@@ -2,6 +2,7 @@
 
 mod admission;
 mod artifact;
+mod batches;
 mod builds;
 mod cluster;
 mod compare;
@@ -48,6 +49,8 @@ enum Mode {
     Scripts(peer::ScriptArgs),
     /// Measure `distinct` on exact and near duplicates, and datasketch beside it
     Duplicates(duplicates::Args),
+    /// Measure a run whose requests all wait in batches at once
+    Batches(batches::Args),
     /// Measure what a plugin's row, cell, wait and start cost
     Sandbox,
     /// Measure what aggregates, a trace and `explain` cost
@@ -67,6 +70,7 @@ fn main() -> Result<()> {
         Some(Mode::Peer(args)) => peer::run(&args),
         Some(Mode::Scripts(args)) => peer::run_scripts(&args),
         Some(Mode::Duplicates(args)) => print_json(&duplicates::measure(&args)?),
+        Some(Mode::Batches(args)) => print_json(&batches::measure(&args, &builds::warpline()?)?),
         Some(Mode::Sandbox) => print_json(&sandbox::measure(&target_folder()?.join("plugins"))?),
         Some(Mode::Telemetry) => print_json(&telemetry::measure(&builds::warpline()?)?),
         Some(Mode::Schema) => print_json(&artifact::schema()),
