@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::batches::provider::{Protocol, Provider};
+use crate::batches::provider::{Line, Protocol, Provider};
 use crate::batches::{in_both_protocols, scratch_with};
-use crate::resume::{create, job, llm, metadata, scratch_for};
+use crate::plugins::copy_plugin;
+use crate::resume::{create, id_in, job, llm, metadata, scratch_for};
 use crate::support::{Reply, Scratch, Server};
 
 /// A usual reply, of 10 and 5 tokens, costs two cents, or one in a batch.
@@ -249,7 +250,7 @@ fn a_preview_projects_the_cost_by_both_routes() {
     let preview = scratch_for(&server, &priced()).run("preview job.json -n 2 --project 1000");
     preview
         .exits(0)
-        .says("about $40.00, or $20.00 with --batch. This preview cost $0.08.");
+        .says("about $40.00, or $20.00 at the batch prices. This preview cost $0.08.");
 }
 
 /// Runs a dry run, and checks that it sent and changed nothing. Gives its last line.
@@ -339,4 +340,71 @@ fn a_dry_run_follows_the_steps_as_they_went_before() {
     job["columns"][0]["prompt"] = "Say {{ id }}".into();
     scratch.write("job.json", job.to_string());
     assert!(dry_run(&scratch, &server, "-n 10 -r if_possible").contains("about 25 requests"));
+}
+
+#[test]
+fn a_capped_batch_is_a_sample_of_all_rows_and_each_finished_row_is_written() {
+    let (provider, mut job) = (Provider::start(Protocol::Openai), priced());
+    job["model_configs"][0]["inference_parameters"]["max_tokens"] = 5.into();
+    job["columns"] = json!([llm("answer", "Ask {{ id }}")]);
+    let scratch = scratch_with(&provider, &job);
+    scratch.run(&create("-n 400 --batch --max-cost 1")).exits(4);
+    let account = provider.account();
+    let is_late =
+        |line: &Line| (100..400).any(|id| line.body.to_string().contains(&format!("Ask {id}\"")));
+    assert!(account.batches[0].lines.iter().any(is_late));
+    assert!(
+        (98..=100).contains(&account.bills()[0]),
+        "{:?}",
+        account.sizes()
+    );
+    assert_eq!(
+        metadata(&scratch, "dataset")["actual_num_records"],
+        account.bills()[0]
+    );
+}
+
+#[test]
+fn with_max_tokens_no_run_of_long_replies_passes_the_cap() {
+    let server = Server::start(|request| {
+        let tokens = if id_in(request) < 40 { 1 } else { 100 };
+        let choice = json!({"message": {"content": "Yes."}, "finish_reason": "stop"});
+        let usage = json!({"prompt_tokens": 1, "completion_tokens": tokens});
+        Reply::json(200, json!({"choices": [choice], "usage": usage}))
+            .after(Duration::from_millis(20))
+    });
+    let mut job = priced();
+    job["model_configs"][0]["inference_parameters"] =
+        json!({"max_tokens": 100, "max_parallel_requests": 64});
+    job["columns"] = json!([llm("answer", "Ask {{ id }}")]);
+    let scratch = scratch_for(&server, &job);
+    scratch.run(&create("-n 200 --max-cost 2")).exits(4);
+    // The last request goes if a usual reply would fit.
+    assert!(dollars(&scratch)["paid"].as_f64().unwrap() < 2.0 + 0.201);
+}
+
+#[test]
+fn a_dry_run_counts_all_that_a_later_prompt_quotes_and_marks_what_a_plugin_may_add() {
+    let (server, mut job) = (Server::echo(), job());
+    job["model_configs"][0]["price"] = json!({"input": 100, "output": 0});
+    job["model_configs"][0]["inference_parameters"]["max_tokens"] = 1.into();
+    job["columns"] = json!([
+        llm("answer", "Ask {{ id }}"),
+        llm("check", "{{ document }} {{ answer }}")
+    ]);
+    let scratch = scratch_for(&server, &job);
+    let long = "word ".repeat(8000);
+    scratch.write(
+        "seeds.csv",
+        format!("id,document,unused\n1,{long},{long}\n"),
+    );
+    assert!(dry_run(&scratch, &server, "-n 10").contains("about 20 requests, about $10.0"));
+    copy_plugin(&scratch, "vote");
+    job["plugins"] = json!([{"path": "vote.wasm"}]);
+    job["columns"] = json!([{"name": "mood", "column_type": "vote", "source": "document", "question": "How?", "labels": ["a", "b"], "model_alias": "writer"}]);
+    scratch.write("job.json", job.to_string());
+    scratch
+        .run(&create("-n 2 --dry-run"))
+        .exits(0)
+        .says("at least 10 requests, more than about $");
 }

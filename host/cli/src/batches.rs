@@ -109,7 +109,7 @@ pub(crate) fn status(args: StatusArgs) -> Result<()> {
 pub(crate) fn cancel(CancelArgs { place, forget }: CancelArgs) -> Result<()> {
     let visit = Visit::open(&place.dataset)?;
     let outbox = Outbox::open(visit.outbox())?;
-    if outbox.records()?.is_empty() {
+    if outbox.records()?.is_empty() && visit.standing() != Standing::Running {
         say("No batch is waiting at a provider.");
         return Ok(());
     }
@@ -127,9 +127,10 @@ pub(crate) fn cancel(CancelArgs { place, forget }: CancelArgs) -> Result<()> {
         ));
         return Ok(());
     };
-    let answers = job::on_io_thread(async {
+    let (answers, costs) = job::on_io_thread(async {
         let executor = ModelRequestExecutor::new(&[], &[], ExecutorOptions::default());
-        let executor = executor.map_err(|problem| anyhow!("{problem}"))?.into();
+        let executor = Arc::new(executor.map_err(|problem| anyhow!("{problem}"))?);
+        let meter = executor.cost_meter().clone();
         let shared = Arc::new(Batches::new(
             outbox,
             held.writer.journal().clone(),
@@ -143,13 +144,14 @@ pub(crate) fn cancel(CancelArgs { place, forget }: CancelArgs) -> Result<()> {
             .cancel_earlier(forget)
             .await?;
         shared.close(true)?;
-        anyhow::Ok(answers)
+        anyhow::Ok((answers, meter.costs()))
     })??;
     held.writer.close()?;
     say(format_args!(
         "No batch is waiting now. The journal has gained {}, which a resume reuses.",
         counted(answers, "answer")
     ));
+    (costs.paid().iter()).for_each(|paid| say(format_args!("What was finished cost {paid}.")));
     Ok(())
 }
 
@@ -158,8 +160,8 @@ pub(crate) fn left_behind(progress: BatchProgress, folder: &Path) -> String {
     let folder = folder.to_string_lossy();
     let folder = shlex::try_quote(&folder).unwrap_or_default();
     format!(
-        "The provider goes on with {} in {}, which a resume collects. \
-         `warpline status {folder}` shows how far it is, and `warpline cancel {folder}` stops it.",
+        "The run has left {} in {} with the provider, which a resume collects. \
+         `warpline status {folder}` shows how they stand, and `warpline cancel {folder}` stops them.",
         counted(progress.requests, "request"),
         batches(progress.batches)
     )

@@ -48,7 +48,9 @@ pub(crate) fn validate(args: AnyJobArgs) -> Result<()> {
         "Columns\n{}\n",
         table(["name", "type", "made by", "written to"], columns)
     ));
-    show_prices(&pipeline);
+    if args.file.prices.is_some() || pipeline.models().iter().any(|it| it.price.is_some()) {
+        show_prices(&pipeline);
+    }
     show_plugins(&pipeline);
     show_steps(pipeline.steps());
     say(format_args!(
@@ -61,9 +63,6 @@ pub(crate) fn validate(args: AnyJobArgs) -> Result<()> {
 }
 
 fn show_prices(pipeline: &Pipeline) {
-    if pipeline.models().iter().all(|model| model.price.is_none()) {
-        return;
-    }
     let rows = pipeline.models().iter().map(|model| {
         let price = model.price.clone().unwrap_or_default();
         let shown = |dollars: Option<f64>| match (dollars, &model.price) {

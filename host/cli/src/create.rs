@@ -11,6 +11,8 @@ use warpline_engine::{
     Budget, Control, CreateOptions, Created, Engine, Error, Resume, Shard, Stop,
 };
 
+use warpline_text::Dollars;
+
 use crate::flags::{Roots, one_of, parse_dollars};
 use crate::job::{self, AnyJobArgs};
 use crate::merge::OutputArgs;
@@ -21,6 +23,7 @@ use crate::terminal::{self, note, say};
 use crate::{batches, dry_run, progress, shortfall, summary};
 
 const BUDGET_SPENT: u8 = 4;
+const HALF_A_CENT: f64 = 0.005;
 
 #[derive(clap::Args)]
 // The command that resumes is the user's own, with flags added that override.
@@ -191,6 +194,14 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         say(&outcome.verdict);
     }
 
+    if let Some((cap, sums)) = args.max_cost.zip(outcome.costs.dollars)
+        && sums.paid > cap + HALF_A_CENT
+    {
+        terminal::warn(format_args!(
+            "the run passed `--max-cost` by {}, through replies that were longer than expected or batches that were submitted before it",
+            Dollars(sums.paid - cap)
+        ));
+    }
     if let Some(stop) = &outcome.stop {
         terminal::error(format_args!("the run stopped: {stop}"));
         if outcome.batches.batches > 0 {

@@ -3,7 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use warpline_engine::{Control, CreateOptions, Forecast, ForecastLine, Pipeline};
+use warpline_engine::{
+    Amount, Certainty, Control, CreateOptions, Forecast, ForecastLine, Pipeline,
+};
 use warpline_text::{Dollars, excerpt};
 
 use crate::job;
@@ -46,16 +48,33 @@ pub(crate) fn run(
 
 fn lines(lines: &[ForecastLine]) -> String {
     let rows = lines.iter().map(|line| {
-        let requests = line.known_requests + line.estimated_requests;
-        let estimate = |figure: String| format!("{}{figure}", about(requests > 0));
+        let Amount {
+            requests,
+            input_tokens,
+            output_tokens,
+            dollars,
+            ..
+        } = line.amount;
+        let estimate = |figure: String| match (requests, line.certainty) {
+            (0, Certainty::Exact) => figure,
+            (0, _) => "unknown".into(),
+            _ => format!(
+                "{}{figure}",
+                marked(line.certainty.max(Certainty::Estimated))
+            ),
+        };
         [
             excerpt(&line.column, 40),
             line.endpoint.to_string(),
             count(line.reused_answers),
-            format!("{}{}", about(line.estimated_requests > 0), count(requests)),
-            estimate(count(line.input_tokens)),
-            estimate(count(line.output_tokens)),
-            (line.dollars).map_or("unknown".into(), |it| estimate(Dollars(it).to_string())),
+            format!("{}{}", marked(line.certainty), count(requests)),
+            estimate(count(input_tokens.round() as u64)),
+            estimate(count(output_tokens.round() as u64)),
+            if line.has_price {
+                estimate(Dollars(dollars).to_string())
+            } else {
+                "unknown".into()
+            },
         ]
     });
     let headings = [
@@ -72,30 +91,40 @@ fn lines(lines: &[ForecastLine]) -> String {
 
 /// What the figures rest on, and last the figures themselves. `unit` is what the job starts with.
 fn sentences(forecast: &Forecast, unit: &str, max_cost: Option<f64>) -> Vec<String> {
-    let sum = |of: fn(&ForecastLine) -> u64| forecast.lines.iter().map(of).sum::<u64>();
-    let (estimated, known) = (sum(|it| it.estimated_requests), sum(|it| it.known_requests));
-    let asking =
-        || (forecast.lines.iter()).filter(|it| it.known_requests + it.estimated_requests > 0);
-    let dollars: f64 = asking().filter_map(|line| line.dollars).sum();
-    let unpriced = asking().find(|line| line.dollars.is_none());
+    let (mut total, submitted) = (Amount::default(), forecast.submitted);
+    forecast
+        .lines
+        .iter()
+        .for_each(|line| total.add(line.amount));
+    let certainty = forecast
+        .lines
+        .iter()
+        .map(|line| line.certainty)
+        .max()
+        .unwrap_or_default();
+    let unpriced = (forecast.lines.iter()).find(|it| !it.has_price && it.amount.requests > 0);
     let cost = match unpriced {
-        _ if known + estimated == 0 => "nothing to pay".into(),
-        None => format!("about {}", Dollars(dollars)),
-        Some(_) if dollars > 0.0 => format!("more than about {}", Dollars(dollars)),
-        Some(_) => "at an unknown cost".into(),
+        _ if total.requests == 0 => "nothing to pay".into(),
+        Some(_) if total.dollars == 0.0 => "at an unknown cost".into(),
+        None if certainty < Certainty::AtLeast => format!("about {}", Dollars(total.dollars)),
+        _ => format!("more than about {}", Dollars(total.dollars)),
     };
     let kept = match forecast.kept_roots {
         0 => String::new(),
         roots => format!("keeps {} and ", counted(roots, unit)),
     };
     let facts = [
-        (estimated > 0).then(|| {
-            let requests = counted(known, "request");
-            format!("It knows of {requests}. The others depend on answers that are not there yet.")
+        (certainty == Certainty::AtLeast).then(|| {
+            "A plugin, a Python function or a model with tools may go on to make more calls. `warpline preview` counts them.".into()
         }),
-        (forecast.submitted > 0).then(|| {
-            let requests = counted(forecast.submitted, "request");
-            format!("It first collects {requests} from batches that are submitted, which are not counted here.")
+        (submitted.requests > 0).then(|| {
+            let cost = (submitted.dollars > 0.0).then(|| format!(", for about {}", Dollars(submitted.dollars)));
+            let requests = counted(submitted.requests, "request");
+            format!("It first collects {requests} from batches that are submitted{}, beside the figures below.", cost.unwrap_or_default())
+        }),
+        (forecast.submitted_in_vain > 0).then(|| {
+            let requests = counted(forecast.submitted_in_vain, "request");
+            format!("It waits for {requests} in batches that the same rows no longer make; `warpline cancel` stops those.")
         }),
         (forecast.service_calls > 0).then(|| {
             let calls = counted(forecast.service_calls, "call");
@@ -105,12 +134,13 @@ fn sentences(forecast: &Forecast, unit: &str, max_cost: Option<f64>) -> Vec<Stri
             let alias = excerpt(&line.alias, 60);
             format!("The price of `{alias}` is unknown; set the model's `price`, or give `--prices`.")
         }),
-        (max_cost.filter(|&most| dollars > most)).map(|most| format!("`--max-cost` would stop it at {}.", Dollars(most))),
+        (max_cost.filter(|&most| total.dollars + submitted.dollars > most))
+            .map(|most| format!("`--max-cost` would stop it at {}.", Dollars(most))),
         Some(format!(
             "This command {kept}reuses {}; {}{}, {cost}.",
-            counted(sum(|it| it.reused_answers), "answer"),
-            about(estimated > 0),
-            counted(known + estimated, "request"),
+            counted(forecast.lines.iter().map(|it| it.reused_answers).sum(), "answer"),
+            marked(certainty),
+            counted(total.requests, "request"),
         )),
     ];
     (forecast.remarks.iter().cloned())
@@ -118,6 +148,10 @@ fn sentences(forecast: &Forecast, unit: &str, max_cost: Option<f64>) -> Vec<Stri
         .collect()
 }
 
-fn about(is_estimate: bool) -> &'static str {
-    if is_estimate { "about " } else { "" }
+fn marked(certainty: Certainty) -> &'static str {
+    match certainty {
+        Certainty::Exact => "",
+        Certainty::Estimated => "about ",
+        Certainty::AtLeast => "at least ",
+    }
 }

@@ -311,7 +311,7 @@ fn projected_cost(outcome: &Outcome, scale: f64) -> String {
     let sentence = known.reduce(|sum, paid| sum + paid).map(|paid| {
         let is_partial = of_columns().any(|line| line.dollars.is_none());
         let in_batches = (outcome.cost_in_batches())
-            .map(|it| format!(", or {} with --batch", Dollars(it * scale)));
+            .map(|it| format!(", or {} at the batch prices", Dollars(it * scale)));
         format!(
             "That would cost {}about {}{}. This preview cost {}.",
             if is_partial { "more than " } else { "" },

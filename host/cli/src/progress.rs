@@ -87,7 +87,7 @@ struct Gauge {
 
 impl Gauge {
     fn of_batches(waiting: BatchProgress) -> Self {
-        let under_way = format!("{} at the provider", batches(waiting.batches));
+        let under_way = format!("waiting for {}", batches(waiting.batches));
         Self {
             name: "batched requests".into(),
             done: waiting.finished,

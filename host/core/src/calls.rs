@@ -72,8 +72,8 @@ pub trait CallGateway: Send + Sync {
 
     fn remember(&self, _row: RowKey, _hash: u128, _result: Vec<u8>) {}
 
-    /// Hears that the model's reply to this call was whole, and of no use.
-    fn note_wrong_form(&self, _site: CallSite) {}
+    /// Hears that the model's reply to this call was of no use, and why.
+    fn note_unusable(&self, _site: CallSite, _failure: &Failure) {}
 
     /// Hears that a cell has made `calls` in its present try, and adds those of its earlier tries.
     fn calls_in_all_tries(&self, _row: RowKey, calls: u32) -> u32 {
@@ -161,12 +161,13 @@ impl Calls {
         })
     }
 
-    /// Reports that the reply to the latest call was whole but is thrown away, for the run's summary.
-    pub fn note_wrong_form(&self) {
-        self.gateway.note_wrong_form(CallSite {
+    /// Reports that the reply to the latest call is thrown away, and why.
+    pub fn note_unusable(&self, failure: &Failure) {
+        let latest = CallSite {
             ordinal: self.next.ordinal.wrapping_sub(1),
             ..self.next
-        });
+        };
+        self.gateway.note_unusable(latest, failure);
     }
 
     /// The cell's calls over all its tries in this run, given that it has made `calls` in this one.

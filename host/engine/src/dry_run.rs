@@ -71,6 +71,7 @@ impl DryRun<'_> {
     pub async fn execute(self, control: &Control) -> Result<Forecast, Error> {
         let (dataset, path) = (&self.run.dataset, self.run.dataset.outbox());
         let submitted = off_thread(|| Outbox::open(path)?.outstanding_calls()).await?;
+        let outstanding = submitted.len() as u64;
         let rehearsal = Arc::new(Rehearsal::new(submitted));
         let execution = Execution {
             sink: Arc::new(Nowhere),
@@ -87,6 +88,7 @@ impl DryRun<'_> {
             unasked: rehearsal.take(),
             outcome,
             kept_roots,
+            outstanding,
             is_exact: self.run.options.exact,
         };
         Ok(rehearsed.forecast()?)

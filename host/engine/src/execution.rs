@@ -131,7 +131,7 @@ impl<'a> Execution<'a> {
         let started_as = beside(following.as_mut(), starting).await;
         let started_as = started_as.unwrap_or(Ok(Err(Stop::Interrupted)))?;
         let mut stop = started_as.as_ref().err().cloned();
-        let (mut column_tokens, mut last_pass, mut batches) = Default::default();
+        let (mut column_tokens, mut last_pass, mut value_bytes, mut batches) = Default::default();
         if let Ok((dispatch, courier)) = started_as {
             let compute = ComputeThreads::start(pipeline, &capacity)?;
             let calls = RunCalls::new(
@@ -153,6 +153,7 @@ impl<'a> Execution<'a> {
                 maxima: capacity_plan.observed_maxima,
                 column_tokens,
                 last_pass,
+                value_bytes,
             } = beside(following.as_mut(), Box::pin(scheduler.run())).await;
             if let Dispatch::Batches(shared) = dispatch {
                 let will_go_on = matches!(stop, Some(Stop::Interrupted | Stop::Budget(_)));
@@ -198,6 +199,7 @@ impl<'a> Execution<'a> {
                 .filter(|alias| executor.uses_batches(alias))
                 .collect(),
             last_pass,
+            value_bytes,
             profiles: profiling.profiles,
             profile_warnings: profiling.warnings,
             verdict: aggregates.verdict(Some(&capacity_plan)),

@@ -32,7 +32,7 @@ pub use create::{CreateOptions, Created, Run};
 pub use dry_run::DryRun;
 pub use engine::Engine;
 pub use error::Error;
-pub use forecast::{Forecast, ForecastLine};
+pub use forecast::{Amount, Certainty, Forecast, ForecastLine};
 pub use outcome::{Outcome, Stop};
 pub use pipeline::{ModelCheck, Pipeline};
 pub use preview::{LostRow, Preview, PreviewOptions};

@@ -35,6 +35,8 @@ pub struct Outcome {
     pub(crate) batched_aliases: Vec<String>,
     /// By column.
     pub(crate) last_pass: Vec<CellCounts>,
+    /// In a dry run, by position in the plan's columns: the mean size as text of the values that it made.
+    pub(crate) value_bytes: Vec<Option<f64>>,
 }
 
 impl Outcome {
@@ -88,6 +90,18 @@ pub enum Stop {
     NoProgress {
         waited: Duration,
         waited_for: String,
+    },
+    /// Between two passes, where going on would pay for the same again.
+    #[error(
+        "{unusable} of {answered} replies for column `{column}` were of no use, the last because {failure}. \
+         Mend that, or set `disable_early_shutdown: true` in the run configuration to have them tried again"
+    )]
+    #[strum(serialize = "early_shutdown")]
+    UnusableReplies {
+        unusable: u64,
+        answered: u64,
+        column: String,
+        failure: Failure,
     },
     /// Under `--exact`.
     #[error(

@@ -41,7 +41,14 @@ impl Models {
 }
 
 fn read_model(entry: &Value) -> Result<ModelConfig, Problem> {
-    let model: ModelConfig = decode(entry)?;
+    let model: ModelConfig = decode(entry).map_err(|problem: Problem| {
+        match problem.path.first() == Some(&"price".into()) && problem.fix.is_none() {
+            true => problem.fix(
+                "write it like `price: {input: 2.50, output: 10}`, in dollars for a million tokens",
+            ),
+            false => problem,
+        }
+    })?;
     for (key, text) in [("alias", &model.alias), ("model", &model.model)] {
         if text.trim().is_empty() {
             return Err(Problem::new("it is empty").fix("give a name").at(key));

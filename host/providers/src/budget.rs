@@ -8,7 +8,8 @@ use tokio::sync::{Notify, SetOnce};
 use warpline_core::{Failure, Reason, Recovery};
 use warpline_text::Dollars;
 
-use crate::cost::{Charge, CostMeter, Expected, Payer};
+use crate::cost::{Charge, CostMeter, Payer};
+use crate::sizes::Expected;
 
 /// What is left of a budget below this share is not worth waiting for another batch.
 const NEGLIGIBLE_SHARE: f64 = 0.02;

@@ -1,4 +1,4 @@
-//! Turns tokens into dollars, and learns what a column's next request will take.
+//! Turns tokens into dollars, and adds them up by column and model.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -7,17 +7,10 @@ use parking_lot::Mutex;
 use warpline_config::{ModelConfig, Price};
 use warpline_core::ProviderModelKey;
 use warpline_core::model::{ModelReply, Usage};
-use warpline_request_admission::TokenEstimate;
 use warpline_telemetry::{CostLine, Costs, Sums};
 
+use crate::sizes::Sizes;
 use crate::usage::Bill;
-
-/// The reply that a model is taken to be capable of, until it has sent one, if it has no `max_tokens`.
-const LONGEST_REPLY: f64 = 32_000.0;
-/// What a provider adds to a request's own text, such as roles, until replies have shown it.
-const USUAL_FRAME: f64 = 8.0;
-/// Any more than this is taken to grow with the text.
-const LARGEST_FRAME: f64 = 16.0;
 
 /// One column's use of one model.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,20 +32,11 @@ pub struct Charge {
     pub is_batched: bool,
 }
 
-/// What a request is expected to take.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Expected {
-    /// The mean of its column, or its input alone while nothing is known of replies.
-    pub usual: Charge,
-    /// With a margin that shrinks as replies come.
-    pub cautious: Charge,
-}
-
 /// A run's costs so far. Any thread may read it.
 #[derive(Debug)]
 pub struct CostMeter {
-    /// By alias, with the endpoint for which the price holds.
-    prices: HashMap<Arc<str>, (ProviderModelKey, Price)>,
+    /// By alias and endpoint.
+    prices: Mutex<HashMap<(Arc<str>, ProviderModelKey), Price>>,
     lines: Mutex<BTreeMap<Payer, Line>>,
 }
 
@@ -61,34 +45,8 @@ struct Line {
     cost: CostLine,
     /// What its replies would have cost in batches, while that price is known.
     in_batches: Option<f64>,
-    sizes: Sizes,
-}
-
-/// Sums of tokens, over the replies that were paid for or reused.
-#[derive(Clone, Copy, Debug, Default)]
-struct Sizes {
-    replies: f64,
-    expected_input: f64,
-    input: f64,
-    output: f64,
-}
-
-impl Sizes {
-    fn add(&mut self, other: Self) {
-        self.replies += other.replies;
-        self.expected_input += other.expected_input;
-        self.input += other.input;
-        self.output += other.output;
-    }
-
-    /// What the provider will count for so many `requests`, whose text was estimated at `tokens`.
-    fn input_for(&self, requests: f64, tokens: f64) -> f64 {
-        if self.expected_input == 0.0 {
-            return tokens + USUAL_FRAME * requests;
-        }
-        let frame = ((self.input - self.expected_input) / self.replies).clamp(0.0, LARGEST_FRAME);
-        tokens * (self.input - frame * self.replies) / self.expected_input + frame * requests
-    }
+    paid_sizes: Sizes,
+    reused_sizes: Sizes,
 }
 
 impl Charge {
@@ -97,13 +55,12 @@ impl Charge {
         Bill::of_reply(reply).charge(expected_input)
     }
 
-    fn sizes(&self) -> Sizes {
-        Sizes {
-            replies: 1.0,
-            expected_input: self.expected_input as f64,
-            input: self.usage.input_tokens as f64,
-            output: self.usage.output_tokens as f64,
-        }
+    /// What it would cost in a batch, if `price` says.
+    fn in_a_batch(mut self, price: &Price) -> Option<f64> {
+        let mut is_known = true;
+        self.is_batched = true;
+        let sums = self.at(price, |key| is_known &= !key.starts_with("batch"));
+        is_known.then_some(sums.paid)
     }
 
     /// What it costs, and what caches and batches took off. `unset` hears of each key that `price` lacks.
@@ -145,18 +102,18 @@ impl Charge {
         ];
         let mut sums = Sums {
             paid: self.images as f64 * price.image.unwrap_or_default(),
-            saved_by_caches,
             ..Sums::default()
         };
         for (key, in_batch, usual, tokens, saved) in parts {
-            let online = tokens as f64 * usual / 1e6 - saved;
+            let listed = tokens as f64 * usual / 1e6;
             // A batch takes the same share off cached input as off any other.
-            let paid = match self.is_batched && usual > 0.0 {
-                true => online * or_usual(key, in_batch, usual, tokens) / usual,
-                false => online,
+            let share = match self.is_batched && usual > 0.0 {
+                true => or_usual(key, in_batch, usual, tokens) / usual,
+                false => 1.0,
             };
-            sums.paid += paid;
-            sums.saved_by_batches += online - paid;
+            sums.paid += (listed - saved) * share;
+            sums.saved_by_caches += saved * share;
+            sums.saved_by_batches += listed * (1.0 - share);
         }
         sums
     }
@@ -164,17 +121,29 @@ impl Charge {
 
 impl CostMeter {
     pub(crate) fn new(models: &[ModelConfig]) -> Self {
-        let prices = models.iter().filter_map(|model| {
-            let endpoint = ProviderModelKey::of(model);
-            Some((
-                model.alias.as_str().into(),
-                (endpoint, model.price.clone()?),
-            ))
-        });
-        Self {
-            prices: prices.collect(),
+        let meter = Self {
+            prices: Mutex::default(),
             lines: Mutex::default(),
+        };
+        for model in models {
+            let (alias, endpoint) = (model.alias.as_str().into(), ProviderModelKey::of(model));
+            (model.price.iter()).for_each(|price| {
+                meter.add_price(Arc::clone(&alias), endpoint.clone(), price.clone())
+            });
         }
+        meter
+    }
+
+    /// Gives a price to a model that has none, as one that a batch was submitted to before an edit.
+    pub fn add_price(&self, alias: Arc<str>, endpoint: ProviderModelKey, price: Price) {
+        self.prices.lock().entry((alias, endpoint)).or_insert(price);
+    }
+
+    pub fn price(&self, payer: &Payer) -> Option<Price> {
+        self.prices
+            .lock()
+            .get(&(payer.alias.clone(), payer.endpoint.clone()))
+            .cloned()
     }
 
     pub fn costs(&self) -> Costs {
@@ -192,7 +161,7 @@ impl CostMeter {
 
     /// What one reply would cost. `None` if the model has no price.
     pub fn dollars(&self, payer: &Payer, charge: &Charge) -> Option<f64> {
-        Some(charge.at(self.price(payer, charge)?, |_| {}).paid)
+        Some(charge.at(&self.price_for(payer, charge)?, |_| {}).paid)
     }
 
     /// The input tokens of so many `requests`, whose text was estimated at `tokens`, by what the
@@ -201,7 +170,8 @@ impl CostMeter {
         let mut sizes = Sizes::default();
         let lines = self.lines.lock();
         let of_model = lines.iter().filter(|(it, _)| it.endpoint == payer.endpoint);
-        of_model.for_each(|(_, line)| sizes.add(line.sizes));
+        (of_model.flat_map(|(_, line)| [line.paid_sizes, line.reused_sizes]))
+            .for_each(|it| sizes.add(it));
         sizes.input_for(requests as f64, tokens as f64)
     }
 
@@ -212,111 +182,64 @@ impl CostMeter {
     }
 
     pub(crate) fn count_paid(&self, payer: Payer, charge: Charge) {
-        let price = self.price(&payer, &charge);
-        self.with_line(
-            payer,
-            &charge,
-            |Line {
-                 cost, in_batches, ..
-             }| {
-                let add = |sum: &mut u64, tokens| *sum = sum.saturating_add(tokens);
-                let usage = charge.usage;
-                cost.replies += 1;
-                cost.batched_replies += u64::from(charge.is_batched);
-                add(&mut cost.input_tokens, usage.input_tokens);
-                add(&mut cost.output_tokens, usage.output_tokens);
-                add(&mut cost.cached_tokens, usage.cached_tokens.unwrap_or(0));
-                add(
-                    &mut cost.cache_write_tokens,
-                    usage.cache_write_tokens.unwrap_or(0),
-                );
-                let is_by_image = charge.images > 0 && price.is_some_and(|it| it.image.is_some());
-                cost.is_estimate |= charge.is_estimate && !is_by_image;
-                if let Some((sums, price)) = cost.dollars.as_mut().zip(price) {
-                    sums.add(charge.at(price, |key| cost.unset_prices.extend([key.into()])));
-                    let (batched, mut is_known) = (
-                        Charge {
-                            is_batched: true,
-                            ..charge
-                        },
-                        true,
-                    );
-                    let paid = batched
-                        .at(price, |key| is_known &= !key.starts_with("batch"))
-                        .paid;
-                    *in_batches = in_batches.filter(|_| is_known).map(|sum| sum + paid);
-                }
-            },
-        );
+        let price = self.price_for(&payer, &charge);
+        self.with_line(payer, |line| {
+            let (cost, usage) = (&mut line.cost, charge.usage);
+            let add = |sum: &mut u64, tokens| *sum = sum.saturating_add(tokens);
+            line.paid_sizes.add(Sizes::of(&charge));
+            cost.replies += 1;
+            cost.batched_replies += u64::from(charge.is_batched);
+            add(&mut cost.input_tokens, usage.input_tokens);
+            add(&mut cost.output_tokens, usage.output_tokens);
+            add(&mut cost.cached_tokens, usage.cached_tokens.unwrap_or(0));
+            add(
+                &mut cost.cache_write_tokens,
+                usage.cache_write_tokens.unwrap_or(0),
+            );
+            let is_by_image =
+                charge.images > 0 && price.as_ref().is_some_and(|it| it.image.is_some());
+            cost.is_estimate |= charge.is_estimate && !is_by_image;
+            if let Some((sums, price)) = cost.dollars.as_mut().zip(price) {
+                sums.add(charge.at(&price, |key| cost.unset_prices.extend([key.into()])));
+                line.in_batches =
+                    (line.in_batches.zip(charge.in_a_batch(&price))).map(|(sum, it)| sum + it);
+            }
+        });
     }
 
     /// Counts an answer that an earlier run paid for, at what this one would have paid.
     pub(crate) fn count_reused(&self, payer: Payer, charge: Charge) {
         let dollars = self.dollars(&payer, &charge);
-        self.with_line(payer, &charge, |Line { cost, .. }| {
-            cost.reused_answers += 1;
-            if let Some((sums, dollars)) = cost.dollars.as_mut().zip(dollars) {
+        self.with_line(payer, |line| {
+            line.reused_sizes.add(Sizes::of(&charge));
+            line.cost.reused_answers += 1;
+            if let Some((sums, dollars)) = line.cost.dollars.as_mut().zip(dollars) {
                 sums.saved_by_journal += dollars;
             }
         });
     }
 
-    /// `shape` has all but the tokens.
-    pub(crate) fn expect(&self, payer: &Payer, tokens: TokenEstimate, shape: Charge) -> Expected {
-        let sizes = (self.lines.lock().get(payer)).map_or_else(Sizes::default, |line| line.sizes);
-        let input = sizes.input_for(1.0, tokens.input as f64);
-        let longest = tokens.max_output.map_or(LONGEST_REPLY, f64::from);
-        let charge = |input: f64, output: f64| Charge {
-            usage: Usage {
-                input_tokens: input.round() as u64,
-                output_tokens: output.round() as u64,
-                ..Usage::default()
-            },
-            ..shape
-        };
-        if sizes.replies == 0.0 {
-            // Some languages have three times the tokens that are estimated.
-            return Expected {
-                usual: charge(input, 0.0),
-                cautious: charge(3.0 * input, longest),
-            };
-        }
-        let (output, margin) = (
-            sizes.output / sizes.replies,
-            1.0 + 2.0 / sizes.replies.sqrt(),
-        );
-        Expected {
-            usual: charge(input, output),
-            cautious: charge(input * margin, (output * margin).min(longest).max(output)),
-        }
+    /// Of the replies that this run has paid for. Reused ones may be of other rows than those to come.
+    pub(crate) fn sizes(&self, payer: &Payer) -> Sizes {
+        (self.lines.lock().get(payer)).map_or_else(Sizes::default, |line| line.paid_sizes)
     }
 
-    fn price(&self, payer: &Payer, charge: &Charge) -> Option<&Price> {
-        let (endpoint, price) = self.prices.get(&payer.alias)?;
-        let price = match &price.long_input {
-            Some((tokens, long)) if charge.usage.input_tokens > *tokens => long,
-            _ => price,
-        };
-        // A batch that is collected after an edit may be another model's.
-        (*endpoint == payer.endpoint).then_some(price)
+    fn price_for(&self, payer: &Payer, charge: &Charge) -> Option<Price> {
+        let mut price = self.price(payer)?;
+        let long = (price.long_input).take_if(|(tokens, _)| charge.usage.input_tokens > *tokens);
+        Some(long.map_or(price, |(_, long)| *long))
     }
 
-    fn with_line(&self, payer: Payer, charge: &Charge, count: impl FnOnce(&mut Line)) {
-        let has_price = self.price(&payer, charge).is_some();
+    fn with_line(&self, payer: Payer, count: impl FnOnce(&mut Line)) {
         let mut lines = self.lines.lock();
-        let line = lines.entry(payer).or_insert_with_key(|payer| {
-            let Payer {
-                column,
-                alias,
-                endpoint,
-            } = payer.clone();
+        count(lines.entry(payer).or_insert_with_key(|payer| {
+            let (has_price, payer) = (self.price(payer).is_some(), payer.clone());
             Line {
-                cost: CostLine::new(column, alias, endpoint, has_price),
+                cost: CostLine::new(payer.column, payer.alias, payer.endpoint, has_price),
                 in_batches: has_price.then_some(0.0),
-                sizes: Sizes::default(),
+                paid_sizes: Sizes::default(),
+                reused_sizes: Sizes::default(),
             }
-        });
-        line.sizes.add(charge.sizes());
-        count(line);
+        }));
     }
 }

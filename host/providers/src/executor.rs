@@ -303,7 +303,7 @@ impl ModelRequestExecutor {
         };
         // Count tokens before the release, so that the next request sees if they spent the budget.
         let charge = bill.map(|bill| bill.charge(request.tokens.input));
-        (charge.iter()).for_each(|&charge| self.count_cost(request, charge));
+        (charge.iter()).for_each(|&charge| self.count_cost(request, charge, result.is_err()));
         if let Some(charge) = charge.filter(|_| purpose != Purpose::HealthCheck) {
             let mut usage = account.usage.lock();
             self.spending.add_tokens(usage.count_tokens(&charge));

@@ -25,6 +25,7 @@ mod receive;
 mod replicas;
 mod request;
 mod secrets;
+mod sizes;
 mod usage;
 
 pub use batch::{

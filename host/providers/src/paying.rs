@@ -8,8 +8,9 @@ use warpline_core::model::ModelReply;
 use warpline_request_admission::TokenEstimate;
 
 use crate::budget::Reservation;
-use crate::cost::{Charge, CostMeter, Expected, Payer};
+use crate::cost::{Charge, CostMeter, Payer};
 use crate::executor::stopping;
+use crate::sizes::Expected;
 use crate::usage::take_share;
 use crate::{ModelRequestExecutor, PreparedRequest};
 
@@ -30,6 +31,12 @@ impl ModelRequestExecutor {
     /// Fails once the budget is spent.
     pub fn check_budget(&self) -> Result<(), Failure> {
         self.spending.check()
+    }
+
+    /// Whether it has a cap that depends on how long replies turn out.
+    pub fn has_uncertain_cap(&self) -> bool {
+        let budget = self.spending.budget;
+        budget.max_cost.is_some() || budget.max_tokens.is_some()
     }
 
     /// Waits for room under `max_cost`, if that is set.
@@ -62,12 +69,17 @@ impl ModelRequestExecutor {
             is_batched,
             ..Charge::default()
         };
-        self.spending.meter.expect(payer, tokens, shape)
+        self.spending.meter.sizes(payer).expect(tokens, shape)
     }
 
-    /// Divides what a reply cost among the columns whose texts its request carried.
-    pub(crate) fn count_cost(&self, request: &PreparedRequest, mut charge: Charge) {
+    /// Divides what a reply cost among the columns whose texts its request carried. One that
+    /// `is_lost` without a count was probably written to its end, and so took as much as the others.
+    pub(crate) fn count_cost(&self, request: &PreparedRequest, mut charge: Charge, is_lost: bool) {
         let meter = &self.spending.meter;
+        if is_lost && charge.is_estimate {
+            let usual = meter.sizes(&request.payer()).mean_output() as u64;
+            charge.usage.output_tokens = charge.usage.output_tokens.max(usual);
+        }
         if request.columns.len() <= 1 {
             return meter.count_paid(request.payer(), charge);
         }

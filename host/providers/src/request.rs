@@ -371,7 +371,10 @@ fn bill_for_part(receiver: &Receiver, fault: &Fault) -> Option<Bill> {
         uncounted_bytes: stream.answer_bytes(),
         images: 0,
     });
-    (fault.discard.is_some() || bill.uncounted_bytes > 0).then_some(bill)
+    let is_cut = fault.kind == FaultKind::Transient(Reason::Connection)
+        && receiver.status.is_success()
+        && !receiver.plain.is_empty();
+    (fault.discard.is_some() || bill.uncounted_bytes > 0 || is_cut).then_some(bill)
 }
 
 impl fmt::Debug for PreparedRequest {

@@ -76,6 +76,7 @@ impl Claim {
         layout::check_name("dataset", name)?;
         files::create_folder(artifact_path)?;
         let folder = artifact_path.join(name);
+        check_no_batches_are_left(&folder, resume)?;
         let shown = folder.display();
         let cannot_resume = |cause: &str, fix| {
             Err(StoreError::new(
@@ -106,14 +107,7 @@ impl Claim {
                 owned::remove_rows(&claim.folder, metadata.as_ref(), &mut claim.notices)?;
                 return Ok((claim, Found::Nothing));
             }
-            (Some(_), Resume::Never) if folder.join(layout::OUTBOX).exists() => {
-                return Err(StoreError::new(
-                    format!(
-                        "{shown} is unfinished and has submitted batches, which starting anew would pay for again"
-                    ),
-                    "go on with it with `-r if_possible`, or choose another name with `-d`",
-                ));
-            }
+
             (Some(_), Resume::Never) => "already exists",
             (Some(claim), _) => match Found::in_folder(&claim.folder)? {
                 Found::Nothing if resume == Resume::Always => {
@@ -164,6 +158,20 @@ impl Claim {
     }
 }
 
+/// Refuses to start afresh beside a dataset whose requests have been submitted.
+pub(crate) fn check_no_batches_are_left(folder: &Path, resume: Resume) -> Result<()> {
+    if resume != Resume::Never || !folder.join(layout::OUTBOX).exists() {
+        return Ok(());
+    }
+    Err(StoreError::new(
+        format!(
+            "{} is unfinished and has submitted batches, which starting anew would pay for again",
+            folder.display()
+        ),
+        "go on with it with `-r if_possible`, or choose another name with `-d`",
+    ))
+}
+
 /// `NAME_MM-DD-YYYY_HHMMSS`, and then the same with `_2`, `_3` and so on.
 pub(crate) fn stamped_names(name: &str) -> impl FnMut() -> String + use<> {
     const ROOM_FOR_STAMP: usize = 30;
@@ -200,7 +208,6 @@ fn is_false_start(folder: &Path) -> Result<bool> {
     let dropped_rows = fs::metadata(folder.join(layout::DROPPED_ROWS));
     Ok(is_unfinished
         && !folder.join(layout::JOURNAL).exists()
-        && !folder.join(layout::OUTBOX).exists()
         && !replacement::folder_for(folder).exists()
         && !dropped_rows.is_ok_and(|file| file.len() > 0)
         && files::list(&folder.join(layout::BATCHES))?.next().is_none())

@@ -7,7 +7,7 @@ use std::path::{self, Path};
 use tempfile::TempDir;
 use warpline_core::storage::{IoContext, Result, StoreError, if_present};
 
-use crate::claim::Lock;
+use crate::claim::{Lock, check_no_batches_are_left};
 use crate::{Resume, Shard, files, grid, layout, replacement};
 
 /// The files that a run reads or changes in place. It only ever replaces a batch file, so those are links.
@@ -34,6 +34,7 @@ pub fn copy_for_dry_run(
     layout::check_name("dataset", name)?;
     let copy = tempfile::tempdir().cannot("make a folder in", &std::env::temp_dir())?;
     let (given, target) = (artifact_path.join(name), copy.path().join(name));
+    check_no_batches_are_left(&given, resume)?;
     let folder = if_present(fs::canonicalize(&given)).cannot("read", &given)?;
     let Some(folder) = folder.filter(|folder| folder.is_dir() && resume != Resume::Never) else {
         return Ok(copy);

@@ -57,6 +57,19 @@ pub(crate) fn is_unedited(folder: &Path, new: &Value) -> bool {
     jobs.first().is_none_or(|old| compare(old, new).is_empty())
 }
 
+/// The columns of `new` that the job which made the dataset has too, with the same keys.
+pub(crate) fn unedited_columns(folder: &Path, new: &Value) -> Vec<String> {
+    let jobs = read_all(folder);
+    let old = Vec::from_iter(jobs.first().into_iter().flat_map(columns));
+    let is_known = |column: &&Value| {
+        (old.iter()).any(|it| it["name"] == column["name"] && !differs(it, column))
+    };
+    let names = columns(new)
+        .filter(is_known)
+        .filter_map(|column| column["name"].as_str());
+    names.map(Into::into).collect()
+}
+
 fn compare(old: &Value, new: &Value) -> Vec<String> {
     let [before, after] = [old, new].map(|job| Value::from(section(job, "steps")));
     let mut edits = Vec::from_iter(differs(&before, &after).then(|| "the steps changed".into()));

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::provider::{Fate, KEY, Mishap, Protocol, Provider, echo};
 use super::{assert_as_if_made_directly, chain, in_batches, in_both_protocols, scratch_with};
-use crate::resume::{id_in, job, metadata, spawn};
+use crate::resume::{id_in, job, llm, metadata, spawn};
 use crate::support::Finished;
 
 /// Gives the mishap to the first so many requests of this kind.
@@ -247,4 +247,49 @@ fn the_no_progress_deadline_holds_only_while_no_batch_is_alive() {
         .says("cannot submit a batch for 1 s");
     befall(&provider, "GET batches/ID", 3, down);
     scratch.run(&in_batches()).exits(0);
+}
+
+#[test]
+fn a_column_whose_replies_are_all_useless_is_paid_for_once() {
+    let (provider, mut job) = (Provider::start(Protocol::Openai), job());
+    job["columns"] = json!([llm("answer", "Ask {{ id }}")]);
+    let scratch = scratch_with(&provider, &job);
+    scratch.write("run.json", "{}");
+    provider.account().model = Box::new(|_, before| Fate::Text("Yes.".repeat(before as usize)));
+    for _ in 0..2 {
+        scratch
+            .run(&in_batches())
+            .exits(1)
+            .says("20 of 20 replies for column `answer`")
+            .says("empty reply");
+    }
+    assert_eq!(provider.account().sizes(), [20]);
+    scratch.write("run.json", r#"{"disable_early_shutdown": true}"#);
+    scratch.run(&in_batches()).exits(0);
+}
+
+#[test]
+fn one_not_found_does_not_send_a_job_at_the_full_price() {
+    let (provider, scratch) = chain(Protocol::Openai);
+    befall(&provider, "GET batches", 2, || {
+        Mishap::Refused(404, json!({}))
+    });
+    scratch.run(&in_batches()).exits(0);
+    assert_eq!(provider.account().bills(), [40, 0]);
+}
+
+#[test]
+fn a_file_of_errors_that_is_gone_is_reported() {
+    let (provider, scratch) = chain(Protocol::Openai);
+    provider.account().model = Box::new(|_, _| Fate::Error(400, "bad prompt"));
+    befall(&provider, "GET files/ID/content", u32::MAX, || {
+        Mishap::Refused(404, json!({}))
+    });
+    scratch
+        .run(&in_batches())
+        .exits(1)
+        .says("a file of its results is gone");
+    scratch.run("cancel artifacts/dataset --forget").exits(0);
+    assert_eq!(provider.account().sizes(), [20]);
+    provider.account().assert_nothing_left();
 }

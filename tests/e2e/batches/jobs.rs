@@ -190,8 +190,14 @@ fn embeddings_go_in_a_batch_of_their_own_and_other_models_run_beside() {
         .says("the provider `plain` has no batch routes");
     let account = provider.account();
     assert_eq!((account.sizes(), account.bills()), (vec![20, 20], [40, 20]));
-    // One of them asked for its list of batches.
-    assert_eq!(plain.requests().len(), 21);
+    assert_eq!(
+        plain
+            .requests()
+            .iter()
+            .filter(|it| it.path != "/v1/batches")
+            .count(),
+        20
+    );
     let row = &scratch.jsonl("artifacts/dataset/dataset.jsonl")[12];
     assert_eq!(row["answer"], "Re: Ask Re: Own 12");
     assert_eq!(row["vector"]["embeddings"], json!([[14.0, 1.0]]));

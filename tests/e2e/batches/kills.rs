@@ -61,6 +61,11 @@ fn kill_at(
 /// The first kill is at the request `first`, and the others at random.
 fn survive(protocol: Protocol, first: usize, variant: usize) -> Vec<(String, Moment)> {
     let (provider, scratch) = chain(protocol);
+    // Half of it is the wait for a batch that never reached the provider.
+    scratch.write(
+        "run.json",
+        r#"{"buffer_size": 8, "no_progress_timeout_seconds": 20}"#,
+    );
     let mut random = StdRng::seed_from_u64((first * 3 + variant) as u64);
     let (mut next, mut kills) = ((first, variant), Vec::new());
     while kills.len() < KILLS_OF_A_RUN {

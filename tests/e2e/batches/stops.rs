@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::provider::{Fate, KEY, Protocol, Provider, echo};
+use super::provider::{Fate, KEY, Mishap, Protocol, Provider, echo};
 use super::{
     ROWS, assert_as_if_made_directly, chain, in_batches, in_both_protocols, scratch_with,
     use_provider,
@@ -102,6 +102,10 @@ fn cancelling_beside_a_run_stops_that_run() {
             .says("A run is writing")
             .says("running");
         scratch
+            .run(&create(ROWS))
+            .exits(1)
+            .says("has submitted batches");
+        scratch
             .run("cancel artifacts/dataset")
             .exits(0)
             .says("Cancelled 1 batch");
@@ -123,7 +127,7 @@ fn a_batch_that_another_account_has_is_given_up_only_when_the_user_says() {
         .run(&directly())
         .exits(1)
         .says("batch_0")
-        .says("address and key that submitted it");
+        .says("another address or key");
     scratch.write("none.yaml", "providers: []");
     scratch
         .run("status artifacts/dataset --providers none.yaml")
@@ -194,4 +198,42 @@ fn a_stored_outbox_is_collected() {
         .says("bad prompt");
     let account = provider.account();
     assert_eq!((account.bills(), account.asked.len()), ([3, 0], 3));
+}
+
+#[test]
+fn a_batch_without_a_reply_is_not_offered_to_another_account() {
+    in_both_protocols(|protocol| {
+        let (provider, scratch) = chain(protocol);
+        provider.account().mishaps =
+            Box::new(|call| (call == "POST batches").then_some(Mishap::Hangs(true)));
+        let run = spawn(&scratch, &in_batches());
+        provider.wait_until(|account| account.batches.len() == 1);
+        signal(&run, Signal::KILL);
+        run.wait_with_output().unwrap();
+        let other = Provider::start(protocol);
+        use_provider(&scratch, &other);
+        scratch
+            .run(&in_batches())
+            .exits(1)
+            .says("address or key has changed");
+        assert!(other.account().batches.is_empty());
+    });
+}
+
+#[test]
+fn a_batch_keeps_its_price_through_an_edit_and_a_cancel() {
+    let (provider, mut job) = (Provider::start(Protocol::Openai), job());
+    job["model_configs"][0]["price"] =
+        json!({"input": 1000, "output": 2000, "batch_input": 500, "batch_output": 1000});
+    let scratch = scratch_with(&provider, &job);
+    leave_a_batch(&provider, &scratch);
+    scratch.write("job.json", job.to_string().replace("Ask", "Say"));
+    scratch
+        .run(&format!("{} --dry-run", directly()))
+        .exits(0)
+        .says("waits for 20 requests");
+    scratch
+        .run("cancel artifacts/dataset")
+        .exits(0)
+        .says("What was finished cost $0.10.");
 }

@@ -24,10 +24,10 @@ fn an_edit_pays_only_for_the_requests_that_differ() {
         })
     };
 
-    assert_eq!(rerun(&job, 20, "keeping 3 of 3 batches").len(), 0);
+    assert_eq!(rerun(&job, 20, "keeping 3 of 3 batch files").len(), 0);
     job["model_configs"][0]["inference_parameters"] =
         json!({"max_parallel_requests": 9, "timeout": 77});
-    assert_eq!(rerun(&job, 20, "keeping 3 of 3 batches").len(), 0);
+    assert_eq!(rerun(&job, 20, "keeping 3 of 3 batch files").len(), 0);
     assert_eq!(rerun(&job, 25, "`-n` changed from 20 to 25").len(), 10);
 
     job["columns"][2] = llm("check", "Verify {{ answer }}");

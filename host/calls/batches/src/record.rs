@@ -1,10 +1,11 @@
 //! What the outbox keeps of one batch.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use warpline_config::Price;
 use warpline_core::{CallKey, ProviderModelKey};
 use warpline_providers::{Payer, SentRequest};
 use xxhash_rust::xxh3::xxh3_128;
@@ -14,7 +15,11 @@ pub struct Record {
     /// Drawn at random. It starts the id of each of its requests.
     pub name: String,
     pub endpoint: ProviderModelKey,
+    /// That of the route by which it was submitted.
+    pub(crate) account: u16,
     pub columns: BTreeSet<Arc<str>>,
+    /// By alias, for a process whose job has no such model.
+    pub(crate) prices: BTreeMap<Arc<str>, Price>,
     pub requests: u64,
     pub(crate) input_tokens: u64,
     pub(crate) bytes: u64,

@@ -1,12 +1,15 @@
 //! The requests that a pass has parked, in temporary files. Losing them costs nothing, since the next
 //! pass makes them again.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use rand::seq::SliceRandom;
 use warpline_core::ProviderModelKey;
 use warpline_providers::{BatchBody, BatchLimits, BatchRoute};
 
@@ -52,19 +55,39 @@ impl Spool {
         ticket: &Ticket,
         body: &[u8],
     ) -> io::Result<()> {
-        use std::collections::hash_map::Entry;
         let (out, requests) = match self.0.entry(lane) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => {
-                let file = tempfile::tempfile_in(folder)?;
-                place.insert((BufWriter::with_capacity(1 << 16, file), 0))
-            }
+            Entry::Vacant(place) => place.insert((new_file(folder)?, 0)),
         };
         *requests += 1;
         serde_json::to_writer(&mut *out, ticket)?;
         [b"\n", body, b"\n"]
             .iter()
             .try_for_each(|part| out.write_all(part))
+    }
+
+    /// The same requests in a random order, so that any of its stretches is a fair sample of them.
+    pub(crate) fn shuffled(self, folder: &Path) -> io::Result<Self> {
+        let mut shuffled = HashMap::new();
+        for (lane, mut file, Stretch { requests, .. }) in self.into_lanes()? {
+            file.rewind()?;
+            let (mut lines, mut places, mut end) =
+                (BufReader::with_capacity(1 << 16, &file), Vec::new(), 0);
+            for _ in 0..requests {
+                let bytes = lines.skip_until(b'\n')? + lines.skip_until(b'\n')?;
+                places.push((end, bytes));
+                end += bytes as u64;
+            }
+            places.shuffle(&mut rand::rng());
+            let (mut out, mut request) = (new_file(folder)?, Vec::new());
+            for (start, bytes) in places {
+                request.resize(bytes, 0);
+                file.read_exact_at(&mut request, start)?;
+                out.write_all(&request)?;
+            }
+            shuffled.insert(lane, (out, requests));
+        }
+        Ok(Self(shuffled))
     }
 
     pub(crate) fn into_lanes(self) -> io::Result<Vec<(LaneKey, File, Stretch)>> {
@@ -77,6 +100,13 @@ impl Spool {
         lanes.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(lanes)
     }
+}
+
+fn new_file(folder: &Path) -> io::Result<BufWriter<File>> {
+    Ok(BufWriter::with_capacity(
+        1 << 16,
+        tempfile::tempfile_in(folder)?,
+    ))
 }
 
 impl Stretch {
@@ -100,7 +130,9 @@ impl Stretch {
         let mut record = Record {
             name: format!("{:032x}", rand::random::<u128>()),
             endpoint: route.endpoint.clone(),
+            account: route.account,
             columns: BTreeSet::new(),
+            prices: BTreeMap::new(),
             requests: 0,
             input_tokens: 0,
             bytes: 0,

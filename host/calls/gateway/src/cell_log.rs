@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use warpline_core::model::Usage;
-use warpline_core::{CallKey, RowKey};
+use warpline_core::{CallKey, Failure, RowKey};
 
 /// By row. It outlives the task when a cell runs again.
 #[derive(Default)]
@@ -18,6 +18,8 @@ pub(crate) struct CellCalls {
     pub(crate) last_paid: Option<(u32, usize)>,
     /// What its replies took, whichever run paid for them.
     pub(crate) usage: FxHashMap<CallKey, Usage>,
+    /// Why the last reply that it threw away was of no use.
+    pub(crate) unusable: Option<Failure>,
     /// The calls of each try, for a generator that counts them.
     pub(crate) counted: Vec<u32>,
 }

@@ -12,7 +12,7 @@ mod task;
 
 pub use cell_log::CellLog;
 pub use redraws::Redraws;
-pub use rehearsal::{Rehearsal, Unasked};
+pub use rehearsal::{Rehearsal, Unasked, Way};
 pub use replay::{Awaited, Conclusion};
 pub use run::{Dispatch, RunCalls, TableCalls, blocking, internal};
 pub use task::{TaskCalls, TaskSpec};

@@ -16,12 +16,19 @@ pub struct Rehearsal {
 /// The calls of one pass that the journal had no answer to.
 #[derive(Clone, Debug, Default)]
 pub struct Unasked {
-    /// How many requests, and their estimated input tokens, by whether they would go in a batch.
-    pub requests: BTreeMap<(Payer, bool), (u64, u64)>,
-    /// By column, the requests that are in a batch already.
-    pub submitted: BTreeMap<std::sync::Arc<str>, u64>,
+    /// How many requests, and their estimated input tokens.
+    pub requests: BTreeMap<(Payer, Way), (u64, u64)>,
     /// To tools, remote validators and plugins' hosts.
     pub service_calls: u64,
+}
+
+/// How a request would get its answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Way {
+    Direct,
+    NewBatch,
+    /// It is in a batch already.
+    Submitted,
 }
 
 impl Rehearsal {
@@ -43,14 +50,15 @@ impl Rehearsal {
         request: &PreparedRequest,
         is_batched: bool,
     ) {
+        let way = match is_batched {
+            _ if !self.submitted.is_empty() && self.submitted.contains(&digest(call)) => {
+                Way::Submitted
+            }
+            true => Way::NewBatch,
+            false => Way::Direct,
+        };
         let mut unasked = self.unasked.lock();
-        if !self.submitted.is_empty() && self.submitted.contains(&digest(call)) {
-            return *unasked.submitted.entry(call.column.clone()).or_default() += 1;
-        }
-        let (requests, tokens) = unasked
-            .requests
-            .entry((request.payer(), is_batched))
-            .or_default();
+        let (requests, tokens) = unasked.requests.entry((request.payer(), way)).or_default();
         *requests += 1;
         *tokens += request.estimated_input();
     }

@@ -68,6 +68,10 @@ impl RunCalls {
         self.moves_answers() || !matches!(self.dispatch, Dispatch::Direct)
     }
 
+    pub fn is_dry(&self) -> bool {
+        matches!(self.dispatch, Dispatch::Rehearsal(_))
+    }
+
     pub fn moves_answers(&self) -> bool {
         self.journal.as_ref().is_some_and(Journal::moves_answers)
     }

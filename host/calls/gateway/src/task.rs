@@ -8,8 +8,8 @@ use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 use warpline_core::model::{ModelReply, ModelRequest, Usage};
 use warpline_core::{
-    BoxFuture, CallGateway, CallKey, CallSite, CellResult, Failure, Placement, Random, Recovery,
-    RowKey,
+    BoxFuture, CallGateway, CallKey, CallSite, CellResult, Failure, Placement, Random, Reason,
+    Recovery, RowKey,
 };
 use warpline_journal::{History, Journal, Recorded, StoredAnswer};
 use warpline_providers::{PreparedRequest, ServiceTraffic};
@@ -114,6 +114,11 @@ impl TaskCalls {
             output_tokens: sum.output_tokens.saturating_add(usage.output_tokens),
             ..Usage::default()
         })
+    }
+
+    /// Why the last reply that a cell threw away was of no use.
+    pub fn unusable_reply(&self, row: RowKey) -> Option<Failure> {
+        self.spec.log.0.lock().get(&row)?.unusable.clone()
     }
 
     /// Notes that a cell has failed for good, and says whether that is news to this run.
@@ -426,10 +431,14 @@ impl CallGateway for TaskCalls {
         }
     }
 
-    fn note_wrong_form(&self, site: CallSite) {
-        let paid =
-            (self.spec.log.0.lock().get_mut(&site.row)).and_then(|calls| calls.last_paid.take());
-        if let Some((_, endpoint)) = paid.filter(|(ordinal, _)| *ordinal == site.ordinal) {
+    fn note_unusable(&self, site: CallSite, failure: &Failure) {
+        let mut log = self.spec.log.0.lock();
+        let calls = log.entry(site.row).or_default();
+        calls.unusable = Some(failure.clone());
+        // The executor has counted a reply that was cut off.
+        let is_new =
+            |(ordinal, _): &_| *ordinal == site.ordinal && failure.reason != Reason::Truncated;
+        if let Some((_, endpoint)) = calls.last_paid.take().filter(is_new) {
             self.spec.run.executor.count_wrong_form(endpoint);
         }
     }

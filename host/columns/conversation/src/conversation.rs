@@ -74,9 +74,7 @@ impl Conversation {
                 Ok(value) => return Ok((value, reply)),
                 Err(failure) => failure,
             };
-            if !reply.truncated {
-                calls.note_wrong_form();
-            }
+            calls.note_unusable(&failure);
             if failure.reason == Reason::InvalidReply && corrections < self.most_corrections {
                 corrections += 1;
                 messages.push(Message::Assistant(reply));

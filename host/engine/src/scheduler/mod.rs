@@ -103,6 +103,8 @@ pub(crate) struct Scheduler<'a> {
     tallies: Tallies,
     courier: Option<Courier>,
     awaits_batches: bool,
+    /// The cause, where batches have spent the budget. Any row may have all its answers, so all get their turn.
+    spent_budget: Option<Stop>,
 }
 
 /// What the loop knows when it ends.
@@ -112,6 +114,7 @@ pub(crate) struct Finished {
     pub(crate) column_tokens: BTreeMap<String, ColumnTokens>,
     /// By column.
     pub(crate) last_pass: Vec<CellCounts>,
+    pub(crate) value_bytes: Vec<Option<f64>>,
 }
 
 /// What stays the same throughout a run.
@@ -210,7 +213,10 @@ impl<'a> Scheduler<'a> {
             column_tokens: counted
                 .filter_map(|(node, tokens)| Some((node.name.clone(), tokens.report()?)))
                 .collect(),
-            stop: self.phase.into_stop().filter(|_| is_cut_short),
+            stop: (self.phase.into_stop().or(self.spent_budget)).filter(|_| is_cut_short),
+            value_bytes: self
+                .tallies
+                .mean_value_bytes(self.setting.plan.columns.len()),
             last_pass: self.tallies.of_pass,
         }
     }
@@ -234,13 +240,24 @@ impl<'a> Scheduler<'a> {
             (Dispatch::Batches(batches), Awaited::Claim) => batches.discard_parked(),
             _ => {}
         }
+        let config = &self.setting.plan.run_config;
+        if awaited == Awaited::Request && !config.disable_early_shutdown {
+            let (least, progress) = (
+                config.shutdown_error_window.max(1),
+                self.setting.around.control.progress(),
+            );
+            self.tallies
+                .hopeless(least.into(), &progress)
+                .map_or(Ok(()), Err)?;
+        }
         self.rows.repeat(self.parked.take_row_groups());
         self.setting.around.control.progress.lock().roots_finished = self.rows.roots_ended;
-        self.tallies.of_pass.fill(CellCounts::default());
+        self.tallies.begin_pass();
         self.watchdog.begin_pass();
         if awaited == Awaited::Request {
             self.wait_for_batches(|courier| courier.deliver_parked().boxed())
                 .await?;
+            self.spent_budget = calls.executor.check_budget().err().map(Stop::Budget);
         }
         Ok(true)
     }
@@ -324,8 +341,7 @@ impl<'a> Scheduler<'a> {
             .iter()
             .any(|step| step.kind == StepKind::Distinct);
         // A dry run counts the cells of its last pass alone.
-        let is_dry = matches!(calls.dispatch, Dispatch::Rehearsal(_));
-        let repeats_written = is_dry || (has_distinct && calls.may_park());
+        let repeats_written = calls.is_dry() || (has_distinct && calls.may_park());
         Self {
             rows: OpenRows::new(
                 rows.groups,
@@ -354,6 +370,7 @@ impl<'a> Scheduler<'a> {
             tallies: Tallies::new(plan.nodes.len(), repeats_written),
             courier,
             awaits_batches: false,
+            spent_budget: None,
             setting: Setting {
                 plan,
                 capacity,
@@ -515,6 +532,9 @@ impl<'a> Scheduler<'a> {
         self.setting.around.control.progress.lock().columns[column].done += newly_done;
         self.watchdog.finish_cells(column, done);
         self.watchdog.park_cells(parked);
+        if self.setting.around.calls.is_dry() {
+            self.tallies.measure(work, &worked.done);
+        }
         if work.column.level == 0 {
             (self.rows.window).measure(work.column.index_in_level, done, worked.bytes as u64);
         }
@@ -533,6 +553,8 @@ impl<'a> Scheduler<'a> {
             .emit();
         for (slot, awaited) in worked.parked {
             self.parked.add_cell(column, awaited);
+            (calls.unusable_reply(work.row(slot)).into_iter())
+                .for_each(|it| self.tallies.add_unusable(column, it));
             self.leave_undecided(work, slot, Undecided::Parked);
         }
         let mut stop = None;
@@ -720,7 +742,8 @@ impl<'a> Scheduler<'a> {
     }
 
     fn stop(&mut self, stop: Stop) {
-        if !self.phase.stop(stop, Instant::now()) {
+        let is_known = self.spent_budget.is_some() && matches!(stop, Stop::Budget(_));
+        if is_known || !self.phase.stop(stop, Instant::now()) {
             return;
         }
         if let Some(unopened) = self.rows.cut_off() {

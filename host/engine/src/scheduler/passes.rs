@@ -1,7 +1,7 @@
 //! What one pass over the rows leaves for the next: the row groups with a parked cell.
 
 use warpline_core::Failure;
-use warpline_gateway::{Awaited, Dispatch, RunCalls, blocking};
+use warpline_gateway::{Awaited, RunCalls, blocking};
 use warpline_plan::PlanNode;
 
 use crate::segment::RowGroup;
@@ -52,9 +52,7 @@ impl Parked {
         calls: &RunCalls,
     ) -> Result<Awaited, Failure> {
         // A dry run's requests are never answered, so no claim waits for them.
-        let holds_up = |awaited| {
-            awaited == Awaited::Claim || !matches!(calls.dispatch, Dispatch::Rehearsal(_))
-        };
+        let holds_up = |awaited| awaited == Awaited::Claim || !calls.is_dry();
         // Behind a parked cell, some rows have yet to show which requests they make.
         let (mut is_held_up, mut settled) = (Vec::new(), Vec::new());
         for (node, awaited) in nodes.iter().zip(&mut self.columns) {

@@ -21,6 +21,8 @@ pub struct BatchFault {
 pub enum Obstacle {
     /// No reply says what became of the request, so it may have been carried out.
     Unclear,
+    /// The provider itself says that it has failed. It may have carried the request out, but is done with it.
+    Failed,
     /// The provider wants it later.
     Busy,
     /// It knows no such route, batch or file.
@@ -36,6 +38,15 @@ pub enum Obstacle {
 }
 
 impl Obstacle {
+    pub fn may_pass(self) -> bool {
+        self.leaves_doubt() || self == Self::Busy
+    }
+
+    /// Whether the request may have been carried out all the same.
+    pub fn leaves_doubt(self) -> bool {
+        matches!(self, Self::Unclear | Self::Failed)
+    }
+
     /// For a fault of this `kind`, with the status and words of the reply if there was one.
     pub(super) fn of(kind: FaultKind, reply: Option<(u16, &Complaint)>) -> Self {
         let (status, stated) = reply.map_or((0, None), |(status, complaint)| {
@@ -47,7 +58,8 @@ impl Obstacle {
             (.., Some(stated)) => stated,
             (_, 413, _) => Self::TooLarge,
             (FaultKind::RateLimit | FaultKind::Corrected, ..) => Self::Busy,
-            (_, 408 | 500.., _) => Self::Unclear,
+            (_, 408 | 502 | 504 | 520..=524, _) => Self::Unclear,
+            (_, 500.., _) => Self::Failed,
             (FaultKind::Final(_) | FaultKind::Fatal(_), ..) => Self::Fatal,
             _ => Self::Unclear,
         }

@@ -51,6 +51,7 @@ impl BatchRoute {
     /// A line's request id, with the status and body that the request would have got by itself, unless
     /// it expired or was cancelled before it ran. `None` if the line is no result.
     pub fn read_line(line: &[u8]) -> Option<(String, Option<(u16, &str)>)> {
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         let line: Line = serde_json::from_slice(line).ok()?;
         let (message, inline_error) = line
             .result

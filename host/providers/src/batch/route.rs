@@ -42,6 +42,8 @@ pub struct BatchLimits {
 /// The way to one model's batches.
 pub struct BatchRoute {
     pub endpoint: ProviderModelKey,
+    /// Sixteen bits of a hash of its address and key: enough to notice a change, and too few to help a guess.
+    pub account: u16,
     pub(super) protocol: Protocol,
     remote: Remote,
     pub(super) secrets: Arc<Secrets>,
@@ -63,6 +65,7 @@ impl BatchRoute {
                     provider: provider.name.as_str().into(),
                     model: model.into(),
                 },
+                account: account_of(provider),
                 protocol: match remote.kind {
                     ProviderType::Anthropic => Protocol::Inline,
                     _ => Protocol::Files,
@@ -333,4 +336,10 @@ fn unless_missing<T>(result: Result<T>) -> Result<Option<T>> {
         Err(fault) if fault.obstacle == Obstacle::Missing => Ok(None),
         other => other.map(Some),
     }
+}
+
+fn account_of(provider: &ProviderConfig) -> u16 {
+    let key = (provider.api_key.as_ref()).and_then(|key| key.resolve().ok());
+    let address = provider.endpoint.trim().trim_end_matches('/');
+    xxhash_rust::xxh3::xxh3_64(json!([address, key]).to_string().as_bytes()) as u16
 }

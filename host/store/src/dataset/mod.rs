@@ -18,7 +18,9 @@ use crate::claim::Claim;
 use crate::metadata::{Metadata, Status};
 use crate::row_groups::{OpenGroup, RowGroups};
 use crate::stash::Stash;
-use crate::{Contents, FunnelStep, JobIdentity, earlier_rows, files, layout, owned, replacement};
+use crate::{
+    Contents, FunnelStep, JobIdentity, earlier_rows, files, layout, owned, replacement, stored_job,
+};
 use warpline_core::storage::{Result, StoreError};
 
 /// A dataset that this process alone may write, until it is dropped. Every method may block.
@@ -157,6 +159,11 @@ impl Dataset {
             .unwrap_or(&self.metadata)
             .outcome
             .funnel
+    }
+
+    /// The names of those columns of `job` that earlier runs had in the same form.
+    pub fn unedited_columns(&self, job: &Value) -> Vec<String> {
+        stored_job::unedited_columns(&self.claim.folder, job)
     }
 
     fn job(&self) -> &JobIdentity {

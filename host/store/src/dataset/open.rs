@@ -163,7 +163,7 @@ impl Dataset {
         let ((kept_groups, kept_rows), all_groups) = (groups.kept(), groups.grid.group_count());
         if kept_groups > 0 {
             notices.push(format!(
-                "keeping {kept_groups} of {all_groups} batches, with {kept_rows} rows"
+                "keeping {kept_groups} of {all_groups} batch files, with {kept_rows} rows"
             ));
         }
         notices.extend(resume::reusable_answers(

@@ -37,7 +37,7 @@ fn a_resumed_run_ends_with_the_files_of_an_unbroken_one() {
     );
     assert_says(
         &stopped.notices().join("\n"),
-        "keeping 1 of 5 batches, with 4 rows",
+        "keeping 1 of 5 batch files, with 4 rows",
     );
     write_group(&stopped, 2, &faults);
     let outcome = stop(stopped).outcome;

@@ -8,11 +8,11 @@ use warpline_core::Failure;
 use warpline_core::storage::{IoContext, Result};
 use warpline_journal::Recorded;
 use warpline_providers::{
-    BatchBody, BatchFault, BatchRoute, BatchState, Ending, Obstacle, Outcome, RemoteBatch,
+    BatchBody, BatchRoute, BatchState, Ending, Obstacle, Outcome, RemoteBatch,
 };
 
 use super::follow::Snag;
-use super::{Courier, Round, stop, title};
+use super::{Courier, Round, title};
 use crate::batches::Batches;
 use crate::record::{Record, Ticket};
 
@@ -23,6 +23,8 @@ const BYTES_PER_COMMIT: usize = 4 << 20;
 /// What a batch's results held.
 #[derive(Default)]
 struct Haul {
+    /// Of any kind, also for requests that never ran.
+    results: u64,
     /// The results with a good status, for which the provider bills.
     successes: u64,
     new_answers: u64,
@@ -48,25 +50,25 @@ impl Courier {
         index: usize,
         batch: &RemoteBatch,
     ) -> Result<(), Snag> {
-        let results = self.download(&round.flights[index].route, batch).await?;
+        let (results, is_whole) = self.download(&round.flights[index].route, batch).await?;
         let haul = self
             .store(round, index, |intake| intake.read(results))
             .await?;
         let record = &round.flights[index].record;
         let is_completed = matches!(batch.state, BatchState::Ended(Ending::Completed));
-        let has_nothing = is_completed && batch.finished + haul.successes + haul.new_setbacks == 0;
+        let has_nothing = is_completed && batch.finished + haul.results == 0;
         if haul.successes < batch.answered.min(record.requests) || has_nothing {
-            let failure = stop(format!(
+            let cause = format!(
                 "the provider counts {} answers, and its results hold {}",
                 batch.answered, haul.successes
+            );
+            return Err(Snag::of(Obstacle::Missing, cause));
+        }
+        if !is_whole && haul.results < batch.finished.min(record.requests) {
+            return Err(Snag::of(
+                Obstacle::Missing,
+                "a file of its results is gone".into(),
             ));
-            let (obstacle, retry_after) = (Obstacle::Missing, None);
-            return Err(BatchFault {
-                obstacle,
-                failure,
-                retry_after,
-            }
-            .into());
         }
         let (state, answered) = (batch.state.describe(), haul.successes);
         tracing::info!("{} is {state}, with {answered} answered", title(record));
@@ -88,23 +90,24 @@ impl Courier {
         self.store(round, index, add_all).await.map(drop)
     }
 
-    /// All the results of an ended batch, in a temporary file. Those that are gone are left out.
+    /// All the results of an ended batch, in a temporary file. It says whether none of them was gone.
     pub(super) async fn download(
         &self,
         route: &BatchRoute,
         batch: &RemoteBatch,
-    ) -> Result<File, Snag> {
+    ) -> Result<(File, bool), Snag> {
         const ACTION: &str = "keep a batch's results in";
         let folder = self.batches.outbox.folder();
         let mut file = tempfile::tempfile_in(folder).cannot(ACTION, folder)?;
+        let mut is_whole = true;
         for results in &batch.results {
             match route.download(results, &mut file).await {
-                Err(fault) if fault.obstacle == Obstacle::Missing => {}
+                Err(fault) if fault.obstacle == Obstacle::Missing => is_whole = false,
                 downloaded => downloaded?.cannot(ACTION, folder)?,
             }
         }
         file.rewind().cannot(ACTION, folder)?;
-        Ok(file)
+        Ok((file, is_whole))
     }
 
     /// Returns once all that `fill` has added would survive a power cut.
@@ -153,10 +156,11 @@ impl Intake<'_> {
             if read.cannot("read a batch's results in", self.batches.outbox.folder())? == 0 {
                 return Ok(());
             }
-            if let Some((id, Some((status, body)))) = BatchRoute::read_line(&line)
+            if let Some((id, reply)) = BatchRoute::read_line(&line)
                 && let Some(position) = BatchBody::position(&self.record.name, &id)
             {
-                self.add(position, status, body)?;
+                self.haul.results += 1;
+                reply.map_or(Ok(()), |(status, body)| self.add(position, status, body))?;
             }
         }
     }

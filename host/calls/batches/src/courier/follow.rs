@@ -12,14 +12,10 @@ use warpline_providers::{
 };
 
 use super::pace::Pace;
-use super::{Courier, Errand, Round, title};
+use super::{Courier, Errand, Round, stop, title};
 use crate::record::{Record, Stage};
 use crate::spool::Stretch;
 
-/// How long a provider may take to list a batch whose request got no reply, and a second more for each megabyte.
-const LISTING_DELAY: Duration = Duration::from_secs(10);
-/// A request that is this old is no longer on its way.
-const LONGEST_DELIVERY: Duration = Duration::from_secs(6 * 3600);
 /// How often a batch, its results or its deletion may be missed before that is taken for final.
 const MOST_MISSES: u32 = 4;
 
@@ -55,6 +51,17 @@ pub(super) enum Snag {
     Run(Failure),
 }
 
+impl Snag {
+    /// For what is wrong with a reply that came whole.
+    pub(super) fn of(obstacle: Obstacle, cause: String) -> Self {
+        Self::Provider(BatchFault {
+            obstacle,
+            failure: stop(cause),
+            retry_after: None,
+        })
+    }
+}
+
 impl From<BatchFault> for Snag {
     fn from(fault: BatchFault) -> Self {
         Self::Provider(fault)
@@ -75,7 +82,7 @@ impl From<StoreError> for Snag {
 
 impl Flight {
     pub(super) fn new(record: Record, route: Arc<BatchRoute>) -> Self {
-        let mut flight = Self {
+        Self {
             record,
             route,
             origin: None,
@@ -84,16 +91,13 @@ impl Flight {
             doubted_until: Instant::now(),
             ruled_out: HashSet::new(),
             misses: 0,
-        };
-        if flight.record.age() < LONGEST_DELIVERY {
-            flight.doubt_from_now();
         }
-        flight
     }
 
-    pub(super) fn doubt_from_now(&mut self) {
+    /// A large batch gets a second more for each megabyte.
+    pub(super) fn doubt_for(&mut self, delay: Duration) {
         let for_size = Duration::from_secs((self.record.bytes >> 20).min(3600));
-        self.doubted_until = Instant::now() + LISTING_DELAY + for_size;
+        self.doubted_until = Instant::now() + delay + for_size;
     }
 
     pub(super) fn lane(&self) -> Option<usize> {
@@ -147,7 +151,7 @@ impl Courier {
         };
         let flight = &mut round.flights[index];
         flight.pace.wait(fault.retry_after);
-        let may_pass = matches!(fault.obstacle, Obstacle::Unclear | Obstacle::Busy);
+        let may_pass = fault.obstacle.may_pass();
         if may_pass && flight.record.is_outstanding() {
             let what = format!("cannot reach {}", title(&flight.record));
             return match self.put_up_with(round, &what, fault) {
@@ -161,7 +165,23 @@ impl Courier {
         if flight.misses < MOST_MISSES && (may_pass || fault.obstacle == Obstacle::Missing) {
             return Ok(());
         }
-        self.give_up(round.errand, &round.land(index), fault.failure)
+        let (route, ended) = (
+            flight.route.clone(),
+            flight
+                .seen
+                .take_if(|it| matches!(it.state, BatchState::Ended(_))),
+        );
+        let record = round.land(index);
+        self.give_up(round.errand, &record, fault.failure)?;
+        if let (Stage::Accepted { file, .. }, Some(batch)) = (record.stage, ended) {
+            // It is given up, so there is nobody left to tell if this fails.
+            let _ = delete(
+                &route,
+                &Vec::from_iter(file.into_iter().chain(batch.results)),
+            )
+            .await;
+        }
+        Ok(())
     }
 
     /// Stores a flight's next stage.

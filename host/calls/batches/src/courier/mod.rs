@@ -18,7 +18,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 use warpline_core::storage::{IoContext, StoreError};
 use warpline_core::{Failure, Reason, Recovery};
-use warpline_providers::BatchFault;
+use warpline_providers::{BatchFault, Obstacle};
 
 use self::follow::Flight;
 use self::lane::{Lane, Limits};
@@ -26,10 +26,13 @@ use self::pace::Pace;
 pub use self::routes::Routes;
 use self::routes::{NO_BATCHES, advise};
 use crate::batches::Batches;
-use crate::spool::LaneKey;
+use crate::record::{Record, Stage};
+use crate::spool::{LaneKey, Spool};
 
 /// The most passes in a row whose batches may end without any result.
 const MOST_FRUITLESS_PASSES: u32 = 3;
+/// A request that is this old is no longer on its way.
+const LONGEST_DELIVERY: Duration = Duration::from_secs(6 * 3600);
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(60);
 
 pub struct Courier {
@@ -82,6 +85,11 @@ impl Courier {
     /// Waits for the batches that earlier runs have left with a provider, and stores their results.
     pub async fn collect_earlier(&mut self) -> Result<(), Failure> {
         let mut round = self.round_of_earlier(Errand::Finish)?;
+        if round.flights.iter().any(|it| it.record.is_outstanding()) {
+            tracing::info!(
+                "first waiting for the batches of an earlier run; if an edit has made them useless, stop this run and use `warpline cancel`"
+            );
+        }
         self.run(&mut round).await
     }
 
@@ -94,8 +102,19 @@ impl Courier {
     /// Submits the requests that the pass has parked, and waits until their results are stored. Those
     /// that expire, or that the budget has no room for, are left to the next pass.
     pub async fn deliver_parked(&mut self) -> Result<(), Failure> {
-        let spool = std::mem::take(&mut *self.batches.spool.lock());
-        let lanes = (spool.into_lanes()).cannot("write to", self.batches.outbox.folder())?;
+        let take_lanes = |batches: &Batches| {
+            let (spool, folder) = (
+                std::mem::take(&mut *batches.spool.lock()),
+                batches.outbox.folder(),
+            );
+            // What the first batches cost must say what the later ones will, even if the seed is sorted.
+            let spool = match batches.executor.has_uncertain_cap() {
+                true => spool.shuffled(folder),
+                false => Ok(spool),
+            };
+            spool.and_then(Spool::into_lanes).cannot("write to", folder)
+        };
+        let lanes = self.blocking(take_lanes).await?;
         let mut round = Round::new(Errand::Finish);
         for (key, spool, stretch) in lanes {
             round.lanes.push(Lane {
@@ -126,8 +145,21 @@ impl Courier {
     fn round_of_earlier(&mut self, errand: Errand) -> Result<Round, Failure> {
         let mut round = Round::new(errand);
         for record in self.batches.outbox.records()? {
+            for (alias, price) in record.prices.clone() {
+                (self.batches.executor.cost_meter()).add_price(
+                    alias,
+                    record.endpoint.clone(),
+                    price,
+                );
+            }
             match self.routes.of_batch(&record.endpoint) {
-                Ok(route) => round.flights.push(Flight::new(record, route)),
+                Ok(route) => {
+                    let mut flight = Flight::new(record, route);
+                    if flight.record.age() < LONGEST_DELIVERY {
+                        flight.doubt_for(self.listing_delay(Obstacle::Unclear));
+                    }
+                    round.flights.push(flight);
+                }
                 Err(failure) => self.give_up(errand, &record, failure)?,
             }
         }
@@ -161,6 +193,12 @@ impl Courier {
         }
     }
 
+    /// How long a provider may take to list a batch whose request met this `obstacle`.
+    fn listing_delay(&self, obstacle: Obstacle) -> Duration {
+        let seconds = if obstacle == Obstacle::Failed { 10 } else { 60 };
+        Duration::from_secs(seconds).min(self.patience / 2)
+    }
+
     fn show_progress(&self, round: &Round) {
         let unsent = round.lanes.iter().flat_map(|lane| &lane.unsent);
         let records = round.flights.iter().map(|it| (&it.record, it.finished()));
@@ -190,25 +228,32 @@ impl Courier {
     }
 
     /// Fails on a batch that cannot be reached, unless the errand is to forget such batches.
-    fn give_up(
-        &self,
-        errand: Errand,
-        record: &crate::Record,
-        failure: Failure,
-    ) -> Result<(), Failure> {
-        if !record.is_outstanding() || errand == (Errand::Cancel { forgets: true }) {
-            tracing::warn!(
-                "forgetting {}, which is left as it is at the provider: {failure}",
-                title(record)
-            );
-            return Ok(self.batches.outbox.remove(record)?);
+    fn give_up(&self, errand: Errand, record: &Record, failure: Failure) -> Result<(), Failure> {
+        let title = title(record);
+        match &record.stage {
+            Stage::Closed { leftovers } => {
+                let ids = warpline_text::excerpt(&leftovers.join(", "), 300);
+                tracing::warn!(
+                    "cannot delete {ids}, which {title} has left at the provider and the run does not need: {failure}"
+                );
+            }
+            Stage::Intended => {
+                tracing::warn!("the file of {title} may be left at the provider: {failure}")
+            }
+            _ if errand == (Errand::Cancel { forgets: true }) => {
+                tracing::warn!("giving up {title}: {failure}")
+            }
+            _ => {
+                let advice = "If it was submitted with another address or key, use those. Otherwise try again later, or give \
+                     it up with `warpline cancel --forget DATASET`, after which its missing answers are paid for again";
+                return Err(advise(
+                    failure,
+                    &format!("cannot get the results of {title}"),
+                    advice,
+                ));
+            }
         }
-        Err(advise(
-            failure,
-            &format!("cannot get the results of {}", title(record)),
-            "Use the address and key that submitted it, or give it up with `warpline cancel --forget DATASET`, \
-             after which its requests are paid for again",
-        ))
+        Ok(self.batches.outbox.remove(record)?)
     }
 
     async fn blocking<T: Send + 'static>(
@@ -249,7 +294,7 @@ fn stop(message: String) -> Failure {
 }
 
 /// A batch in words. Its id comes from outside, so it is cut short.
-fn title(record: &crate::Record) -> String {
+fn title(record: &Record) -> String {
     let id = record
         .id()
         .map(|id| format!(" {}", warpline_text::excerpt(id, 80)));

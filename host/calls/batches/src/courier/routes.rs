@@ -16,10 +16,15 @@ const PROBE_WAITS: [Duration; 4] = [
     Duration::from_secs(8),
 ];
 
+/// A gateway may say "not found" for a moment, as while it restarts.
+const DENIALS_TO_BELIEVE: u32 = 3;
+
 /// An address and a key come from the user's providers alone, never from a dataset's files.
 pub struct Routes {
     providers: Vec<ProviderConfig>,
     known: HashMap<ProviderModelKey, Option<Arc<BatchRoute>>>,
+    /// By provider: whether it has the routes.
+    probed: HashMap<Arc<str>, bool>,
 }
 
 impl Routes {
@@ -27,6 +32,7 @@ impl Routes {
         Self {
             providers,
             known: HashMap::new(),
+            probed: HashMap::new(),
         }
     }
 
@@ -69,20 +75,30 @@ impl Routes {
         let Some(route) = self.possible(endpoint)? else {
             return Ok(false);
         };
-        let mut waits = PROBE_WAITS.into_iter();
-        loop {
+        if let Some(&exists) = self.probed.get(&endpoint.provider) {
+            return Ok(exists);
+        }
+        let (mut waits, mut denials) = (PROBE_WAITS.into_iter(), 0);
+        let exists = loop {
             let Err(fault) = route.list(None, 1).await else {
-                return Ok(true);
+                break true;
             };
-            match (fault.obstacle, fault.failure.reason, waits.next()) {
-                (Obstacle::Missing | Obstacle::Unsupported, ..)
-                | (Obstacle::Fatal, Reason::Rejected, _) => return Ok(false),
-                (Obstacle::Unclear | Obstacle::Busy, _, Some(wait)) => {
+            let is_denial = matches!(
+                (fault.obstacle, fault.failure.reason),
+                (Obstacle::Missing | Obstacle::Unsupported, _)
+                    | (Obstacle::Fatal, Reason::Rejected)
+            );
+            denials += u32::from(is_denial);
+            match waits.next() {
+                _ if denials == DENIALS_TO_BELIEVE => break false,
+                Some(wait) if is_denial || fault.obstacle.may_pass() => {
                     tokio::time::sleep(wait).await
                 }
                 _ => return Err(advise(fault.failure, "cannot list batches", NO_BATCHES)),
             }
-        }
+        };
+        self.probed.insert(endpoint.provider.clone(), exists);
+        Ok(exists)
     }
 }
 

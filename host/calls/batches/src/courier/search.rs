@@ -8,7 +8,7 @@ use warpline_core::storage::IoContext;
 use warpline_providers::{BatchBody, BatchFault, BatchRoute, BatchState, Obstacle, RemoteBatch};
 
 use super::follow::{Flight, Snag};
-use super::{Courier, Errand, Round, stop, title};
+use super::{Courier, Errand, Round, title};
 use crate::record::{Newest, Stage};
 
 /// The most that OpenAI lists at once.
@@ -29,7 +29,8 @@ impl Courier {
                 .filter_map(|it| Some(it.record.id()?.to_owned())),
         );
         let flight = &mut round.flights[index];
-        let is_overdue = flight.doubted_until <= Instant::now();
+        let is_overdue =
+            flight.doubted_until <= Instant::now() && flight.route.account == flight.record.account;
         let mut candidates = flight.candidates(&file, &newest, &known).await?;
         if let Some(file_id) = file
             .as_ref()
@@ -52,6 +53,12 @@ impl Courier {
             }
         }
         match &flight.seen {
+            None if flight.route.account != flight.record.account => {
+                let cause =
+                    "it is not in the provider's list, whose address or key has changed since"
+                        .into();
+                return Err(Snag::of(Obstacle::Missing, cause));
+            }
             None if is_overdue => {
                 self.advance(
                     flight,
@@ -62,18 +69,12 @@ impl Courier {
                 .await?
             }
             Some(batch) if round.errand != Errand::Finish => {
-                let failure = stop(format!(
+                let cause = format!(
                     "it is probably {}, but only that batch's results can show it, so it is not cancelled. \
                      Cancel it at the provider if it is yours, and run this again",
                     warpline_text::excerpt(&batch.id, 80)
-                ));
-                let (obstacle, retry_after) = (Obstacle::Fatal, None);
-                return Err(BatchFault {
-                    obstacle,
-                    failure,
-                    retry_after,
-                }
-                .into());
+                );
+                return Err(Snag::of(Obstacle::Fatal, cause));
             }
             _ => flight.pace.wait(None),
         }
@@ -86,7 +87,7 @@ impl Courier {
             return Ok(false);
         }
         let (results, name) = (
-            self.download(&flight.route, batch).await?,
+            self.download(&flight.route, batch).await?.0,
             flight.record.name.clone(),
         );
         let has_own_id = move |batches: &crate::Batches| {

@@ -1,5 +1,6 @@
 //! Making a batch of a lane's first requests, and handing it to the provider.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 
 use warpline_core::Failure;
@@ -65,12 +66,14 @@ impl Courier {
         let flight = &mut round.flights[index];
         flight.pace = Pace::new();
         match &flight.record.stage {
-            Stage::Offered { .. } if fault.obstacle == Obstacle::Unclear => flight.doubt_from_now(),
+            Stage::Offered { .. } if fault.obstacle.leaves_doubt() => {
+                flight.doubt_for(self.listing_delay(fault.obstacle))
+            }
             Stage::Offered { file, .. } => {
                 let leftovers = Vec::from_iter(file.clone());
                 self.advance(flight, Stage::Closed { leftovers }).await?;
             }
-            _ if fault.obstacle == Obstacle::Unclear => {}
+            _ if fault.obstacle.leaves_doubt() => {}
             _ => {
                 self.advance(
                     flight,
@@ -106,16 +109,23 @@ impl Courier {
         let pack = move |batches: &crate::Batches| {
             let (executor, folder) = (&batches.executor, batches.outbox.folder());
             let (mut reservation, mut is_affordable) = (executor.reserve_for_batch(), true);
+            let mut prices = BTreeMap::new();
             let packed = whole.pack((&spool, path), &route, room, folder, |ticket| {
                 let payer = ticket.payer(&route.endpoint);
+                if !prices.contains_key(&payer.alias) {
+                    prices.extend(
+                        executor
+                            .cost_meter()
+                            .price(&payer)
+                            .map(|it| (payer.alias.clone(), it)),
+                    );
+                }
                 is_affordable = executor.reserve_more(&mut reservation, &payer, &ticket.sent);
                 is_affordable
             });
-            Ok((
-                packed.cannot("write a batch in", folder)?,
-                reservation,
-                is_affordable,
-            ))
+            let mut packed = packed.cannot("write a batch in", folder)?;
+            packed.record.prices = prices;
+            Ok((packed, reservation, is_affordable))
         };
         let (packed, reservation, is_affordable) = self.blocking(pack).await?;
         round.awaits_bills = !is_affordable;
@@ -216,12 +226,15 @@ impl Courier {
                 let tokens = queued_before + record.input_tokens;
                 self.limits_of(round, lane).note_queue_full(tokens, stated);
                 round.lanes[lane].pace.wait(fault.retry_after);
-                // While batches still shrink, a full queue is no trouble to report.
-                if record.requests == 1 {
-                    self.put_up_with(round, "cannot submit a batch", fault)?;
+                match record.requests {
+                    1 => self.put_up_with(round, "cannot submit a batch", fault)?,
+                    _ => tracing::info!(
+                        "the queue has no room for that batch, so the next is smaller: {}",
+                        fault.failure
+                    ),
                 }
             }
-            Obstacle::Unclear | Obstacle::Busy => {
+            Obstacle::Unclear | Obstacle::Failed | Obstacle::Busy => {
                 round.lanes[lane].pace.wait(fault.retry_after);
                 self.put_up_with(round, "cannot submit a batch", fault)?;
             }
