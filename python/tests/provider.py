@@ -102,6 +102,10 @@ class _Handler(BaseHTTPRequestHandler):
         except ConnectionError:
             self.close_connection = True
 
+    def do_GET(self):
+        """It lists no batches, and takes none."""
+        self._send({"data": []})
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)

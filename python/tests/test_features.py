@@ -86,3 +86,20 @@ def test_a_workflow_notices_that_its_seed_file_has_changed(tmp_path):
         workflow = designer(tmp_path).compose_workflow(name="flow")
         results = workflow.add_stage("only", builder, num_records=1).run(resume="if_possible")
         assert results.load_dataset()["x"].tolist() == [word]
+
+
+def test_a_price_gives_a_cost_and_a_cap_and_a_function_stays_out_of_batches(tmp_path, provider):
+    def ask(row, generator_params, models):
+        return {**row, "x": models["m"].generate(prompt=f"Ask {time.monotonic_ns()}")[0]}
+
+    made, builder = designer(tmp_path, provider), numbered(10)
+    builder.add_column(custom("x", ask, models=["m"]))
+    with pytest.raises(Exception, match="`max_cost`: the model `m` has no price"):
+        made.create(builder, max_cost=1)
+    builder.set_billing("m", price={"input": 0, "output": 10_000}, batch=True)
+    results = made.create(builder, num_records=10, max_cost=0.3)
+    assert (results.cost, results.count_records(), len(provider.requests)) == (0.28, 4, 4)
+    table = tmp_path / "prices.json"
+    table.write_text('{"chat": {"input_cost_per_token": 0.001, "output_cost_per_token": 0}}')
+    plain = numbered(2).add_column(asked("x", "{{ n }}"))
+    assert made.create(plain, num_records=2, dataset_name="b", prices=table).cost == 0.022

@@ -231,11 +231,12 @@ impl<'a> Run<'a> {
         let replays_kept = dataset.journal().moves_answers();
         let source = dataset.clone();
         let groups = (0..dataset.group_count()).filter_map(move |index| {
-            (replays_kept || !source.is_kept(index)).then(|| RowGroup {
+            let group = RowGroup {
                 index,
                 numbers: source.group_rows(index),
                 is_written: false,
-            })
+            };
+            (replays_kept || !source.is_kept(index)).then_some(group)
         });
         let count = numbers.end
             - numbers.start

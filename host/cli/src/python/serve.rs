@@ -29,7 +29,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Request {
-    Create(Creation),
+    Create(Box<Creation>),
     Validate,
     CheckModels,
     ListTools,
@@ -70,7 +70,7 @@ fn answer(link: &Arc<Link>, messages: Messages) -> Result<Value> {
     let offer: Offer = next_message(&messages)?.context("Python sent no job")?;
     let job = offer.into_job(link, &JobFiles::default())?;
     match next_message(&messages)?.context("Python sent no request")? {
-        Request::Create(creation) => create(link, messages, job, creation),
+        Request::Create(creation) => create(link, messages, job, *creation),
         Request::Validate => {
             let pipeline = plan(link, &Engine::new(), job)?;
             (pipeline.prompt_advice().iter()).for_each(|advice| log(link, "warning", advice));

@@ -151,13 +151,9 @@ impl ModelRequestExecutor {
     ) -> Option<Result<ModelReply, Failure>> {
         let mut result = None;
         if request.may_lose_thinking(request.dialect(false)) {
-            let send = async { result = Some(self.execute(request).await) };
-            request
-                .model
-                .batching
-                .is_thinking_tried
-                .get_or_init(|| send)
-                .await;
+            let send = Box::pin(async { result = Some(self.execute(request).await) });
+            let is_tried = &request.model.batching.is_thinking_tried;
+            is_tried.get_or_init(|| send).await;
         }
         result
     }
