@@ -1,4 +1,4 @@
-"""An MCP server with the date arithmetic that models get wrong."""
+"""An MCP server with the date arithmetic that models get wrong. It needs version 2 of `mcp`."""
 
 from datetime import date
 
