@@ -88,7 +88,7 @@ def test_a_finished_dataset_is_read_in_order_with_arrow_types(tmp_path):
     results.display_sample_record(3, save_path=tmp_path / "record.html")
     assert "Seed Columns" in (tmp_path / "record.html").read_text()
     explanation = results.explain()
-    assert str(explanation).startswith(f"Limited by {explanation.limited_by}: ")
+    assert str(explanation).startswith(f"Limited by {explanation.limit}: ")
     assert explanation.report["rows_written"] == 5
 
 

@@ -17,6 +17,7 @@ class Explanation:
     """The verdict on a dataset's latest run. `report` is the whole of `warpline explain --json`."""
 
     limited_by: str
+    limit: str
     cause: str
     advice: str
     setting: str | None
@@ -26,7 +27,8 @@ class Explanation:
     report: dict[str, Any] = field(repr=False)
 
     def __str__(self) -> str:
-        return f"Limited by {self.limited_by}: {self.cause}. {self.advice}."
+        verdict = f"Limited by {self.limit}: {self.cause}."
+        return f"{verdict} {self.advice}." if self.advice else verdict
 
 
 def explain(dataset_path: Path) -> Explanation:
@@ -41,6 +43,7 @@ def explain(dataset_path: Path) -> Explanation:
     report = json.loads(ended.stdout)
     return Explanation(
         limited_by=report["limited_by"],
+        limit=report["limit"],
         cause=report["cause"],
         advice=report["advice"],
         setting=report["setting"],

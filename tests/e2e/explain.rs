@@ -52,7 +52,7 @@ fn a_run_without_a_trace_is_explained() {
     let (scratch, finished) = created("answer", "small", "");
     let verdict = finished.stdout.lines().last().unwrap();
     assert!(
-        verdict.starts_with("Limited by request_admission: local/small sat at its cap of 2"),
+        verdict.starts_with("Limited by your cap of 2: local/small sat at that cap for"),
         "{verdict}"
     );
     scratch
@@ -220,7 +220,7 @@ fn chromium_draws_the_page_and_names_stay_text() {
     let seen: Value = serde_json::from_str(&seen).unwrap();
 
     for words in [
-        "Limited by request_admission",
+        "Limited by your cap of 2",
         "<b>bold</b>",
         r#"local/"><img src=x>`<i>`"#,
         "Capacity plan",

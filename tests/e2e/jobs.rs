@@ -200,3 +200,15 @@ fn dropped_columns_and_a_transform_get_files_of_their_own() {
         );
     }
 }
+
+#[test]
+fn the_readmes_job_ends_in_a_training_file() {
+    let read = |file| fs::read_to_string(repository().join(file)).unwrap();
+    let (job, scratch) = (read("examples/jobs/chats.yaml"), Scratch::new());
+    assert!(read("README.md").contains(&job));
+    scratch.write("chats.yaml", job);
+    scratch.run("create chats.yaml -n 100 -f jsonl").exits(0);
+    let rows = scratch.jsonl("artifacts/dataset/exports/sft/train.jsonl");
+    assert!(rows.len() > 50);
+    assert_eq!(rows[0]["messages"][1]["role"], "assistant");
+}

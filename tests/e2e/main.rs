@@ -22,3 +22,4 @@ mod splits;
 mod steps;
 mod support;
 mod trust;
+mod view;

@@ -6,7 +6,6 @@ use warpline_engine::{Access, Engine, Pipeline, PlanStep, Reach};
 use warpline_text::{Dollars, excerpt};
 
 use crate::job::{self, AnyJobArgs};
-use crate::summary::step_name;
 use crate::table::{counted, table};
 use crate::terminal::{say, warn};
 
@@ -135,7 +134,7 @@ fn show_steps(steps: &[PlanStep]) {
             .iter()
             .map(|field| format!("{} ({})", excerpt(&field.name, 60), field.data_type));
         [
-            step_name(number, step.kind),
+            step.kind.name_at(number),
             excerpt(&step.summary, 60),
             Vec::from_iter(added).join(", "),
         ]

@@ -17,6 +17,7 @@ mod plugin;
 mod preview;
 mod progress;
 mod python;
+mod row_text;
 mod shortfall;
 mod signals;
 mod submit;
@@ -24,6 +25,7 @@ mod summary;
 mod table;
 mod terminal;
 mod trust;
+mod view;
 
 use std::process::ExitCode;
 
@@ -57,6 +59,8 @@ enum Command {
     Cancel(batches::CancelArgs),
     /// Generate a few rows, show them, and project the cost of more
     Preview(preview::Args),
+    /// Show a dataset in a browser: its rows, their distributions, and what was dropped
+    View(view::Args),
     /// Run a Data Designer script in Python, with warpline as its engine
     Run(python::RunArgs),
     /// Be the engine of the Python process that has started this one
@@ -101,6 +105,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Status(args) => batches::status(args)?,
         Command::Cancel(args) => batches::cancel(args)?,
         Command::Preview(args) => return preview::run(args),
+        Command::View(args) => view::run(args)?,
         Command::Run(args) => python::run(args)?,
         Command::ServePython => python::serve()?,
         Command::Validate(args) => check::validate(args)?,

@@ -7,23 +7,21 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::value_parser;
-use console::{Key, Style, Term, measure_text_width};
+use console::{Key, Style, Term};
 use serde_json::{Map, Value};
 use warpline_core::{RowKey, StepKind};
 use warpline_engine::{Control, Engine, Outcome, Preview, PreviewOptions};
-use warpline_text::{Dollars, excerpt, printable};
+use warpline_text::Dollars;
 
 use crate::flags::Roots;
 use crate::job::{self, AnyJobArgs};
 use crate::signals::Interruption;
 use crate::table::{count, counted, table};
 use crate::terminal::{self, say};
-use crate::{progress, summary};
+use crate::{progress, row_text, summary};
 
 /// A preview is held in memory.
 const MOST_PREVIEWED: u64 = 10_000;
-/// Enough to recognise an embedding or an encoded image.
-const MOST_LINES_OF_A_VALUE: usize = 40;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -174,53 +172,10 @@ fn show(rows: &[Map<String, Value>], args: &Args) -> io::Result<()> {
                 .clone()
                 .bold()
                 .apply_to(format!("Row {} of {}", index + 1, rows.len()));
-        terminal::emit(format!("{heading}\n{}\n", fields(row, width.into(), &accent)).as_bytes())?;
+        let cells = row_text::lay_out(row, width.into(), &accent);
+        terminal::emit(format!("{heading}\n{cells}\n").as_bytes())?;
     }
     Ok(())
-}
-
-fn fields(row: &Map<String, Value>, width: usize, accent: &Style) -> String {
-    let names: Vec<_> = row.keys().map(|name| excerpt(name, width / 3)).collect();
-    let margin = names
-        .iter()
-        .map(|name| measure_text_width(name))
-        .max()
-        .unwrap_or(0);
-    let mut text = String::new();
-    for (name, value) in names.iter().zip(row.values()) {
-        let value = value.as_str().map_or_else(
-            || value.to_string(),
-            |text| text.replace("\r\n", "\n").replace('\t', "    "),
-        );
-        let mut lines = wrap(&printable(&value), width.saturating_sub(margin + 4).max(10));
-        if lines.len() > MOST_LINES_OF_A_VALUE {
-            let hidden = lines.split_off(MOST_LINES_OF_A_VALUE - 1).len();
-            lines.push(format!(
-                "… {} more lines, which --save-results keeps",
-                count(hidden as u64)
-            ));
-        }
-        let label = console::pad_str(name, margin, console::Alignment::Left, None);
-        text += &format!(
-            "  {}  {}\n",
-            accent.apply_to(label),
-            lines.join(&format!("\n  {:margin$}  ", ""))
-        );
-    }
-    text
-}
-
-fn wrap(text: &str, width: usize) -> Vec<String> {
-    let mut lines = Vec::new();
-    for mut rest in text.lines() {
-        while let Some((limit, _)) = rest.char_indices().nth(width) {
-            let end = rest[..limit].rfind(' ').map_or(limit, |space| space + 1);
-            lines.push(rest[..end].trim_end().to_owned());
-            rest = &rest[end..];
-        }
-        lines.push(rest.to_owned());
-    }
-    lines
 }
 
 fn save(rows: &[Map<String, Value>], folder: &Path) -> Result<()> {
@@ -250,13 +205,7 @@ fn project(preview: &Preview, roots_tried: u64, roots: u64) {
             .funnel
             .iter()
             .filter(|step| step.kind != StepKind::Processors);
-        let steps = steps.map(|step| {
-            [
-                summary::step_name(step.step, step.kind),
-                scaled(step.rows_in),
-                scaled(step.rows_out),
-            ]
-        });
+        let steps = steps.map(|step| [step.name(), scaled(step.rows_in), scaled(step.rows_out)]);
         say(format_args!(
             "\nAt this rate, {size} would give about {} rows:\n{}",
             scaled(preview.rows.len() as u64),
@@ -321,17 +270,4 @@ fn projected_cost(outcome: &Outcome, scale: f64) -> String {
         )
     });
     Vec::from_iter(sentence.into_iter().chain(costs.gaps())).join(" ")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn text_wraps_at_spaces_and_long_words_are_split() {
-        assert_eq!(
-            wrap("één twee drie\n  x\nabcdefghijk", 9),
-            ["één twee", "drie", "  x", "abcdefghi", "jk"]
-        );
-    }
 }

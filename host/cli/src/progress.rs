@@ -11,8 +11,7 @@ use warpline_engine::{BatchProgress, Control, Progress};
 use warpline_text::excerpt;
 
 use crate::batches::batches;
-use crate::summary::step_name;
-use crate::table::count;
+use crate::table::{count, counted};
 use crate::terminal;
 
 const REDRAW: Duration = Duration::from_millis(200);
@@ -51,11 +50,17 @@ impl Display {
                     REDRAW
                 };
                 while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                    let mut gauges = meter.read(&control.progress(), Instant::now());
+                    let (waiting, in_flight) = (control.batches(), control.requests_in_flight());
+                    let progress = control.progress();
+                    let is_idle = in_flight + waiting.batches + progress.local_tasks == 0;
+                    let mut gauges = meter.read(&progress, is_idle, Instant::now());
+                    if in_flight > 0 {
+                        gauges[0].remark +=
+                            &format!(", {} in flight", counted(in_flight, "request"));
+                    }
                     if let Some(paid) = control.costs().paid() {
                         gauges[0].remark += &format!(", {paid}");
                     }
-                    let waiting = control.batches();
                     gauges.extend((waiting.batches > 0).then(|| Gauge::of_batches(waiting)));
                     match self {
                         Self::Bars => draw(&gauges, &mut bars),
@@ -87,7 +92,7 @@ struct Gauge {
 
 impl Gauge {
     fn of_batches(waiting: BatchProgress) -> Self {
-        let under_way = format!("waiting for {}", batches(waiting.batches));
+        let under_way = format!("{} under way", batches(waiting.batches));
         Self {
             name: "batched requests".into(),
             done: waiting.finished,
@@ -111,7 +116,8 @@ impl Meter {
         }
     }
 
-    fn read(&mut self, progress: &Progress, now: Instant) -> Vec<Gauge> {
+    /// `is_idle` says that no request, batch or local task is under way.
+    fn read(&mut self, progress: &Progress, is_idle: bool, now: Instant) -> Vec<Gauge> {
         self.past.push_back((
             now,
             progress.columns.iter().map(|column| column.done).collect(),
@@ -122,13 +128,13 @@ impl Meter {
         let (then, done_then) = &self.past[0];
         let totals = progress.expected_rows();
         let elapsed = format!("{} so far", FormattedDuration(now - self.started));
-        let (name, done) = match progress.steps.is_empty() {
-            true => ("rows written", progress.rows_written),
-            false => ("roots finished", progress.roots_finished),
+        let name = match progress.steps.is_empty() {
+            true => "rows finished",
+            false => "roots finished",
         };
         let rows = Gauge {
             name: name.into(),
-            done,
+            done: progress.roots_finished,
             total: progress.rows,
             remark: with_count(elapsed, progress.rows_dropped, "dropped"),
         };
@@ -139,7 +145,7 @@ impl Meter {
             .filter(|(_, step)| step.rows_in + step.rows_out > 0);
         let steps = steps.map(|(number, step)| {
             let gauge = Gauge {
-                name: format!("step {}", step_name(number, step.kind)),
+                name: format!("step {}", step.kind.name_at(number)),
                 done: step.rows_in,
                 total: totals[number].max(step.rows_in),
                 remark: format!("{} out", count(step.rows_out)),
@@ -160,6 +166,11 @@ impl Meter {
                 recent as f64 / (now - *then).as_secs_f64(),
                 total.saturating_sub(column.done),
             );
+            let pace = pace.unwrap_or_else(|| match column.done {
+                _ if is_idle => "waiting".into(),
+                0 => "none yet".into(),
+                _ => "none lately".into(),
+            });
             let gauge = Gauge {
                 name: excerpt(&column.name, 30),
                 done: column.done.min(total),
@@ -177,19 +188,18 @@ impl Meter {
     }
 }
 
-fn pace(per_second: f64, left: u64) -> String {
+/// `None` if no cell has finished lately.
+fn pace(per_second: f64, left: u64) -> Option<String> {
     if left == 0 {
-        return "done".into();
+        return Some("done".into());
     }
-    let Ok(time_left) = Duration::try_from_secs_f64((left as f64 / per_second).ceil()) else {
-        return "waiting".into();
-    };
+    let time_left = Duration::try_from_secs_f64((left as f64 / per_second).ceil()).ok()?;
     let rate = match per_second {
         10.0.. => format!("{}/s", count(per_second.round() as u64)),
         1.0.. => format!("{per_second:.1}/s"),
         _ => format!("{:.1}/min", per_second * 60.0),
     };
-    format!("{rate}, {} left", FormattedDuration(time_left))
+    Some(format!("{rate}, {} left", FormattedDuration(time_left)))
 }
 
 fn with_count(remark: String, number: u64, what: &str) -> String {
@@ -255,18 +265,21 @@ mod tests {
     fn the_rate_follows_the_recent_past() {
         let start = Instant::now();
         let mut meter = Meter::new(start);
-        let mut read = |second, done| {
+        let mut read = |second, done, is_idle| {
             let (mut progress, mut column) = (Progress::default(), ColumnProgress::default());
             (column.name, column.done, column.failed) = ("answer".into(), done, 1);
             (progress.rows, progress.rows_dropped, progress.columns) = (2001, 1, vec![column]);
-            line(&meter.read(&progress, start + Duration::from_secs(second)))
+            progress.roots_finished = done;
+            line(&meter.read(&progress, is_idle, start + Duration::from_secs(second)))
         };
+        assert!(read(5, 0, false).ends_with("(none yet, 1 failed)"));
         assert_eq!(
-            read(10, 1000),
-            "rows written 0/2,001 (00:00:10 so far, 1 dropped); answer 1,000/2,000 (100/s, 00:00:10 left, 1 failed)"
+            read(10, 1000, false),
+            "rows finished 1,000/2,001 (00:00:10 so far, 1 dropped); answer 1,000/2,000 (100/s, 00:00:10 left, 1 failed)"
         );
-        assert!(read(70, 1030).ends_with("(30.0/min, 00:32:20 left, 1 failed)"));
-        assert!(read(130, 1030).ends_with("(waiting, 1 failed)"));
-        assert!(read(140, 2000).ends_with("(done, 1 failed)"));
+        assert!(read(70, 1030, false).ends_with("(30.0/min, 00:32:20 left, 1 failed)"));
+        assert!(read(120, 1030, false).ends_with("(none lately, 1 failed)"));
+        assert!(read(130, 1030, true).ends_with("(waiting, 1 failed)"));
+        assert!(read(140, 2000, true).ends_with("(done, 1 failed)"));
     }
 }

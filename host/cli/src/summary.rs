@@ -2,7 +2,7 @@
 
 use warpline_core::{RowKey, StepKind};
 use warpline_engine::{ColumnProfile, Costs, EndpointUsage, FunnelStep};
-use warpline_store::{ColumnStatistics, Contents, Summary};
+use warpline_store::{ColumnStatistics, Contents, Summary, Verdicts};
 use warpline_text::excerpt;
 
 use crate::table::{count, counted, table};
@@ -36,6 +36,34 @@ pub(crate) fn columns(statistics: &[ColumnStatistics]) {
     say(format_args!(
         "{}\n",
         table(["column", "type", ">null", ">distinct", "values"], rows)
+    ));
+    for column in statistics {
+        validity(&excerpt(&column.column_name, NAME_CHARS), column);
+    }
+}
+
+/// A sentence for the column's verdicts, or for each target's where it has several.
+fn validity(name: &str, column: &ColumnStatistics) {
+    let Some(Verdicts { valid, invalid, .. }) = column.verdicts else {
+        return column.fields.iter().for_each(|field| {
+            validity(
+                &format!("{name}.{}", excerpt(&field.column_name, NAME_CHARS)),
+                field,
+            );
+        });
+    };
+    let rows = column.num_records.max(1);
+    let undecided = match rows.saturating_sub(valid + invalid) {
+        0 => String::new(),
+        rest => format!(", {} without a verdict", count(rest)),
+    };
+    // Rounded down, so that 100% means all.
+    let percent = (1000 * valid / rows) as f64 / 10.0;
+    say(format_args!(
+        "Valid by `{name}`: {} of {} ({percent}%), with {} invalid{undecided}.\n",
+        count(valid),
+        counted(rows, "row"),
+        count(invalid)
     ));
 }
 
@@ -115,12 +143,7 @@ pub(crate) fn usage(endpoints: &[EndpointUsage]) {
         return;
     }
     let rows = endpoints.iter().map(|used| {
-        let estimate = if used.replies_without_usage > 0 {
-            "about "
-        } else {
-            ""
-        };
-        let tokens = |tokens| format!("{estimate}{}", count(tokens));
+        let tokens = |number| tokens(number, used.replies_without_usage > 0);
         [
             used.key.to_string(),
             count(used.requests),
@@ -147,22 +170,26 @@ pub(crate) fn usage(endpoints: &[EndpointUsage]) {
     }
 }
 
-/// The table is left out where no price is known, since the tokens are shown already.
+/// The tokens of each column, and their cost where a price is known.
 pub(crate) fn costs(costs: &Costs) {
-    if costs.paid().is_none() {
-        if !costs.lines.is_empty() {
-            say("The cost is unknown, since no model has a price.\n");
-        }
+    if costs.lines.is_empty() {
         return;
     }
+    let has_price = costs.paid().is_some();
     let rows = costs.lines.iter().map(|line| {
         [
             line.title(),
             line.key.to_string(),
             count(line.replies),
-            count(line.batched_replies),
-            count(line.reused_answers),
-            line.paid(),
+            unless_zero(line.batched_replies),
+            unless_zero(line.reused_answers),
+            tokens(line.input_tokens, line.is_estimate),
+            tokens(line.output_tokens, line.is_estimate),
+            if has_price {
+                line.paid()
+            } else {
+                String::new()
+            },
         ]
     });
     let headings = [
@@ -171,9 +198,31 @@ pub(crate) fn costs(costs: &Costs) {
         ">paid replies",
         ">in batches",
         ">reused",
+        ">input tokens",
+        ">output tokens",
         ">cost",
     ];
-    say(format_args!("{}\n\n{costs}\n", table(headings, rows)));
+    let total = match has_price {
+        true => costs.to_string(),
+        false => "The cost is unknown, since no model has a price.".into(),
+    };
+    say(format_args!("{}\n\n{total}\n", table(headings, rows)));
+}
+
+fn tokens(number: u64, is_estimate: bool) -> String {
+    format!(
+        "{}{}",
+        if is_estimate { "about " } else { "" },
+        count(number)
+    )
+}
+
+fn unless_zero(number: u64) -> String {
+    if number == 0 {
+        String::new()
+    } else {
+        count(number)
+    }
 }
 
 fn thrown_away(used: &EndpointUsage) -> Option<String> {
@@ -211,20 +260,13 @@ pub(crate) fn funnel(steps: &[FunnelStep]) {
         .iter()
         .filter(|step| step.kind != StepKind::Processors || step.failed > 0);
     let rows = shown.map(|step| {
-        let or_blank = |number| {
-            if number == 0 {
-                String::new()
-            } else {
-                count(number)
-            }
-        };
         [
-            step_name(step.step, step.kind),
+            step.name(),
             count(step.rows_in),
             count(step.rows_out),
-            or_blank(step.filtered),
-            or_blank(step.failed),
-            or_blank(step.tokens_on_filtered),
+            unless_zero(step.filtered),
+            unless_zero(step.failed),
+            unless_zero(step.tokens_on_filtered),
         ]
     });
     let headings = [
@@ -236,13 +278,6 @@ pub(crate) fn funnel(steps: &[FunnelStep]) {
         ">tokens on filtered rows",
     ];
     say(format_args!("{}\n", table(headings, rows)));
-}
-
-pub(crate) fn step_name(step: usize, kind: StepKind) -> String {
-    match kind {
-        StepKind::Processors => kind.to_string(),
-        _ => format!("{step} {kind}"),
-    }
 }
 
 /// `98 of 100 rows`, or with steps `412 rows from 100 roots`.

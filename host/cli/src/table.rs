@@ -17,7 +17,8 @@ pub(crate) fn counted(number: u64, noun: &str) -> String {
     )
 }
 
-/// Indented, with the columns whose headings start with `>` aligned to the right.
+/// Indented, with the columns whose headings start with `>` aligned to the right. A column whose cells
+/// are all empty is left out.
 pub(crate) fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
@@ -31,8 +32,10 @@ pub(crate) fn table<const N: usize>(
             .max()
             .unwrap_or(0)
     });
+    let is_shown =
+        |&index: &usize| rows.len() == 1 || rows[1..].iter().any(|row| !row[index].is_empty());
     let line = |row: &[String; N]| {
-        let cells = (0..N).map(|index| {
+        let cells = (0..N).filter(is_shown).map(|index| {
             let alignment = if headings[index].starts_with('>') {
                 Alignment::Right
             } else {

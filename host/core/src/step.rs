@@ -15,3 +15,13 @@ pub enum StepKind {
     Distinct,
     Processors,
 }
+
+impl StepKind {
+    /// What messages call the step of this kind and `number`, such as `3 keep`.
+    pub fn name_at(self, number: usize) -> String {
+        match self {
+            Self::Processors => self.to_string(),
+            _ => format!("{number} {self}"),
+        }
+    }
+}

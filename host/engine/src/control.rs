@@ -111,6 +111,8 @@ pub struct Progress {
     pub rows_written: u64,
     /// Rows that were lost and not replaced.
     pub rows_dropped: u64,
+    /// The tasks that are running now and call no model.
+    pub local_tasks: u64,
     pub columns: Vec<ColumnProgress>,
     /// From step 0 on. Empty for a job without steps.
     pub steps: Vec<StepProgress>,

@@ -19,7 +19,7 @@ impl Explanation {
         let shares = verdict
             .shares
             .iter()
-            .map(|(layer, &share)| json!({"layer": layer, "percent": percent(share)}));
+            .map(|(layer, &share)| json!({"layer": layer, "words": layer.in_words(), "percent": percent(share)}));
         let longest_task = self
             .columns
             .iter()
@@ -28,7 +28,7 @@ impl Explanation {
         let context = json!({
             "dataset": name(&self.dataset),
             "headline": self.headline(),
-            "verdict": {"limited_by": verdict.limited_by, "cause": verdict.cause, "advice": verdict.advice},
+            "verdict": verdict,
             "cost": self.cost.to_string(),
             "warnings": self.warnings,
             "shares": shares.collect::<Value>(),
@@ -89,7 +89,7 @@ impl Explanation {
         };
         let bands = self.stretches(layer).into_iter();
         bands
-            .map(|(left, right, layer)| json!({"x": left, "width": right - left, "layer": layer}))
+            .map(|(left, right, layer)| json!({"x": left, "width": right - left, "layer": layer, "words": layer.in_words()}))
             .collect()
     }
 

@@ -14,11 +14,10 @@ impl fmt::Display for Explanation {
         for warning in &self.warnings {
             writeln!(f, "warning: {warning}")?;
         }
-        writeln!(
-            f,
-            "\nLimited by {}: {}.\n{}.",
-            verdict.limited_by, verdict.cause, verdict.advice
-        )?;
+        writeln!(f, "\nLimited by {}: {}.", verdict.limit, verdict.cause)?;
+        if !verdict.advice.is_empty() {
+            writeln!(f, "{}.", verdict.advice)?;
+        }
         if !self.cost.lines.is_empty() {
             writeln!(f, "\n{}", self.cost)?;
         }
@@ -28,7 +27,7 @@ impl fmt::Display for Explanation {
             writeln!(
                 f,
                 "{}",
-                format!("  {layer:<19} {:>4} {bar}", percent(share)).trim_end()
+                format!("  {:<18} {:>4} {bar}", layer.in_words(), percent(share)).trim_end()
             )?;
         }
         self.tables()

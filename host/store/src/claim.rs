@@ -233,6 +233,8 @@ impl Lock {
             let file = File::create(&path).cannot("write", folder)?;
             match file.try_lock() {
                 Ok(()) => {}
+                // Only a process that asks whether it is held shares it, and only for a moment.
+                Err(TryLockError::WouldBlock) if file.try_lock_shared().is_ok() => continue,
                 Err(TryLockError::WouldBlock) => return Ok(None),
                 Err(TryLockError::Error(error)) => {
                     return Err(StoreError::new(

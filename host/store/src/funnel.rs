@@ -21,6 +21,12 @@ pub struct FunnelStep {
     pub tokens_on_filtered: u64,
 }
 
+impl FunnelStep {
+    pub fn name(&self) -> String {
+        self.kind.name_at(self.step)
+    }
+}
+
 /// The events of some finished roots, summed up.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {

@@ -21,23 +21,25 @@ const FREE_KEYS: [&str; 10] = [
     "extra_body",
 ];
 
+pub(crate) fn read(folder: &Path) -> Option<Value> {
+    serde_json::from_slice(&fs::read(folder.join(layout::BUILDER_CONFIG)).ok()?).ok()
+}
+
 /// The dataset's job and then that of its unfinished replacement, where they are readable.
 pub(crate) fn read_all(folder: &Path) -> Vec<Value> {
-    let read = |folder: &Path| {
-        serde_json::from_slice(&fs::read(folder.join(layout::BUILDER_CONFIG)).ok()?).ok()
-    };
     let jobs = [read(folder), read(&replacement::folder_for(folder))];
     jobs.into_iter().flatten().collect()
 }
 
-pub(crate) fn section<'a>(job: &'a Value, name: &str) -> &'a [Value] {
+/// One of the job's lists, such as its `steps`.
+pub fn section<'a>(job: &'a Value, name: &str) -> &'a [Value] {
     job["data_designer"][name]
         .as_array()
         .map_or(&[], Vec::as_slice)
 }
 
 /// The job's own, and those of its steps.
-pub(crate) fn columns(job: &Value) -> impl Iterator<Item = &Value> {
+pub fn columns(job: &Value) -> impl Iterator<Item = &Value> {
     let of_steps = section(job, "steps")
         .iter()
         .filter_map(|step| step["columns"].as_array());

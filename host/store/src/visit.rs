@@ -14,8 +14,8 @@ use crate::{layout, replacement};
 
 #[derive(Debug)]
 pub struct Visit {
-    folder: PathBuf,
-    metadata: Metadata,
+    pub(crate) folder: PathBuf,
+    pub(crate) metadata: Metadata,
 }
 
 /// How a dataset's latest run stands.
@@ -26,6 +26,17 @@ pub enum Standing {
     Killed,
     Stopped(String),
     Complete,
+}
+
+impl Standing {
+    /// Of a dataset that no run is writing.
+    pub(crate) fn of(metadata: &Metadata) -> Self {
+        match metadata.status {
+            Status::Running => Self::Killed,
+            Status::Stopped => Self::Stopped(metadata.stop_reason.clone().unwrap_or_default()),
+            Status::Complete => Self::Complete,
+        }
+    }
 }
 
 /// A dataset's journal, which this process alone may write until it is dropped.
@@ -48,14 +59,17 @@ impl Visit {
 
     /// While the dataset is being rebuilt, that run is the latest.
     pub fn standing(&self) -> Standing {
-        let pending = replacement::pending_of(&self.folder, &self.metadata);
-        let latest = pending.as_ref().unwrap_or(&self.metadata);
-        match latest.status {
+        match self.rebuild() {
             _ if Lock::is_held(&self.folder) => Standing::Running,
-            Status::Running => Standing::Killed,
-            Status::Stopped => Standing::Stopped(latest.stop_reason.clone().unwrap_or_default()),
-            Status::Complete => Standing::Complete,
+            Some((_, rebuild)) => Standing::of(&rebuild),
+            None => Standing::of(&self.metadata),
         }
+    }
+
+    /// The folder and the metadata of a replacement that is not finished.
+    pub(crate) fn rebuild(&self) -> Option<(PathBuf, Metadata)> {
+        let pending = replacement::pending_of(&self.folder, &self.metadata)?;
+        Some((replacement::folder_for(&self.folder), pending))
     }
 
     pub fn outbox(&self) -> PathBuf {

@@ -20,6 +20,7 @@ mod statistics;
 mod telemetry;
 mod timeline;
 mod trial;
+mod view;
 
 use std::path::{Path, PathBuf};
 
@@ -51,6 +52,8 @@ enum Mode {
     Duplicates(duplicates::Args),
     /// Measure a run whose requests all wait in batches at once
     Batches(batches::Args),
+    /// Measure how long `warpline view` takes to open, search and count a large dataset
+    View(view::Args),
     /// Measure what a plugin's row, cell, wait and start cost
     Sandbox,
     /// Measure what aggregates, a trace and `explain` cost
@@ -71,6 +74,7 @@ fn main() -> Result<()> {
         Some(Mode::Scripts(args)) => peer::run_scripts(&args),
         Some(Mode::Duplicates(args)) => print_json(&duplicates::measure(&args)?),
         Some(Mode::Batches(args)) => print_json(&batches::measure(&args, &builds::warpline()?)?),
+        Some(Mode::View(args)) => print_json(&view::measure(&args, &builds::warpline()?)?),
         Some(Mode::Sandbox) => print_json(&sandbox::measure(&target_folder()?.join("plugins"))?),
         Some(Mode::Telemetry) => print_json(&telemetry::measure(&builds::warpline()?)?),
         Some(Mode::Schema) => print_json(&artifact::schema()),

@@ -114,7 +114,7 @@ fn javascript(checkout: &Checkout) -> Result<()> {
             "--config",
             "host/dev/xtask/tools/eslint.config.cjs",
         ])
-        .args(files_ending_in(checkout, &["js"])?)
+        .args(files_ending_in(checkout, &["js", "cjs"])?)
         .env("NODE_PATH", &modules)
         .run()?;
 

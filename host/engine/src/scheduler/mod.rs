@@ -719,6 +719,7 @@ impl<'a> Scheduler<'a> {
     fn report_health(&mut self, is_heartbeat: bool) {
         let waiting = self.rows.next_waiting().filter(|_| self.phase.is_running());
         let (admission, local) = (&self.queue.admission, self.workers.running_local());
+        self.setting.around.control.progress.lock().local_tasks = local as u64;
         let local_tasks = admission.controller().view().leased(Local);
         let glimpse = Glimpse {
             health: SchedulerHealth {

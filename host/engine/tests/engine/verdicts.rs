@@ -136,7 +136,7 @@ async fn slots_window_memory_and_local_workers_are_scheduler_admission() {
         ),
         (
             model().configured(json!({"buffer_size": 5, "max_concurrent_row_groups": 1})),
-            "the row window was full",
+            "no further rows could be started",
         ),
         (
             hungry.configured(json!({"sandbox_memory_mb": 8})),
@@ -158,7 +158,7 @@ async fn a_full_endpoint_is_request_admission_wherever_its_work_waits() {
         let mut simulation = one_column(4, json!({"latency": 1}))
             .configured(json!({"max_in_flight_tasks": 32, "buffer_size": 20}));
         simulation.overrides.policy = Some(policy);
-        let words = "test/a sat at its cap of 4 for 100% of the run and never refused a call. Raise `max_parallel_requests` for `a`.";
+        let words = "Limited by your cap of 4: test/a sat at that cap for 100% of the run and never refused a call. Raise `max_parallel_requests` for `a`.";
         Case::of(simulation)
             .await
             .says(LimitedBy::RequestAdmission, words)

@@ -1,5 +1,6 @@
 //! The Parquet file of one row group in one table, which is written and read in parts of bounded size.
 
+mod outline;
 mod writer;
 
 use std::fs::File;
@@ -15,6 +16,7 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use serde::{Deserialize, Serialize};
 use warpline_core::storage::{IoContext, Result, StoreError, if_present};
 
+pub(crate) use self::outline::Outline;
 pub(crate) use self::writer::GroupFileWriter;
 use crate::found_types::{FoundTypes, retype};
 use crate::table::Table;
@@ -90,7 +92,14 @@ impl GroupFile {
         }))
     }
 
-    fn read(table: &Table, path: PathBuf, file: File) -> Result<Option<Self>> {
+    /// The file with the table of its own types, which only reading its parts shows to be right.
+    pub(crate) fn in_own_types(table: &Table, path: PathBuf, file: File) -> Result<(Table, Self)> {
+        let own = table.with_types(&found_types_in(&file))?;
+        let found = Self::unread(&own, path.clone(), file)?;
+        Ok((own, found.ok_or_else(|| damaged(&path))?))
+    }
+
+    fn unread(table: &Table, path: PathBuf, file: File) -> Result<Option<Self>> {
         let Ok(footer) = read_footer(table, &file) else {
             return Ok(None);
         };
@@ -104,7 +113,7 @@ impl GroupFile {
         else {
             return Ok(None);
         };
-        let mut found = Self {
+        Ok(Some(Self {
             rows,
             gaps,
             tally,
@@ -113,6 +122,12 @@ impl GroupFile {
                 0 => Content::OnePart(RecordBatch::new_empty(table.schema.clone())),
                 _ => Content::Parts(path, file, footer),
             },
+        }))
+    }
+
+    fn read(table: &Table, path: PathBuf, file: File) -> Result<Option<Self>> {
+        let Some(mut found) = Self::unread(table, path, file)? else {
+            return Ok(None);
         };
         // The seal cannot cover the footer, so only reading every part shows that it is right.
         let (mut read, mut last) = (0, None);
@@ -126,17 +141,12 @@ impl GroupFile {
         if let Some(only) = last.filter(|last| last.num_rows() as u64 == read) {
             found.content = Content::OnePart(only);
         }
-        Ok((read == rows).then_some(found))
+        Ok((read == found.rows).then_some(found))
     }
 
     pub(crate) fn open(table: &Table, dataset: &Path, file_name: &str) -> Result<Self> {
-        Self::find(table, dataset, file_name)?.ok_or_else(|| {
-            let path = dataset.join(&table.folder).join(file_name);
-            StoreError::new(
-                format!("{} is missing or damaged", path.display()),
-                "run its job again with `-r always`, which writes it from the journal",
-            )
-        })
+        let path = || dataset.join(&table.folder).join(file_name);
+        Self::find(table, dataset, file_name)?.ok_or_else(|| damaged(&path()))
     }
 
     /// Whether its file has other types than the table that it was opened with.
@@ -161,7 +171,7 @@ impl GroupFile {
         }
     }
 
-    fn part(&self, index: usize) -> Result<RecordBatch> {
+    pub(crate) fn part(&self, index: usize) -> Result<RecordBatch> {
         let (path, file, footer) = match &self.content {
             Content::OnePart(rows) => return Ok(rows.clone()),
             Content::Parts(path, file, footer) => (path, file, footer),
@@ -182,6 +192,13 @@ impl GroupFile {
         };
         read().cannot("read", path)
     }
+}
+
+pub(crate) fn damaged(file: &Path) -> StoreError {
+    StoreError::new(
+        format!("{} is missing or damaged", file.display()),
+        "run its job again with `-r always`, which writes it from the journal",
+    )
 }
 
 fn read_footer(table: &Table, file: &File) -> Result<ArrowReaderMetadata, ParquetError> {

@@ -47,8 +47,34 @@ pub struct ColumnStatistics {
     /// The commonest first. Empty unless the values are few and short.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub value_counts: IndexMap<String, u64>,
+    /// Of objects with `is_valid`, such as a validator's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdicts: Option<Verdicts>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<ColumnStatistics>,
+}
+
+/// The other cells have no verdict.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Verdicts {
+    pub valid: u64,
+    pub invalid: u64,
+}
+
+/// `None` unless the value is an object with `is_valid`, and `Some(None)` if that is null.
+fn verdict(view: &View<'_>, row: usize) -> Option<Option<bool>> {
+    const KEY: &str = "is_valid";
+    if let Values::Json(texts) = view.values {
+        let json = Some(texts.value(row)).filter(|json| json.contains(KEY))?;
+        let value: serde_json::Value = serde_json::from_str(json).ok()?;
+        return Option::deserialize(value.get(KEY)?).ok();
+    }
+    let (_, member) = view.fields().iter().find(|(name, _)| *name == KEY)?;
+    match member.values {
+        Values::Bool(truths) => Some((!member.is_null(row)).then(|| truths.value(row))),
+        _ => None,
+    }
 }
 
 #[derive(Debug)]
@@ -106,6 +132,7 @@ struct Tally {
     moments: InGroupOrder,
     /// By hash. `None` once the values are too many or too long.
     counts: Option<BTreeMap<u64, (String, u64)>>,
+    verdicts: Option<Verdicts>,
     fields: Vec<Tally>,
 }
 
@@ -125,6 +152,7 @@ impl Tally {
             distinct: Distinct::default(),
             moments: InGroupOrder::default(),
             counts: (!nested).then(BTreeMap::new),
+            verdicts: None,
             fields: fields_of(data_type)
                 .iter()
                 .map(|field| Self::new(&field.data_type))
@@ -167,6 +195,11 @@ impl Tally {
                     }
                 }
             }
+            if let Some(is_valid) = verdict(view, row) {
+                let verdicts = self.verdicts.get_or_insert_default();
+                verdicts.valid += u64::from(is_valid == Some(true));
+                verdicts.invalid += u64::from(is_valid == Some(false));
+            }
             measures.extend(match &view.values {
                 Values::Int(values) => Some(values[row] as f64),
                 Values::Float(values) => Some(values[row]),
@@ -204,6 +237,7 @@ impl Tally {
             distribution: spread.filter(|_| numeric),
             length: spread.filter(|_| !numeric),
             value_counts,
+            verdicts: self.verdicts,
             fields: fields
                 .map(|(tally, field)| tally.report(field, column_type))
                 .collect(),

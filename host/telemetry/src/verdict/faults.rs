@@ -36,7 +36,8 @@ impl Finding<'_> {
         match (down, late, hung) {
             (Some(down), ..) if outage_share(down) >= CAUSE_SHARE => self.outage(down),
             (_, Some(late), _) => timeouts(late),
-            (.., Some(hung)) => Words::no_setting(
+            (.., Some(hung)) => Words::new(
+                "unanswered calls",
                 format!(
                     "the run's time went on calls to {} that were still unanswered when it stopped",
                     name(hung)
@@ -61,14 +62,16 @@ impl Finding<'_> {
         let failing = column.service_failing_seconds;
         let cause = format!("`{name}` waited for the server that it calls for {part}");
         Some(if failing >= column.service_seconds * CAUSE_SHARE {
-            Words::no_setting(
+            Words::new(
+                "a failing server",
                 format!(
                     "{cause}, and that server was in an outage, timing out or limiting requests for {failing:.0} s"
                 ),
                 "No capacity setting would help: look at that server's log",
             )
         } else {
-            Words::no_setting(
+            Words::new(
+                "a slow server",
                 cause,
                 "Make that server quicker, or raise the `max_parallel_requests` of a remote validator or of a plugin's host",
             )
@@ -105,7 +108,7 @@ impl Finding<'_> {
         );
         let advice = "No capacity setting would help: look at the server's log or the provider's \
                       status page, or move its columns to another provider";
-        Words::no_setting(cause, advice)
+        Words::new("an outage", cause, advice)
     }
 }
 
@@ -128,9 +131,5 @@ fn timeouts(endpoint: &EndpointTotals) -> Words {
     } else {
         "Raise or remove that model's `timeout`, and check that its server is working"
     };
-    Words {
-        cause,
-        advice: advice.into(),
-        setting: Some("timeout"),
-    }
+    Words::new("timeouts", cause, advice).about("timeout")
 }

@@ -44,6 +44,19 @@ pub enum LimitedBy {
 
 impl LimitedBy {
     pub const ALL: &[Self] = Self::VARIANTS;
+
+    /// What people read in the place of its name.
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Dependency => "slow inputs",
+            Self::ReadyQueue => "fair shares",
+            Self::SchedulerAdmission => "this machine",
+            Self::RequestAdmission => "caps and rates",
+            Self::ProviderCooldown => "pauses and retries",
+            Self::ProviderExecution => "the model's speed",
+            Self::Completion => "writing to disk",
+        }
+    }
 }
 
 /// What held a run back, and what to do about it. It displays as one line.
@@ -53,7 +66,10 @@ pub struct Verdict {
     pub limited_by: LimitedBy,
     /// The part of the run, from 0 to 1, for which each layer held it back.
     pub shares: BTreeMap<LimitedBy, f64>,
+    /// What completes "Limited by" for people, such as "your cap of 4".
+    pub limit: String,
     pub cause: String,
+    /// Empty for a run of under a second, which is mostly its start and has nothing to gain.
     pub advice: String,
     /// The key of the job file or run configuration to change, where one would help.
     pub setting: Option<&'static str>,
@@ -61,11 +77,11 @@ pub struct Verdict {
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Limited by {}: {}. {}.",
-            self.limited_by, self.cause, self.advice
-        )
+        write!(f, "Limited by {}: {}.", self.limit, self.cause)?;
+        match self.advice.as_str() {
+            "" => Ok(()),
+            advice => write!(f, " {advice}."),
+        }
     }
 }
 
@@ -97,14 +113,19 @@ impl RunAggregates {
             seconds,
         };
         let wording::Words {
+            limit,
             mut cause,
-            advice,
-            setting,
+            mut advice,
+            mut setting,
         } = finding.with_faults(constraint);
         cause.extend(finding.set_aside());
+        if self.seconds < 1.0 {
+            (advice, setting) = (String::new(), None);
+        }
         Verdict {
             limited_by,
             shares,
+            limit,
             cause,
             advice,
             setting,

@@ -9,6 +9,7 @@ use crate::{
 };
 
 const SEE_FAILURES: &str = "Look at the failures in the log and at the provider's health";
+const LOCAL_WORK: &str = "work on this machine";
 
 pub(super) struct Finding<'a> {
     pub run: &'a RunAggregates,
@@ -18,27 +19,38 @@ pub(super) struct Finding<'a> {
 }
 
 pub(super) struct Words {
+    pub limit: String,
     pub cause: String,
     pub advice: String,
     pub setting: Option<&'static str>,
 }
 
 impl Words {
-    fn raise(cause: String, setting: &'static str, now: Option<u64>, rest: &str) -> Self {
-        let now = now.map(|now| format!(" (now {now})")).unwrap_or_default();
+    pub(super) fn new(limit: &str, cause: String, advice: &str) -> Self {
         Self {
-            cause,
-            advice: format!("Raise `{setting}`{now} in the run configuration{rest}"),
-            setting: Some(setting),
-        }
-    }
-
-    pub(super) fn no_setting(cause: String, advice: &str) -> Self {
-        Self {
+            limit: limit.into(),
             cause,
             advice: advice.into(),
             setting: None,
         }
+    }
+
+    /// The same, where the advice is to change this setting.
+    pub(super) fn about(self, setting: &'static str) -> Self {
+        let setting = Some(setting);
+        Self { setting, ..self }
+    }
+
+    fn raise(
+        limit: &str,
+        cause: String,
+        setting: &'static str,
+        now: Option<u64>,
+        rest: &str,
+    ) -> Self {
+        let now = now.map(|now| format!(" (now {now})")).unwrap_or_default();
+        let advice = format!("Raise `{setting}`{now} in the run configuration{rest}");
+        Self::new(limit, cause, &advice).about(setting)
     }
 }
 
@@ -57,12 +69,14 @@ impl Finding<'_> {
                 None => self.model_time(),
             },
             Constraint::SandboxMemory => Words::raise(
+                "your limit on plugins' memory",
                 format!("plugin tasks waited for sandbox memory for {part}"),
                 "sandbox_memory_mb",
                 None,
                 "",
             ),
             Constraint::TaskSlots => Words::raise(
+                "your limit on tasks at once",
                 format!("every task slot was taken for {part}"),
                 "max_in_flight_tasks",
                 slots,
@@ -70,13 +84,13 @@ impl Finding<'_> {
             ),
             Constraint::FairShare | Constraint::BorrowDebt => {
                 let rule = if constraint == Constraint::FairShare {
-                    "their fair share"
+                    "to their column's fair share"
                 } else {
-                    "borrow debt"
+                    "back, since their column had borrowed slots,"
                 };
-                let cause =
-                    format!("ready tasks were held to {rule} for {part}, with capacity free");
+                let cause = format!("ready tasks were held {rule} for {part}, with capacity free");
                 Words::raise(
+                    "the sharing of task slots between columns",
                     cause,
                     "max_in_flight_tasks",
                     slots,
@@ -84,25 +98,29 @@ impl Finding<'_> {
                 )
             }
             Constraint::RowWindow => Words::raise(
-                format!("the row window was full for {part}, with capacity free"),
+                "your limit on unfinished rows",
+                format!("no further rows could be started for {part}, with capacity free"),
                 "max_concurrent_row_groups",
                 self.open_row_groups(),
                 ", or `buffer_size`",
             ),
             Constraint::LocalWork | Constraint::LocalWorkers => self.local(constraint),
             Constraint::Writing => Words::raise(
+                "writing to disk",
                 format!("finished rows waited to be written for {part}"),
                 "buffer_size",
                 self.configured()
                     .and_then(|configured| configured.buffer_size.value),
                 " if row groups are small, or put `--artifact-path` on a faster disk",
             ),
-            Constraint::RetryDelay => Words::no_setting(
+            Constraint::RetryDelay => Words::new(
+                "retries",
                 format!("work waited to be tried again after failures for {part}"),
                 SEE_FAILURES,
             ),
             Constraint::ModelTime => self.model_time(),
-            Constraint::ProviderBatches => Words::no_setting(
+            Constraint::ProviderBatches => Words::new(
+                "the provider's batches",
                 format!("the provider worked on batches for {part}"),
                 "That wait is the cost of the lower price; requests outside batches finish sooner",
             ),
@@ -118,7 +136,8 @@ impl Finding<'_> {
         let spread = "Ask the provider for more capacity, or move some columns to another model";
         if traffic.at_rate_seconds > traffic.at_cap_seconds.max(traffic.at_limit_seconds) {
             let part = self.part(traffic.at_rate_seconds);
-            return Words::no_setting(
+            return Words::new(
+                "a rate limit",
                 format!("{name} was paced to its rate limit for {part} and {refused}"),
                 spread,
             );
@@ -139,17 +158,13 @@ impl Finding<'_> {
                     self.part(traffic.at_limit_seconds),
                 );
                 let advice = "More requests would only queue: add a replica, or shorten the prompts or the replies";
-                return Words::no_setting(cause, advice);
+                return Words::new("your servers' capacity", cause, advice);
             }
             if traffic.refusals == 0 && traffic.failures == 0 {
-                let advice = "Shorten `startup_ramp_seconds` under `request_admission` in the run configuration".into();
-                return Words {
-                    cause,
-                    advice,
-                    setting: Some("startup_ramp_seconds"),
-                };
+                let advice = "Shorten `startup_ramp_seconds` under `request_admission` in the run configuration";
+                return Words::new("your slow start", cause, advice).about("startup_ramp_seconds");
             }
-            return Words::no_setting(cause, spread);
+            return Words::new("what the provider accepts", cause, spread);
         }
         let unrefused = traffic.requests.saturating_sub(traffic.refusals);
         if traffic.successes < unrefused.div_ceil(2) {
@@ -160,25 +175,21 @@ impl Finding<'_> {
                 traffic.successes,
                 traffic.requests,
             );
-            return Words::no_setting(cause, SEE_FAILURES);
+            return Words::new("failed calls", cause, SEE_FAILURES);
         }
         let proviso = if traffic.refusals == 0 {
             ""
         } else {
             ", if the provider allows more"
         };
-        Words {
-            cause: format!(
-                "{name} sat at its cap of {} for {} and {refused}",
-                endpoint.cap,
-                self.part(traffic.at_cap_seconds)
-            ),
-            advice: format!(
-                "Raise `max_parallel_requests`{}{proviso}",
-                self.aliases_at_cap(endpoint)
-            ),
-            setting: Some("max_parallel_requests"),
-        }
+        let part = self.part(traffic.at_cap_seconds);
+        let aliases = self.aliases_at_cap(endpoint);
+        Words::new(
+            &format!("your cap of {}", endpoint.cap),
+            format!("{name} sat at that cap for {part} and {refused}"),
+            &format!("Raise `max_parallel_requests`{aliases}{proviso}"),
+        )
+        .about("max_parallel_requests")
     }
 
     fn paused(&self, endpoint: &EndpointTotals) -> Words {
@@ -191,9 +202,11 @@ impl Finding<'_> {
             traffic.failures,
             traffic.requests,
         );
+        let limit = "the provider's pauses";
         // Fewer requests at once avoid repeated refusals, but do nothing for an outage.
         if traffic.cooldowns < 3 || traffic.failures > traffic.refusals || endpoint.cap == 1 {
-            return Words::no_setting(
+            return Words::new(
+                limit,
                 cause,
                 "Check the provider's health and quota, or move some columns to another model",
             );
@@ -202,11 +215,7 @@ impl Finding<'_> {
             "Lower `max_parallel_requests` (now {}) so that fewer calls are refused, or ask the provider for a higher rate limit",
             endpoint.cap,
         );
-        Words {
-            cause,
-            advice,
-            setting: Some("max_parallel_requests"),
-        }
+        Words::new(limit, cause, &advice).about("max_parallel_requests")
     }
 
     fn local(&self, constraint: Constraint) -> Words {
@@ -236,7 +245,8 @@ impl Finding<'_> {
             _ => format!("{work}{mostly} took {part}"),
         };
         if self.seconds < 1.0 {
-            return Words::no_setting(
+            return Words::new(
+                LOCAL_WORK,
                 cause,
                 "That is under a second in all, so there is nothing to tune",
             );
@@ -250,6 +260,7 @@ impl Finding<'_> {
                 workers.filter(|workers| workers.source == CapacitySource::RunConfig)
             {
                 return Words::raise(
+                    "your limit on local workers",
                     cause,
                     setting,
                     stated.value,
@@ -266,25 +277,18 @@ impl Finding<'_> {
             let advice = format!(
                 "Make that column cheaper or use more cores; if it mostly waits, raise `{setting}`"
             );
-            return Words {
-                cause,
-                advice,
-                setting: Some(setting),
-            };
+            return Words::new(LOCAL_WORK, cause, &advice).about(setting);
         }
         if between_calls {
             // Its tasks are single rows, so smaller row groups would spread nothing.
-            return Words::no_setting(
+            return Words::new(
+                LOCAL_WORK,
                 cause,
                 "Make that column's templates, tools or plugin quicker, or spread the job over shards",
             );
         }
         let advice = "Make that column cheaper, or lower `buffer_size` and raise `max_concurrent_row_groups` so that more workers share it";
-        Words {
-            cause,
-            advice: advice.into(),
-            setting: Some("buffer_size"),
-        }
+        Words::new(LOCAL_WORK, cause, advice).about("buffer_size")
     }
 
     fn model_time(&self) -> Words {
@@ -294,12 +298,14 @@ impl Finding<'_> {
         let Some((endpoint, latency)) =
             slowest.and_then(|endpoint| Some((endpoint, endpoint.traffic.mean_latency()?)))
         else {
-            return Words::no_setting(
+            return Words::new(
+                "no setting",
                 "nothing waited, and no model answered".into(),
                 "No capacity setting would help",
             );
         };
-        Words::no_setting(
+        Words::new(
+            "the model's speed",
             format!(
                 "nothing waited for {}, and {} took {latency:.2} s a call",
                 self.part(self.seconds),

@@ -28,7 +28,7 @@ fn report(column: &Column, snapshot: RequestSnapshot) {
 #[tokio::test(start_paused = true)]
 async fn work_that_waits_in_the_ready_queue_is_put_down_to_its_endpoint() {
     for (state, cause) in [
-        (snapshot(4), "sat at its cap of 4 for 100%"),
+        (snapshot(4), "sat at that cap for 100%"),
         (
             RequestSnapshot {
                 current_limit: 2,
@@ -232,7 +232,7 @@ async fn a_higher_cap_is_advised_only_for_an_endpoint_that_answers() {
 
 #[tokio::test(start_paused = true)]
 async fn work_between_calls_is_not_put_down_to_the_row_groups() {
-    for (seconds, advice) in [(0.05, "nothing to tune"), (10.0, "tools or plugin")] {
+    for (seconds, is_advised) in [(0.05, false), (10.0, true)] {
         let recorder = recorder(Sinks::default());
         Column::new(&recorder, "answer")
             .telemetry
@@ -249,6 +249,7 @@ async fn work_between_calls_is_not_put_down_to_the_row_groups() {
                 .contains("work between calls, mostly in `answer`"),
             "{verdict}"
         );
-        assert!(verdict.advice.contains(advice), "{verdict}");
+        assert_eq!(verdict.advice.contains("tools or plugin"), is_advised);
+        assert_eq!(verdict.to_string().ends_with("of the run."), !is_advised);
     }
 }
