@@ -83,7 +83,7 @@ def install_stand_ins() -> None:
     if importlib.util.find_spec("data_designer") is None:
         raise ModuleNotFoundError(
             "warpline.designer needs the package `data-designer-config`; install warpline with "
-            'its extra, as in `pip install "warpline[designer]"`',
+            'its extra, by `pip install ".[designer]"` in its checkout',
             name="data_designer",
         )
     for package in (ENGINE, INTERFACE):

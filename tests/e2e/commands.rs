@@ -184,7 +184,12 @@ fn the_open_file_limit_is_raised_or_named() {
 
 #[test]
 fn the_manuals_jobs_run_as_they_are() {
-    for job in ["first-job.yaml", "support-chats.yaml", "parcel-orders.yaml"] {
+    for job in [
+        "first-job.yaml",
+        "support-chats.yaml",
+        "parcel-orders.yaml",
+        "help-desk.yaml",
+    ] {
         Scratch::new()
             .run_on("create", &repository().join("examples/jobs").join(job))
             .exits(0)

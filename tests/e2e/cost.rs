@@ -408,3 +408,17 @@ fn a_dry_run_counts_all_that_a_later_prompt_quotes_and_marks_what_a_plugin_may_a
         .exits(0)
         .says("at least 10 requests, more than about $");
 }
+
+#[test]
+fn a_cap_that_lets_few_requests_out_at_once_is_named_as_the_limit() {
+    let server = Server::start(|_| Reply::text("Yes.").after(Duration::from_millis(300)));
+    let mut job = priced();
+    // Each request might cost $2, and costs two cents.
+    job["model_configs"][0]["inference_parameters"] =
+        json!({"max_parallel_requests": 64, "max_tokens": 1000});
+    scratch_for(&server, &job)
+        .run(&create("-n 6 --max-cost 5"))
+        .exits(0)
+        .says("Limited by your `--max-cost`: requests waited for")
+        .says("lower the model's `max_tokens`");
+}

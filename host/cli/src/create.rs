@@ -190,7 +190,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         .warnings()
         .iter()
         .for_each(terminal::warn);
-    if outcome.usage.iter().any(|used| used.requests > 0) || summary.outcome.rows_written > 0 {
+    if outcome.usage.iter().any(|used| used.requests > 0) || outcome.aggregates.rows_written > 0 {
         say(&outcome.verdict);
     }
 

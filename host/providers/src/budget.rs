@@ -132,7 +132,10 @@ impl Spending {
             if reservation.extend(payer, expect(), &[Unit::Dollars])? {
                 return Ok(reservation);
             }
+            // Only one request waits here at a time, so these waits add up to a part of the run.
+            let since = tokio::time::Instant::now();
             freed.await;
+            *self.meter.seconds_at_cap.lock().get_or_insert(0.0) += since.elapsed().as_secs_f64();
         }
     }
 

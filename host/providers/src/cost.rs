@@ -38,6 +38,8 @@ pub struct CostMeter {
     /// By alias and endpoint.
     prices: Mutex<HashMap<(Arc<str>, ProviderModelKey), Price>>,
     lines: Mutex<BTreeMap<Payer, Line>>,
+    /// See [`Costs::seconds_at_cap`].
+    pub(crate) seconds_at_cap: Mutex<Option<f64>>,
 }
 
 #[derive(Debug)]
@@ -122,6 +124,7 @@ impl Charge {
 impl CostMeter {
     pub(crate) fn new(models: &[ModelConfig]) -> Self {
         let meter = Self {
+            seconds_at_cap: Mutex::default(),
             prices: Mutex::default(),
             lines: Mutex::default(),
         };
@@ -149,7 +152,9 @@ impl CostMeter {
     pub fn costs(&self) -> Costs {
         let mut lines = Vec::from_iter(self.lines.lock().values().map(|line| line.cost.clone()));
         lines.sort_by_key(|line| line.column.is_none());
-        Costs::of(lines)
+        let mut costs = Costs::of(lines);
+        costs.seconds_at_cap = *self.seconds_at_cap.lock();
+        costs
     }
 
     /// What the columns' replies would have cost in batches. `None` unless every such price is known.

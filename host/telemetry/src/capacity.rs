@@ -183,8 +183,13 @@ pub struct CapacityLine {
 impl ConfiguredCapacity {
     pub fn lines(&self) -> Vec<CapacityLine> {
         let each = |what: &str, values: &BTreeMap<String, CapacityValue<u64>>| -> Vec<_> {
-            let line = |(key, value): (_, &CapacityValue<_>)| {
-                value.line(format!("{what} {key}"), u64::to_string)
+            let line = |(key, value): (&String, &CapacityValue<u64>)| {
+                value.line(format!("{what} {key}"), |amount| {
+                    match key == "sandbox_memory" {
+                        true => format!("{} MB", amount >> 20),
+                        false => amount.to_string(),
+                    }
+                })
             };
             values.iter().map(line).collect()
         };
@@ -232,7 +237,7 @@ impl ConfiguredCapacity {
             self.request_admission_config
                 .line("request tuning", |settings| {
                     format!(
-                        "×{} on a refusal, +{} per {} successes, {} s pause, {} s ramp",
+                        "×{} or less after timeouts, then +{} per {} replies; refused tries slow to one in {} s; {} s ramp",
                         settings.multiplicative_decrease_factor,
                         settings.additive_increase_step,
                         settings.successes_until_increase,

@@ -15,6 +15,9 @@ pub struct Costs {
     /// `None` if the price of any line is unknown.
     pub dollars: Option<Sums>,
     pub lines: Vec<CostLine>,
+    /// For how long a request waited, because those in flight might use up `--max-cost`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds_at_cap: Option<f64>,
 }
 
 /// One column's use of one model.
@@ -118,8 +121,8 @@ impl Costs {
             line.dollars = line.dollars.map(Sums::rounded);
         }
         let mut costs = Self {
-            dollars: None,
             lines,
+            ..Self::default()
         };
         let are_known = costs.lines.iter().all(|line| line.dollars.is_some());
         costs.dollars = are_known.then(|| costs.known());

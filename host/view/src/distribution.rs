@@ -151,7 +151,11 @@ impl Field {
         }
         for (&kind, bins) in &self.measures {
             if kind == Measure::Items || !is_categorical {
-                pictures.push((caption(kind, bins), true, histogram(kind, bins)));
+                pictures.push((
+                    caption(kind, bins),
+                    bins.min < bins.max,
+                    histogram(kind, bins),
+                ));
             }
         }
         if pictures.is_empty() && self.nulls > 0 {

@@ -30,7 +30,7 @@ import importlib.util, sys
 sys.path[:] = filter(None, sys.path)
 if not all(map(importlib.util.find_spec, ["warpline_designer", "data_designer"])):
     sys.exit(f"""error: {sys.executable} lacks warpline's Python package
-  fix: run `pip install "warpline[designer]"` there, or name another interpreter in WARPLINE_PYTHON""")
+  fix: run its `pip install ".[designer]"` in warpline's checkout, or name another interpreter in WARPLINE_PYTHON""")
 from warpline_designer.launcher import main
 main()
 "#;

@@ -1,4 +1,4 @@
-//! A verdict's wording for outages and timeouts, which no capacity setting mends.
+//! A verdict's wording for outages, timeouts and the cost cap, which no capacity setting mends.
 
 use warpline_text::excerpt;
 
@@ -12,7 +12,7 @@ const CAUSE_SHARE: f64 = 0.25;
 const MENTIONED_SHARE: f64 = 0.05;
 
 impl Finding<'_> {
-    /// The words for `constraint`, unless an outage or timeouts lie behind it.
+    /// The words for `constraint`, unless an outage, timeouts or the cost cap lie behind it.
     pub(super) fn with_faults(&self, constraint: Constraint) -> Words {
         let endpoints = &self.run.endpoints;
         let outage_share =
@@ -30,6 +30,9 @@ impl Finding<'_> {
         let hung = endpoints.iter().find(|EndpointTotals { traffic, .. }| {
             waits_for_models && traffic.abandoned_seconds > traffic.request_seconds / 2.0
         });
+        if let Some(words) = self.cost_cap(constraint) {
+            return words;
+        }
         if let Some(words) = self.slow_service().filter(|_| !waits_for_models) {
             return words;
         }
@@ -52,6 +55,19 @@ impl Finding<'_> {
             }
             _ => self.words(constraint),
         }
+    }
+
+    /// The words for requests that waited for room under `--max-cost`, while their endpoint had room.
+    fn cost_cap(&self, constraint: Constraint) -> Option<Words> {
+        let seconds = self.run.cost.seconds_at_cap?;
+        (constraint != Constraint::Endpoint && self.run.share(seconds) >= 0.5).then(|| {
+            let part = self.part(seconds);
+            Words::new(
+                "your `--max-cost`",
+                format!("requests waited for {part}, since those in flight might have used it up"),
+                "Raise it, or lower the model's `max_tokens`, so that more requests fit at once",
+            )
+        })
     }
 
     /// The words for a column slowed by its validator, tools or plugin's hosts, a wait booked as its own work.

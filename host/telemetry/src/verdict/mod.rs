@@ -69,7 +69,7 @@ pub struct Verdict {
     /// What completes "Limited by" for people, such as "your cap of 4".
     pub limit: String,
     pub cause: String,
-    /// Empty for a run of under a second, which is mostly its start and has nothing to gain.
+    /// Empty where there is under a second to gain.
     pub advice: String,
     /// The key of the job file or run configuration to change, where one would help.
     pub setting: Option<&'static str>,

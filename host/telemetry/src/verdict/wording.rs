@@ -9,6 +9,7 @@ use crate::{
 };
 
 const SEE_FAILURES: &str = "Look at the failures in the log and at the provider's health";
+const ACCEPTED: &str = "what the provider accepts";
 const LOCAL_WORK: &str = "work on this machine";
 
 pub(super) struct Finding<'a> {
@@ -164,7 +165,7 @@ impl Finding<'_> {
                 let advice = "Shorten `startup_ramp_seconds` under `request_admission` in the run configuration";
                 return Words::new("your slow start", cause, advice).about("startup_ramp_seconds");
             }
-            return Words::new("what the provider accepts", cause, spread);
+            return Words::new(ACCEPTED, cause, spread);
         }
         let unrefused = traffic.requests.saturating_sub(traffic.refusals);
         if traffic.successes < unrefused.div_ceil(2) {
@@ -176,6 +177,11 @@ impl Finding<'_> {
                 traffic.requests,
             );
             return Words::new("failed calls", cause, SEE_FAILURES);
+        }
+        // The provider's own limit is then close to the cap, and a higher cap would only add refusals.
+        if traffic.refusals * 10 > traffic.requests {
+            let cause = format!("{name} sat at its cap of {}, but {refused}", endpoint.cap);
+            return Words::new(ACCEPTED, cause, spread);
         }
         let proviso = if traffic.refusals == 0 {
             ""
@@ -245,11 +251,7 @@ impl Finding<'_> {
             _ => format!("{work}{mostly} took {part}"),
         };
         if self.seconds < 1.0 {
-            return Words::new(
-                LOCAL_WORK,
-                cause,
-                "That is under a second in all, so there is nothing to tune",
-            );
+            return Words::new(LOCAL_WORK, cause, "");
         }
         let setting = "non_inference_max_parallel_workers";
         if constraint == Constraint::LocalWorkers {

@@ -20,6 +20,8 @@ let overview;
 let state;
 /** @type {Page | undefined} */
 let page;
+/** By the tab of their tables, the states to which the tabs go back. @type {Map<string, State>} */
+const lastStates = new Map();
 let drawing = new AbortController();
 /** The place in the next page that is drawn of the row that gets the focus. @type {number | undefined} */
 let rowToFocus;
@@ -74,6 +76,8 @@ function go(change) {
 function navigated() {
   const before = state;
   state = stateInAddress();
+  lastStates.set(tablesOf(state.tab)[0].tab, state);
+  if (before?.tab !== state.tab) byId("charts").scrollTop = 0;
   if (before?.offset !== state.offset || before.table !== state.table) byId("rows").scrollTop = 0;
   if (before?.table !== state.table) ["rows", "charts"].forEach((id) => fill(byId(id)));
   if (before?.search !== state.search || before.table !== state.table) fieldById("search").value = state.search;
@@ -139,8 +143,7 @@ function drawHeader() {
   const links = Object.entries(TABS).map(([tab, title]) => {
     const [table] = tablesOf(tab);
     if (!table) return null;
-    const keepsQuery = tablesOf(tab).some((it) => it.name === state.table);
-    const href = addressOf(keepsQuery ? { ...state, tab } : fresh(tab));
+    const href = addressOf({ ...(lastStates.get(table.tab) ?? fresh(tab)), tab });
     const link = { href, "data-key": tab, "aria-current": tab === state.tab && "page" };
     return make("a", link, title, table.tab !== "rows" && ` ${count(table.rows)}`);
   });

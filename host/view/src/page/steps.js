@@ -19,6 +19,7 @@ export function drawSteps({ steps, tables }, linkTo) {
   function line(step) {
     const parts = Object.entries({ passed: step.rows_out, filtered: step.filtered, failed: step.failed });
     const bars = parts.map(([part, rows]) => make("span", { class: part, "--share": barLength(rows, widest) }));
+    const funnel = make("div", { class: "funnel" }, ...bars);
     /** @type {(tab: string, rows: number) => Node | false} */
     const link = (tab, rows) =>
       rows > 0 && make("a", { href: linkTo(tab, step.name), "data-key": tab + step.name }, count(rows));
@@ -32,9 +33,8 @@ export function drawSteps({ steps, tables }, linkTo) {
     return make(
       "tr",
       {},
-      make("th", { scope: "row" }, make("strong", {}, step.name), make("code", {}, step.summary)),
+      make("th", { scope: "row" }, make("strong", {}, step.name), make("code", {}, step.summary), funnel),
       ...figures.map((figure) => make("td", { class: "number" }, figure)),
-      make("td", {}, make("div", { class: "funnel" }, ...bars)),
     );
   }
 
@@ -42,6 +42,6 @@ export function drawSteps({ steps, tables }, linkTo) {
   const headings = titles.map(([title, part]) =>
     make("th", { class: "number" }, part && make("span", { class: `key ${part}` }), title),
   );
-  const head = make("thead", {}, make("tr", {}, make("th", {}, "step"), ...headings, make("th", {}, "funnel")));
+  const head = make("thead", {}, make("tr", {}, make("th", {}, "step"), ...headings));
   fill(byId("steps"), make("table", {}, head, make("tbody", {}, ...steps.map(line))));
 }
