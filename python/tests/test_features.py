@@ -55,7 +55,7 @@ def test_replicas_share_the_requests_and_explain_names_the_limit(tmp_path, provi
         made = DataDesigner(tmp_path, model_providers=[replicas], auto_configure_logging=False)
         results = made.create(builder, num_records=40)
     assert provider.requests and other.requests
-    assert "max_parallel_requests" in str(results.explain())
+    assert str(results.explain()).startswith("Limited by your cap of 3")
     tokens = results.load_analysis().get_column_statistics_by_type("llm-text")[0]
     assert (tokens.input_tokens_median, tokens.output_tokens_mean) == (11, 7)
 

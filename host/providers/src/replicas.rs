@@ -71,7 +71,7 @@ impl ModelRequestExecutor {
             }
             _ => return fault.kind == FaultKind::Corrected,
         };
-        // llama.cpp closes a connection after a stream. The replica is well, and still has the prefix.
+        // A server may close a kept connection at any time. The replica is well, and still has the prefix.
         if fault.may_be_stale && !std::mem::replace(&mut detours.has_reconnected, true) {
             return true;
         }

@@ -301,7 +301,7 @@ impl Finding<'_> {
             slowest.and_then(|endpoint| Some((endpoint, endpoint.traffic.mean_latency()?)))
         else {
             return Words::new(
-                "no setting",
+                "the lack of any answer",
                 "nothing waited, and no model answered".into(),
                 "No capacity setting would help",
             );
