@@ -1,7 +1,8 @@
 model_configs: [{alias: writer, provider: mock, model: any}]   # `mock` is built in, and needs no key
 columns:
   - {name: topic, column_type: sampler, sampler_type: category, params: {values: [tides, bees, sourdough]}}
-  - {name: question, column_type: llm-text, model_alias: writer, prompt: "Ask a question on {{ topic }}."}
+  - {name: age, column_type: sampler, sampler_type: uniform, params: {low: 8, high: 90}, convert_to: int}
+  - {name: question, column_type: llm-text, model_alias: writer, prompt: "At age {{ age }}, ask about {{ topic }}."}
   - {name: answer, column_type: llm-text, model_alias: writer, prompt: "{{ question }}"}
 steps: [{distinct: {columns: [question]}}]
 processors:

@@ -136,7 +136,10 @@ impl Meter {
             name: name.into(),
             done: progress.roots_finished,
             total: progress.rows,
-            remark: with_count(elapsed, progress.rows_dropped, "dropped"),
+            remark: match progress.columns.is_empty() {
+                true => elapsed + ", checking the models and servers",
+                false => with_count(elapsed, progress.rows_dropped, "dropped"),
+            },
         };
         let steps = progress
             .steps

@@ -54,8 +54,9 @@ pub(crate) fn exit_code(summary: &Summary, exact: bool, remedy: &str) -> Result<
         terminal::error(format_args!("{short}, and `--exact` allows no loss"));
         if let Some(root) = outcome.first_root_without_rows.filter(|_| has_filtered) {
             terminal::note(format_args!(
-                "Root {root} is the first without a row. Such a root has used up `max_draws_per_root`, or more \
-                 draws could only repeat what was filtered. `filtered_rows.jsonl` has its draws."
+                "Root {root} is the first without a row. Such a root has used up `max_draws_per_root`, has failed \
+                 too often, or could only repeat what was filtered. Its draws are in `filtered_rows.jsonl` and \
+                 `dropped_rows.jsonl`."
             ));
         }
     } else {

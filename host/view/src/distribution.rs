@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::bins::Bins;
 use crate::query::{Measure, Path, Test, label, measure, month};
-use crate::shown::{is_chat, is_vector};
+use crate::shown::is_chat;
 
 /// Fields within columns, of which objects with keys of their own could bring any number.
 const MOST_FIELDS: usize = 300;
@@ -25,6 +25,8 @@ pub(crate) struct Chart {
     pub path: Path,
     title: String,
     caption: String,
+    /// The field's values, of which a bar is a share. Those of another kind have charts of their own.
+    total: u64,
     /// Its bars are neighbouring ranges, and not categories.
     is_histogram: bool,
     bars: Vec<Bar>,
@@ -49,8 +51,10 @@ pub(crate) struct Distribution {
 
 #[derive(Debug, Default)]
 struct Field {
+    values: u64,
     nulls: u64,
-    categories: HashMap<String, u64>,
+    /// The texts, and then the numbers and truths, so that `"1"` and `1` stay apart.
+    categories: [HashMap<String, u64>; 2],
     has_too_many: bool,
     measures: BTreeMap<Measure, Bins>,
     months: BTreeMap<String, u64>,
@@ -71,7 +75,7 @@ impl Distribution {
     pub(crate) fn charts(&self) -> Vec<Chart> {
         let mut charts = Vec::new();
         for (name, column) in &self.columns {
-            column.draw(vec![Some(name.clone())], name, &mut charts);
+            column.draw(vec![Some(name.clone())], &in_title(name), &mut charts);
         }
         charts
     }
@@ -88,6 +92,7 @@ impl Field {
             *fields += 1;
             *fields <= MOST_FIELDS
         };
+        self.values += 1;
         self.count_category(value);
         if let Some((kind, size)) = measure(value) {
             self.measures.entry(kind).or_default().add(size);
@@ -107,7 +112,7 @@ impl Field {
                     }
                 }
             }
-            Value::Array(items) if !is_chat(items) && !is_vector(items) => {
+            Value::Array(items) if !is_chat(items) => {
                 if self.items.is_none() && has_room(fields) {
                     self.items = Some(Box::default());
                 }
@@ -123,22 +128,28 @@ impl Field {
         let Some(label) = (!self.has_too_many).then(|| label(value)).flatten() else {
             return;
         };
-        if let Some(count) = self.categories.get_mut(&*label) {
+        let has_room = self.categories.iter().map(HashMap::len).sum::<usize>() < MOST_CATEGORIES;
+        let counts = &mut self.categories[usize::from(!value.is_string())];
+        if let Some(count) = counts.get_mut(&*label) {
             *count += 1;
-        } else if self.categories.len() < MOST_CATEGORIES && label.len() <= MOST_CATEGORY_BYTES {
-            self.categories.insert(label.into_owned(), 1);
+        } else if has_room && label.len() <= MOST_CATEGORY_BYTES {
+            counts.insert(label.into_owned(), 1);
         } else {
-            (self.has_too_many, self.categories) = (true, HashMap::new());
+            (self.has_too_many, self.categories) = (true, Default::default());
         }
+    }
+
+    fn categories(&self) -> impl Iterator<Item = (&String, &u64)> {
+        self.categories.iter().flatten()
     }
 
     /// Whether its values say more one by one than by their size.
     fn is_categorical(&self) -> bool {
-        let (different, all) = (self.categories.len(), self.categories.values().sum::<u64>());
+        let different = self.categories().count();
+        let repeat = different as u64 * 2 <= self.categories().map(|(_, count)| count).sum();
         let is_text = self.measures.contains_key(&Measure::Characters);
-        let are_short = self.categories.keys().all(|it| it.len() <= SHORT_BYTES);
-        different > 0
-            && ((different <= FEW && are_short) || (is_text && different as u64 * 2 <= all))
+        let are_short = self.categories().all(|(it, _)| it.len() <= SHORT_BYTES);
+        different > 0 && ((different <= FEW && are_short) || (is_text && repeat))
     }
 
     fn draw(&self, path: Path, title: &str, charts: &mut Vec<Chart>) {
@@ -171,6 +182,7 @@ impl Field {
                 path: path.clone(),
                 title: title.into(),
                 caption,
+                total: self.values,
                 is_histogram,
                 bars,
                 null: null.take(),
@@ -178,7 +190,11 @@ impl Field {
         }
         let within = |step| [&path[..], &[step]].concat();
         for (key, member) in &self.members {
-            member.draw(within(Some(key.clone())), &format!("{title}.{key}"), charts);
+            member.draw(
+                within(Some(key.clone())),
+                &format!("{title}.{}", in_title(key)),
+                charts,
+            );
         }
         if let Some(items) = &self.items {
             items.draw(within(None), &format!("{title}[]"), charts);
@@ -187,7 +203,7 @@ impl Field {
 
     fn category_caption(&self) -> String {
         let numbers = self.measures.get(&Measure::Number);
-        match (self.categories.len(), numbers) {
+        match (self.categories().count(), numbers) {
             (1, _) => "1 value".into(),
             (different, None) => format!("{different} values"),
             (different, Some(bins)) => format!("{different} values, mean {}", rounded(bins.mean)),
@@ -196,12 +212,21 @@ impl Field {
 
     /// Numbers rise, as do the scores of a judge, which are text. Otherwise the commonest comes first.
     fn category_bars(&self) -> Vec<Bar> {
-        let bar = |(label, &count): (&String, &u64)| Bar {
+        let [texts, others] = &self.categories;
+        let texts = texts.iter().map(|(text, &count)| Bar {
+            label: match others.is_empty() {
+                true => text.clone(),
+                false => format!("\"{text}\""),
+            },
+            count,
+            test: Test::Is(text.clone()),
+        });
+        let others = others.iter().map(|(label, &count)| Bar {
             label: label.clone(),
             count,
-            test: Test::Is(label.clone()),
-        };
-        let mut bars = Vec::from_iter(self.categories.iter().map(bar));
+            test: Test::Equals(label.clone()),
+        });
+        let mut bars = Vec::from_iter(texts.chain(others));
         bars.sort_by(|a, b| (b.count, &a.label).cmp(&(a.count, &b.label)));
         let number = |bar: &Bar| bar.label.parse::<f64>().ok();
         if bars.iter().all(|bar| number(bar).is_some()) {
@@ -233,8 +258,18 @@ impl Field {
     }
 }
 
+/// Quotes tell the column `a.b` from the field `b` of `a`.
+fn in_title(name: &str) -> String {
+    match name.is_empty() || name.contains(['.', '[', '"']) {
+        true => Value::from(name).to_string(),
+        false => name.into(),
+    }
+}
+
 fn caption(kind: Measure, bins: &Bins) -> String {
-    let unit = unit(kind);
+    let unit = unit(kind, bins.max);
+    let are_close = rounded(bins.min) == rounded(bins.max);
+    let rounded = if are_close { figure } else { rounded };
     let [min, max] = [bins.min, bins.max].map(rounded);
     match bins.min == bins.max {
         true => format!("{min}{unit}"),
@@ -250,7 +285,7 @@ fn histogram(kind: Measure, bins: &Bins) -> Vec<Bar> {
             false => format!("{} to under {}", figure(from), figure(below)),
         };
         Bar {
-            label: range + unit(kind),
+            label: range + unit(kind, below - 1.0),
             count,
             test: Test::Between(kind, from, below),
         }
@@ -258,11 +293,14 @@ fn histogram(kind: Measure, bins: &Bins) -> Vec<Bar> {
     bins.drawn().into_iter().map(bar).collect()
 }
 
-fn unit(kind: Measure) -> &'static str {
-    match kind {
-        Measure::Number => "",
-        Measure::Characters => " characters",
-        Measure::Items => " items",
+/// What follows a figure, or a range that ends at `last`.
+fn unit(kind: Measure, last: f64) -> &'static str {
+    match (kind, last == 1.0) {
+        (Measure::Number, _) => "",
+        (Measure::Characters, true) => " character",
+        (Measure::Characters, false) => " characters",
+        (Measure::Items, true) => " item",
+        (Measure::Items, false) => " items",
     }
 }
 
@@ -338,6 +376,16 @@ mod tests {
         assert_eq!(titles, ["tries", "tries[].score", "chat"]);
         let bars = charts[1].bars.iter().map(|bar| (&*bar.label, bar.count));
         assert_eq!(Vec::from_iter(bars), [("9", 1), ("10", 2)]);
+    }
+
+    #[test]
+    fn kinds_stay_apart_and_every_value_is_in_a_total() {
+        let rows = [json!(1), json!("1"), json!({"k": vec![9; 40]}), Value::Null];
+        let charts = charts(&rows.map(|cell| json!({"a.b": cell})));
+        let labels = Vec::from_iter(charts[0].bars.iter().map(|bar| &bar.label));
+        assert_eq!((charts[0].total, labels.len()), (4, 2));
+        assert_eq!((labels[0].as_str(), labels[1].as_str()), ("\"1\"", "1"));
+        assert_eq!((&*charts[2].title, charts[2].total), ("\"a.b\".k[]", 40));
     }
 
     #[test]

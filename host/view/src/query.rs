@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 const MOST_SEARCH_CHARS: usize = 1000;
 
@@ -31,8 +32,10 @@ pub(crate) struct Filter {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Test {
     Null,
-    /// It is a text, number or truth with this [`label`].
+    /// It is this text.
     Is(String),
+    /// It is the number or truth that is written so. A browser would round a long number.
+    Equals(String),
     /// It is a date in this year or month.
     During(String),
     /// Its measure is at least the first number, and below the second.
@@ -80,7 +83,10 @@ impl Test {
     fn passes(&self, value: &Value) -> bool {
         match self {
             Self::Null => value.is_null(),
-            Self::Is(wanted) => label(value).is_some_and(|label| label == *wanted),
+            Self::Is(wanted) => value.as_str() == Some(wanted),
+            Self::Equals(wanted) => {
+                !value.is_string() && label(value).is_some_and(|it| it == *wanted)
+            }
             Self::During(start) => month(value).is_some_and(|month| month.starts_with(start)),
             Self::Between(wanted, from, below) => measure(value)
                 .is_some_and(|(kind, size)| kind == *wanted && (*from..*below).contains(&size)),
@@ -101,7 +107,7 @@ impl Query {
             "a search may have {MOST_SEARCH_CHARS} characters; shorten it"
         );
         // The table shows a line break as a space, so a phrase from there must match either.
-        let words = Vec::from_iter(self.search.split_whitespace().map(regex::escape));
+        let words = Vec::from_iter(composed(&self.search).split_whitespace().map(regex::escape));
         let phrase = || {
             RegexBuilder::new(&words.join(r"\s+"))
                 .case_insensitive(true)
@@ -140,12 +146,19 @@ fn passes_at(value: &Value, path: &[Option<String>], tests: &[&Test]) -> bool {
     }
 }
 
+/// `é` may be one character or two, which look the same.
+fn composed(text: &str) -> Cow<'_, str> {
+    match text.is_ascii() || is_nfc(text) {
+        true => text.into(),
+        false => text.nfc().collect(),
+    }
+}
+
 fn mentions(value: &Value, phrase: &Regex) -> bool {
     match value {
-        Value::Array(items) if crate::shown::is_vector(items) => false,
         Value::Array(items) => items.iter().any(|item| mentions(item, phrase)),
         Value::Object(members) => members.values().any(|member| mentions(member, phrase)),
-        _ => label(value).is_some_and(|label| phrase.is_match(&label)),
+        _ => label(value).is_some_and(|label| phrase.is_match(&composed(&label))),
     }
 }
 
@@ -157,7 +170,7 @@ mod tests {
 
     #[test]
     fn a_search_is_a_phrase_in_any_value_whatever_its_case_or_line_breaks() {
-        let row = json!({"topic": [{"text": "Één\ncafé (a.b)"}], "id": 4711});
+        let row = json!({"topic": [{"text": "Één\ncafe\u{301} (a.b)"}], "id": 4711});
         let finds = |search: &str| {
             let query = Query {
                 search: search.into(),

@@ -215,11 +215,18 @@ fn tool_call(call: &Value, code: &CodeColumns) -> Entry {
         return Entry::new("calls", Shown::of(call, code));
     };
     let arguments = &call["function"]["arguments"];
-    let parsed = (arguments.as_str()).and_then(|text| serde_json::from_str::<Value>(text).ok());
+    // Arguments that are JSON text stay text, since parsing could round a number or lose a key.
+    let arguments = match arguments.as_str() {
+        Some(text) => Shown::Code {
+            language: "json".into(),
+            text: text.into(),
+        },
+        None => Shown::of(arguments, code),
+    };
     let id = call["id"].as_str().map(|id| format!(" ({id})"));
     Entry::new(
         &format!("calls {name}{}", id.unwrap_or_default()),
-        Shown::of(parsed.as_ref().unwrap_or(arguments), code),
+        arguments,
     )
 }
 
@@ -254,7 +261,7 @@ pub(crate) fn is_chat(items: &[Value]) -> bool {
     !items.is_empty() && (items.iter()).all(|it| it.as_object().and_then(message_keys).is_some())
 }
 
-pub(crate) fn is_vector(items: &[Value]) -> bool {
+fn is_vector(items: &[Value]) -> bool {
     items.len() > MOST_NUMBERS && items.iter().all(Value::is_number)
 }
 
@@ -295,7 +302,7 @@ mod tests {
         ]);
         assert_eq!(
             brief(chat),
-            "user: Sum? · mood: calm · assistant: reasoning: Easy. · calls add (c1): a: 1"
+            "user: Sum? · mood: calm · assistant: reasoning: Easy. · calls add (c1): {\"a\": 1}"
         );
         assert_eq!(brief(json!([{"from": "gpt", "value": "Hi"}])), "gpt: Hi");
     }

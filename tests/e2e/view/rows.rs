@@ -68,7 +68,7 @@ fn every_stored_version_opens() {
 }
 
 #[test]
-fn a_damaged_file_is_named_and_spoils_no_other() {
+fn a_damaged_or_missing_file_is_named_and_spoils_no_other() {
     let scratch = every_form();
     let file = |number| {
         scratch.path(format!(
@@ -79,6 +79,7 @@ fn a_damaged_file_is_named_and_spoils_no_other() {
     flipped[100] ^= 1;
     fs::write(file(1), flipped).unwrap();
     fs::write(file(2), "no Parquet").unwrap();
+    fs::remove_file(file(3)).unwrap();
     let viewing = Viewing::start(&scratch, "artifacts/dataset");
 
     let first_try = viewing.get(r#"rows?{"table":"parquet-files","offset":0}"#);
@@ -89,11 +90,13 @@ fn a_damaged_file_is_named_and_spoils_no_other() {
             .contains("batch_00001.parquet is missing or damaged")
     );
     let mut intact = scratch.jsonl("artifacts/dataset/dataset.jsonl");
-    intact.retain(|row| !(16..48).contains(&row["id"].as_u64().unwrap()));
+    intact.retain(|row| !(16..64).contains(&row["id"].as_u64().unwrap()));
     assert_eq!(viewing.rows(ROWS, json!({})), intact);
     let overview = viewing.overview();
     assert_eq!(overview["tables"][0]["rows"], intact.len());
-    assert_eq!(overview["notices"].as_array().unwrap().len(), 2);
+    assert_eq!(overview["notices"].as_array().unwrap().len(), 3);
+    assert_eq!(overview["steps"][0]["rows_in"], 120);
+    assert_eq!(viewing.rows("filtered_rows.jsonl", json!({})).len(), 12);
 }
 
 #[test]
@@ -186,4 +189,25 @@ fn a_killed_runs_dropped_rows_are_shown_and_a_rebuild_is_followed() {
     );
     let counted = viewing.ask("charts", &json!({"table": ROWS}));
     assert_eq!(counted["charts"][1]["bars"][0]["label"], "Describe only");
+}
+
+#[test]
+fn a_long_ledger_is_read_in_pieces_with_every_line_once() {
+    let scratch = Scratch::new();
+    let job = json!({
+        "columns": [
+            {"name": "id", "column_type": "sampler", "sampler_type": "uuid", "params": {}},
+            {"name": "text", "column_type": "expression", "expr": "{{ id * 1000 }}"},
+        ],
+        "steps": [{"keep": "{{ id == 'none' }}"}],
+    });
+    scratch.write("job.json", job.to_string());
+    scratch.run("create job.json -n 150").exits(0);
+    let viewing = Viewing::start(&scratch, "artifacts/dataset");
+    let rows = viewing.rows("filtered_rows.jsonl", json!({}));
+    let numbers = rows
+        .iter()
+        .map(|row| row["row"].as_str().unwrap().parse::<u64>().unwrap());
+    assert!(numbers.eq(0..150));
+    assert!(scratch.read("artifacts/dataset/filtered_rows.jsonl").len() > 4 << 20);
 }

@@ -89,6 +89,19 @@ impl Case {
 }
 
 #[tokio::test(start_paused = true)]
+async fn delays_before_retries_are_not_local_work_though_other_calls_succeed() {
+    let script =
+        json!({"latency": 0.01, "spread": 0.5, "replies": [{"share": 0.2, "status": 500}]});
+    let simulation = Simulation::new().model("a", 8, script).ask("x", "a", "id");
+    let case = Case::of(simulation).await;
+    assert!(
+        case.verdict.shares[&LimitedBy::Dependency] < 0.05,
+        "{:#?}",
+        case.verdict
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn slow_local_inputs_are_a_dependency() {
     let slow = json!({"name": "slow", "column_type": "steps", "seconds": 1});
     let simulation = Simulation::new()

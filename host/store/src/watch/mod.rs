@@ -17,6 +17,7 @@ use self::piece::Stamp;
 use self::survey::Survey;
 use crate::group_file::{GroupFile, Outline};
 use crate::ledger::Ledger;
+use crate::metadata::Status;
 use crate::table::Table;
 use crate::{FunnelStep, Standing, Tally, Visit, layout, stored_job};
 
@@ -130,19 +131,42 @@ impl Watch {
             }
             tables.push(survey.batch_files(kind, table)?);
         }
-        tables.push(survey.ledger(Ledger::Dropped, &recipe.grid()));
-        tables.extend((job.has_steps()).then(|| survey.ledger(Ledger::Filtered, &recipe.grid())));
-        let mut sum = Tally::new(job.steps.len());
-        (survey.groups.values().flat_map(|it| &it.tally)).for_each(|tally| sum.add(tally));
+        // A run's end records what it wrote. Until then, only the files themselves can tell.
+        let has_ended = metadata.status != Status::Running;
+        let mut funnel = metadata.outcome.funnel.clone();
+        if has_ended {
+            survey.expect(&metadata.file_paths.batches);
+        } else {
+            let mut sum = Tally::new(job.steps.len());
+            (survey.groups.values().flat_map(|it| &it.tally)).for_each(|tally| sum.add(tally));
+            funnel = sum.funnel(job.steps.iter().map(|step| step.kind));
+        }
+        let grid = recipe.grid();
+        tables.push(match has_ended {
+            true => survey.joined_ledger(
+                Ledger::Dropped,
+                &grid,
+                metadata.outcome.drop_reasons.values().copied(),
+            ),
+            false => survey.growing_ledger(Ledger::Dropped, &grid),
+        });
+        tables.extend(job.has_steps().then(|| match has_ended {
+            true => survey.joined_ledger(
+                Ledger::Filtered,
+                &grid,
+                funnel.iter().map(|step| step.filtered),
+            ),
+            false => survey.growing_ledger(Ledger::Filtered, &grid),
+        }));
 
         let notices;
         (self.outlines, notices) = survey.finish();
         Ok(Snapshot {
             standing,
-            roots_asked: recipe.grid().row_count(),
+            roots_asked: grid.row_count(),
             roots_in_a_file: recipe.buffer_size.get(),
             tables,
-            funnel: sum.funnel(job.steps.iter().map(|step| step.kind)),
+            funnel,
             job: stored_job::read(&folder).unwrap_or_default(),
             notices,
             name: metadata.dataset_name,

@@ -65,8 +65,7 @@ impl Piece {
         match &source {
             Source::Part { index, .. } => (file, index).hash(&mut id),
             Source::Foreign => file.hash(&mut id),
-            // A run only takes roots away from a joined ledger, so their number tells them apart.
-            Source::Lines { bytes, roots } => (file, bytes, roots.len()).hash(&mut id),
+            Source::Lines { bytes, roots } => (file, bytes, roots).hash(&mut id),
         }
         Self {
             id: id.finish(),

@@ -1,6 +1,7 @@
 //! One look through a dataset's files, which cuts each table into pieces.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -90,41 +91,58 @@ impl<'a> Survey<'a> {
         Ok(found)
     }
 
-    /// A run keeps each group's lines in a part of their own, until it joins them at its end.
-    pub(super) fn ledger(&mut self, ledger: Ledger, grid: &Grid) -> StoredTable {
+    /// Tells of those of the run's batch files that are gone.
+    pub(super) fn expect(&mut self, written: &[String]) {
+        let is_gone = |file: &&String| {
+            let group = file.rsplit('/').next().and_then(batch_number);
+            group.is_some_and(|group| !self.groups.contains_key(&group))
+                && self.folder.join(file).symlink_metadata().is_err()
+        };
+        let gone = written.iter().filter(is_gone).map(PathBuf::from).collect();
+        self.tell_of(gone, "is missing, so its rows are left out");
+    }
+
+    /// The ledger of a run that has ended, whose lines are as many as these `counts` together.
+    pub(super) fn joined_ledger(
+        &mut self,
+        ledger: Ledger,
+        grid: &Grid,
+        counts: impl Iterator<Item = u64>,
+    ) -> StoredTable {
+        let (name, rows) = (ledger.file_name(), counts.fold(0, u64::saturating_add));
+        let file = self.stamp(name.as_ref());
+        let gone = Vec::from_iter((file.is_none() && rows > 0).then(|| name.into()));
+        self.tell_of(gone, "is missing or lies outside the dataset's folder");
+        lines_in_pieces(
+            ledger,
+            rows,
+            file.map(|file| (file, vec![grid.numbers.clone()])),
+        )
+    }
+
+    /// A run keeps each group's lines in a part of their own, until it joins them at its end. Those of
+    /// a group that it has kept are in an earlier run's joined file.
+    pub(super) fn growing_ledger(&self, ledger: Ledger, grid: &Grid) -> StoredTable {
         let lines = |outline: &Outline| match ledger {
             Ledger::Filtered => outline.tally.as_ref().map_or(0, Tally::filtered),
             _ => outline.gaps.dropped_draws,
         };
-        let (mut parts, mut joined_groups) = (Vec::new(), BTreeSet::new());
-        // A file that was changed no longer says whether it has lines.
-        let groups = self.groups.iter();
-        for (&group, _) in groups.filter(|(_, it)| lines(it) > 0 || !it.is_sealed) {
+        let (mut parts, mut kept) = (Vec::new(), Vec::new());
+        for (&group, _) in self.groups.iter().filter(|(_, it)| lines(it) > 0) {
             match self.stamp(&ledger.part(group)) {
-                Some(part) => parts.push((part, BTreeSet::from([group]))),
-                None => _ = joined_groups.insert(group),
+                Some(part) => parts.push((part, vec![grid.rows(group)])),
+                None => kept.push(grid.rows(group)),
             }
         }
-        let joined =
-            (self.stamp(ledger.file_name().as_ref())).filter(|_| !joined_groups.is_empty());
-        let mut pieces = Vec::new();
-        for (stamp, groups) in joined.zip(Some(joined_groups)).into_iter().chain(parts) {
-            let roots = Vec::from_iter(groups.into_iter().map(|group| grid.rows(group)));
-            let roots = Arc::<[_]>::from(roots);
-            for start in (0..stamp.bytes).step_by(LEDGER_PIECE_BYTES as usize) {
-                let (bytes, roots) = (start..start + LEDGER_PIECE_BYTES, roots.clone());
-                pieces.push(Piece::new(&stamp, None, Source::Lines { bytes, roots }));
-            }
-        }
-        StoredTable {
-            name: ledger.file_name().into(),
-            kind: match ledger {
-                Ledger::Filtered => TableKind::FilteredRows,
-                _ => TableKind::DroppedRows,
-            },
-            rows: (self.groups.values().map(|it| lines(it))).fold(0, u64::saturating_add),
-            pieces,
-        }
+        let joined = self
+            .stamp(ledger.file_name().as_ref())
+            .filter(|_| !kept.is_empty());
+        let rows = (self.groups.values().map(|it| lines(it))).fold(0, u64::saturating_add);
+        lines_in_pieces(
+            ledger,
+            rows,
+            joined.zip(Some(kept)).into_iter().chain(parts),
+        )
     }
 
     fn stamp(&self, file: &Path) -> Option<Stamp> {
@@ -166,6 +184,31 @@ fn in_pieces(kind: TableKind, table: Table, files: &[(u64, Stamp, Arc<Outline>)]
         name: table.folder.clone(),
         kind,
         rows: (pieces.iter().flat_map(|it| it.rows)).fold(0, u64::saturating_add),
+        pieces,
+    }
+}
+
+/// Each file comes with the roots whose lines are wanted of it.
+fn lines_in_pieces(
+    ledger: Ledger,
+    rows: u64,
+    files: impl IntoIterator<Item = (Stamp, Vec<Range<u64>>)>,
+) -> StoredTable {
+    let mut pieces = Vec::new();
+    for (stamp, roots) in files {
+        let roots = Arc::<[_]>::from(roots);
+        for start in (0..stamp.bytes).step_by(LEDGER_PIECE_BYTES as usize) {
+            let (bytes, roots) = (start..start + LEDGER_PIECE_BYTES, roots.clone());
+            pieces.push(Piece::new(&stamp, None, Source::Lines { bytes, roots }));
+        }
+    }
+    StoredTable {
+        name: ledger.file_name().into(),
+        kind: match ledger {
+            Ledger::Filtered => TableKind::FilteredRows,
+            _ => TableKind::DroppedRows,
+        },
+        rows,
         pieces,
     }
 }

@@ -1,3 +1,4 @@
+use rustc_hash::FxHashSet;
 use warpline_core::{ProviderModelKey, RequestDomain};
 
 use super::constraint::{self, Endpoints};
@@ -23,6 +24,8 @@ pub(crate) struct Aggregator {
     replicas: Vec<ReplicaIndex>,
     group_endpoints: Vec<Vec<EndpointId>>,
     job_has_models: bool,
+    /// The running tasks whose last request failed. Between calls, they wait to try it again.
+    retrying: FxHashSet<u64>,
 }
 
 impl Aggregator {
@@ -40,6 +43,7 @@ impl Aggregator {
             replicas: Vec::new(),
             group_endpoints: Vec::new(),
             job_has_models: false,
+            retrying: FxHashSet::default(),
         }
     }
 
@@ -114,6 +118,7 @@ impl Aggregator {
             }
             kind => {
                 if let Some(task) = self.joiner.task(now, kind, tag) {
+                    self.retrying.remove(&tag.task_id);
                     column.tasks += 1;
                     column.requests += u64::from(task.requests);
                     column.waits += task.waits;
@@ -166,6 +171,11 @@ impl Aggregator {
             (RequestEventKind::RequestLeaseReleased, Some(request)) => {
                 if event.reason != Some(RequestReason::LocalCancelled) {
                     pressure.failing = event.reason != Some(RequestReason::Success);
+                    match step.task_id {
+                        Some(task) if pressure.failing => _ = self.retrying.insert(task),
+                        Some(task) => _ = self.retrying.remove(&task),
+                        None => {}
+                    }
                 }
                 match event.reason {
                     Some(RequestReason::Success) => {
@@ -210,7 +220,10 @@ impl Aggregator {
                 .iter()
                 .filter_map(|pressure| pressure.pause_ending_after(from));
             let to = pause_ends.fold(now, f64::min);
-            let mut endpoints = Endpoints::default();
+            let mut endpoints = Endpoints {
+                failing: !self.retrying.is_empty(),
+                ..Endpoints::default()
+            };
             for (pressure, endpoint) in self.pressures.iter_mut().zip(&mut self.totals.endpoints) {
                 endpoints.holding_work |= pressure.book(from, to - from, &mut endpoint.traffic);
                 (endpoint.replicas.iter_mut()).for_each(|replica| replica.book(to - from));

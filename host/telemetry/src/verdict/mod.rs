@@ -48,9 +48,9 @@ impl LimitedBy {
     /// What people read in the place of its name.
     pub fn in_words(self) -> &'static str {
         match self {
-            Self::Dependency => "slow inputs",
+            Self::Dependency => "local work",
             Self::ReadyQueue => "fair shares",
-            Self::SchedulerAdmission => "this machine",
+            Self::SchedulerAdmission => "local capacity",
             Self::RequestAdmission => "caps and rates",
             Self::ProviderCooldown => "pauses and retries",
             Self::ProviderExecution => "the model's speed",

@@ -10,7 +10,7 @@ use crate::{
 
 const SEE_FAILURES: &str = "Look at the failures in the log and at the provider's health";
 const ACCEPTED: &str = "what the provider accepts";
-const LOCAL_WORK: &str = "work on this machine";
+const LOCAL_WORK: &str = "local work";
 
 pub(super) struct Finding<'a> {
     pub run: &'a RunAggregates,
@@ -309,7 +309,7 @@ impl Finding<'_> {
         Words::new(
             "the model's speed",
             format!(
-                "nothing waited for {}, and {} took {latency:.2} s a call",
+                "no work had to wait during {}, and {} took {latency:.2} s a call",
                 self.part(self.seconds),
                 name(endpoint)
             ),

@@ -23,7 +23,7 @@
  *
  * @typedef {(string | null)[]} Path
  * @typedef {{label: string, count: number, test: unknown}} Bar
- * @typedef {{path: Path, title: string, caption: string, is_histogram: boolean, bars: Bar[],
+ * @typedef {{path: Path, title: string, caption: string, total: number, is_histogram: boolean, bars: Bar[],
  *   null: Bar | null}} Chart
  * @typedef {{charts: Chart[], leaves_out_fields: boolean, progress: number}} Charts
  *

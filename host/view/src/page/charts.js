@@ -3,6 +3,7 @@
 /** @import { Bar, Chart, Charts, Filter } from "./api.js" */
 import { keyOf } from "./api.js";
 import { barLength, byId, count, fill, make, percent, withArrows } from "./dom.js";
+import { blankness, visible } from "./values.js";
 
 /**
  * @param {Charts} answer
@@ -27,7 +28,7 @@ export function drawCharts({ charts, leaves_out_fields, progress }, filters, tog
  */
 function card(chart, chosen, toggle) {
   const all = chart.null ? [...chart.bars, chart.null] : chart.bars;
-  const total = all.reduce((sum, bar) => sum + bar.count, 0);
+  const { total } = chart;
   const tallest = Math.max(...chart.bars.map((bar) => bar.count));
 
   /**
@@ -35,7 +36,7 @@ function card(chart, chosen, toggle) {
    * @param {number} longest
    */
   function button(bar, longest) {
-    const filter = { path: chart.path, test: bar.test, label: `${chart.title}: ${bar.label}` };
+    const filter = { path: chart.path, test: bar.test, label: `${chart.title}: ${blankness(bar.label) ?? bar.label}` };
     const words = `${bar.label}: ${count(bar.count)}, ${percent(bar.count / total)}`;
     return make("button", {
       "data-key": keyOf(filter),
@@ -49,10 +50,10 @@ function card(chart, chosen, toggle) {
 
   /** @param {Bar} bar */
   function category(bar) {
-    const isRemark = bar === chart.null || bar.label === "";
+    const isRemark = bar === chart.null || !bar.label.trim();
     const line = button(bar, total);
     line.append(
-      make("span", isRemark ? { class: "null" } : {}, bar.label.replace(/\n/g, "↵") || "empty text"),
+      make("span", isRemark ? { class: "null" } : {}, blankness(bar.label) ?? visible(bar.label).replaceAll("\n", "↵")),
       make("span", {}, count(bar.count)),
       make("span", { class: "soft" }, percent(bar.count / total)),
     );

@@ -162,7 +162,7 @@ function drawToolbar(showsCharts) {
   byId("charts").className = onlyCharts ? "alone" : "";
   /** @type {(filters: Filter[]) => EventListener} */
   const keepOnly = (filters) => () => {
-    byId("search").focus();
+    byId("matches").focus();
     go({ filters, offset: 0 });
   };
   const chips = state.filters.map((filter) => {

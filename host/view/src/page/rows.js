@@ -130,7 +130,8 @@ export class RowDialog {
   /** @param {Entry} cell */
   #filterButton({ name, value }) {
     if (value.kind !== "text" && (value.kind !== "plain" || /^[[{]/.test(value.content))) return null;
-    const filter = { path: [name], test: { is: value.content }, label: `${name}: ${value.content}` };
+    const test = { [value.kind === "text" ? "is" : "equals"]: value.content };
+    const filter = { path: [name], test, label: `${name}: ${value.content}` };
     const button = { title: `Show the rows with this ${name}`, onclick: () => this.#filterBy(filter) };
     return value.content.length <= MOST_FILTER_CHARS && make("button", button, "filter");
   }

@@ -23,7 +23,7 @@ export function shown(value) {
     case "image":
       return image(value.content);
     case "code":
-      return make("div", {}, label(value.content.language), make("pre", {}, value.content.text));
+      return make("div", {}, label(value.content.language), make("pre", {}, visible(value.content.text)));
     case "chat":
       return make("div", { class: "chat" }, ...value.content.map(message));
     case "scores":
@@ -52,6 +52,24 @@ export function image(source) {
   return make("img", { src, alt: source, title: source, loading: "lazy" });
 }
 
+/**
+ * Words for a text in which there is nothing to see.
+ * @param {string} text
+ */
+export function blankness(text) {
+  return text.trim() ? null : text ? "blank text" : "empty text";
+}
+
+/**
+ * Control characters become their pictures, such as ␛, since a browser hides some of them.
+ * @param {string} text
+ */
+export function visible(text) {
+  const picture = (/** @type {string} */ control) =>
+    control < " " ? String.fromCharCode(0x2400 + control.charCodeAt(0)) : control;
+  return text.replace(/(?![\t\n]|\r\n)\p{Cc}/gu, picture);
+}
+
 /** @param {string} words */
 function label(words) {
   return make("div", { class: "label" }, words);
@@ -59,10 +77,11 @@ function label(words) {
 
 /**
  * Fenced code is set as code. Its fences stay, since they are part of the value.
- * @param {string} content
+ * @param {string} stored
  */
-function text(content) {
-  if (!content.trim()) return make("span", { class: "remark" }, content ? "blank text" : "empty text");
+function text(stored) {
+  const [blank, content] = [blankness(stored), visible(stored)];
+  if (blank) return make("span", { class: "remark" }, blank);
   const whole = make("div", { class: "text" });
   let end = 0;
   for (const block of content.length > MOST_FENCED_CHARS ? [] : content.matchAll(FENCED)) {
