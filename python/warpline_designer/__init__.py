@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from .facade import ModelFacade as ModelFacade
     from .features import ConfigBuilder as ConfigBuilder
     from .features import Grants as Grants
-    from .features import Price as Price
     from .features import ModelProvider as ModelProvider
+    from .features import Price as Price
     from .features import RunConfig as RunConfig
     from .results import DatasetCreationResults as DatasetCreationResults
     from .workflow import CompositeWorkflow as CompositeWorkflow

@@ -197,7 +197,7 @@ fn a_long_ledger_is_read_in_pieces_with_every_line_once() {
     let job = json!({
         "columns": [
             {"name": "id", "column_type": "sampler", "sampler_type": "uuid", "params": {}},
-            {"name": "text", "column_type": "expression", "expr": "{{ id * 1000 }}"},
+            {"name": "text", "column_type": "expression", "expr": "{{ ([id] * 1000) | join }}"},
         ],
         "steps": [{"keep": "{{ id == 'none' }}"}],
     });
