@@ -32,7 +32,7 @@ pub(crate) fn measure(&Args { rows }: &Args, warpline: &Path) -> Result<Value> {
         sampler("id", "uuid", json!({})),
         sampler("topic", "category", json!({"values": ["tides", "moons", "storms"]})),
         sampler("score", "gaussian", json!({"mean": 3, "stddev": 1})),
-        {"name": "text", "column_type": "expression", "expr": "{{ ('On ' ~ topic ~ ', see ' ~ id ~ '. ') * 10 }}"},
+        {"name": "text", "column_type": "expression", "expr": "{{ (['On ' ~ topic ~ ', see ' ~ id ~ '. '] * 10) | join }}"},
     ]});
     let folder = tempfile::tempdir()?;
     std::fs::write(folder.path().join("job.json"), job.to_string())?;
