@@ -1,6 +1,7 @@
 """Keeps the tests away from the user's home folder and keys, and gives them a model server."""
 
 import os
+import signal
 import tempfile
 
 import pytest
@@ -17,6 +18,10 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     NEMO_TELEMETRY_ENABLED="false",
 )
+
+# A shell starts a background job with SIGINT ignored. The scripts that tests interrupt would
+# inherit that, whereas they do not inherit a handler.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_unconfigure():
