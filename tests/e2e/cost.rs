@@ -1,7 +1,5 @@
 //! Prices, what a run says it paid, the cap on that, and the dry run.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -256,19 +254,11 @@ fn a_preview_projects_the_cost_by_both_routes() {
 /// Runs a dry run, and checks that it sent and changed nothing. Gives its last line.
 #[track_caller]
 fn dry_run(scratch: &Scratch, server: &Server, arguments: &str) -> String {
-    let files = || {
-        let entries = walkdir::WalkDir::new(scratch.path(""))
-            .into_iter()
-            .map(|entry| entry.unwrap().into_path());
-        BTreeMap::<PathBuf, _>::from_iter(
-            entries.map(|path| (path.clone(), std::fs::read(path).ok())),
-        )
-    };
-    let before = (files(), server.requests().len());
+    let before = (scratch.contents(""), server.requests().len());
     let finished = scratch
         .run(&create(&format!("{arguments} --dry-run")))
         .exits(0);
-    assert!(before == (files(), server.requests().len()));
+    assert!(before == (scratch.contents(""), server.requests().len()));
     assert!(!finished.stderr.contains("/.tmp"), "{}", finished.stderr);
     finished.stdout.lines().last().unwrap().into()
 }

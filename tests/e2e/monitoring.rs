@@ -9,16 +9,14 @@ use std::time::Duration;
 use axum::body::Bytes;
 use axum::http::Uri;
 use serde_json::{Value, json};
-use tokio::runtime::Runtime;
 
 use crate::explain::job;
-use crate::support::{Finished, Reply, Scratch, Server};
+use crate::support::{Finished, Loopback, Reply, Scratch, Server};
 
 /// Keeps OTLP bodies by path. Protobuf holds strings as they are, so they can be searched.
 struct Collector {
-    endpoint: String,
+    loopback: Loopback,
     bodies: Arc<Mutex<Vec<(String, String)>>>,
-    _runtime: Runtime,
 }
 
 impl Collector {
@@ -31,16 +29,9 @@ impl Collector {
                 .unwrap()
                 .push((uri.path().into(), String::from_utf8_lossy(&body).into()));
         };
-        let runtime = Runtime::new().unwrap();
-        let listener = runtime
-            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
-            .unwrap();
-        let endpoint = format!("http://{}", listener.local_addr().unwrap());
-        runtime.spawn(axum::serve(listener, axum::Router::new().fallback(keep)).into_future());
         Self {
-            endpoint,
+            loopback: Loopback::serve(keep),
             bodies,
-            _runtime: runtime,
         }
     }
 
@@ -163,7 +154,7 @@ fn each_replica_has_metrics_of_its_own() {
     let mut command = scratch.command("create job.json -n 20");
     Finished::from(
         command
-            .env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.endpoint)
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", collector.loopback.url(""))
             .output()
             .unwrap(),
     )
@@ -230,7 +221,7 @@ fn no_prompt_row_reply_error_or_key_reaches_telemetry() {
     let mut command = scratch.command("create job.json -n 12 --trace");
     Finished::from(
         command
-            .env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.endpoint)
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", collector.loopback.url(""))
             .output()
             .unwrap(),
     )
@@ -275,7 +266,7 @@ fn each_shard_has_an_identity_of_its_own() {
             .command(&format!(
                 "create job.json --seed 1 --shard {index}/2 -d part-{index}"
             ))
-            .env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.endpoint)
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", collector.loopback.url(""))
             .env("OTEL_RESOURCE_ATTRIBUTES", "service.instance.id=nightly")
             .output();
         assert!(output.unwrap().status.success());

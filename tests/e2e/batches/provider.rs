@@ -4,7 +4,6 @@
 //! and it refuses a field that those do not have.
 
 use std::collections::{BTreeMap, HashSet};
-use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -12,9 +11,8 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::IntoResponse;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::runtime::{Builder, Runtime};
 
-use crate::support::Request;
+use crate::support::{Loopback, Request};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Protocol {
@@ -108,9 +106,8 @@ struct MessageBatchCreateParams {
 
 /// It stops when it is dropped.
 pub(crate) struct Provider {
-    address: SocketAddr,
+    loopback: Loopback,
     account: Arc<Mutex<Account>>,
-    _runtime: Runtime,
 }
 
 impl Provider {
@@ -142,20 +139,9 @@ impl Provider {
                 None => std::future::pending().await,
             }
         };
-        let runtime = Builder::new_multi_thread()
-            .worker_threads(1)
-            .enable_all()
-            .build()
-            .unwrap();
-        let listener = runtime
-            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
-            .unwrap();
-        let address = listener.local_addr().unwrap();
-        runtime.spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
         Self {
-            address,
+            loopback: Loopback::serve(answer),
             account,
-            _runtime: runtime,
         }
     }
 
@@ -166,7 +152,7 @@ impl Provider {
     /// Its entry in a providers file.
     pub(crate) fn entry(&self) -> Value {
         let kind = format!("{:?}", self.account().protocol).to_lowercase();
-        json!({"name": "local", "endpoint": format!("http://{}/v1", self.address), "provider_type": kind, "api_key": KEY})
+        json!({"name": "local", "endpoint": self.loopback.url("/v1"), "provider_type": kind, "api_key": KEY})
     }
 
     pub(crate) fn wait_until(&self, holds: impl Fn(&Account) -> bool) {

@@ -1,7 +1,9 @@
 //! A scratch folder to run the binary in, and a provider to point it at.
 
+mod loopback;
 mod server;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -10,6 +12,7 @@ use std::process::{Command, Output, Stdio};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+pub(crate) use loopback::Loopback;
 pub(crate) use server::{Reply, Request, Server};
 
 /// The checkout's root.
@@ -37,6 +40,15 @@ impl Scratch {
 
     pub(crate) fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(relative)
+    }
+
+    /// Every path under `folder`, with its bytes if it is a file, to show that a command changes nothing.
+    pub(crate) fn contents(&self, folder: &str) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+        let entries = walkdir::WalkDir::new(self.path(folder)).into_iter();
+        let paths = entries.map(|entry| entry.unwrap().into_path());
+        paths
+            .map(|path| (path.clone(), fs::read(path).ok()))
+            .collect()
     }
 
     pub(crate) fn write(&self, relative: impl AsRef<Path>, content: impl AsRef<[u8]>) {

@@ -1,6 +1,5 @@
 //! An OpenAI-compatible provider on loopback, whose replies a test scripts.
 
-use std::net::SocketAddr;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
@@ -8,7 +7,8 @@ use axum::Json;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
-use tokio::runtime::{Builder, Runtime};
+
+use super::Loopback;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Request {
@@ -83,9 +83,8 @@ struct Log {
 
 /// It stops when it is dropped.
 pub(crate) struct Server {
-    address: SocketAddr,
+    loopback: Loopback,
     log: Arc<Log>,
-    _runtime: Runtime,
 }
 
 impl Server {
@@ -97,20 +96,9 @@ impl Server {
             tokio::time::sleep(reply.delay).await;
             (StatusCode::from_u16(reply.status).unwrap(), reply.body)
         };
-        let runtime = Builder::new_multi_thread()
-            .worker_threads(1)
-            .enable_all()
-            .build()
-            .unwrap();
-        let listener = runtime
-            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
-            .unwrap();
-        let address = listener.local_addr().unwrap();
-        runtime.spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
         Self {
-            address,
+            loopback: Loopback::serve(answer),
             log,
-            _runtime: runtime,
         }
     }
 
@@ -120,7 +108,7 @@ impl Server {
     }
 
     pub(crate) fn endpoint(&self) -> String {
-        format!("http://{}/v1", self.address)
+        self.loopback.url("/v1")
     }
 
     pub(crate) fn requests(&self) -> Vec<Request> {

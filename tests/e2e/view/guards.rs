@@ -1,9 +1,7 @@
 //! Whom the page's server answers, and with what.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::Path;
 
 use reqwest::{Method, StatusCode};
 use serde_json::json;
@@ -11,18 +9,10 @@ use serde_json::json;
 use super::{Viewing, every_form};
 use crate::support::Scratch;
 
-fn files_in(folder: &Path) -> BTreeMap<String, Option<Vec<u8>>> {
-    let paths = walkdir::WalkDir::new(folder).into_iter();
-    let paths = paths.map(|entry| entry.unwrap().into_path());
-    paths
-        .map(|path| (path.display().to_string(), fs::read(path).ok()))
-        .collect()
-}
-
 #[test]
 fn it_needs_its_secret_and_its_host_and_changes_nothing() {
     let scratch = every_form();
-    let before = files_in(&scratch.path("artifacts"));
+    let before = scratch.contents("artifacts");
     let viewing = Viewing::start(&scratch, "artifacts/dataset");
     let (origin, secret) = viewing
         .address
@@ -83,7 +73,7 @@ fn it_needs_its_secret_and_its_host_and_changes_nothing() {
             .contains("Limited by")
     );
     assert_eq!(viewing.rows("filtered_rows.jsonl", json!({})).len(), 12);
-    assert!(files_in(&scratch.path("artifacts")) == before);
+    assert!(scratch.contents("artifacts") == before);
 }
 
 #[test]
