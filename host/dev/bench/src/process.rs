@@ -49,6 +49,13 @@ pub(crate) fn succeed(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// The figure after `key` in a running process's `file` under `/proc`. `None` if there is no such line.
+pub(crate) fn kilobytes(process: u32, file: &str, key: &str) -> Result<Option<f64>> {
+    let text = std::fs::read_to_string(format!("/proc/{process}/{file}"))?;
+    let figure = text.lines().find_map(|line| line.strip_prefix(key));
+    Ok(figure.and_then(|it| it.trim_end_matches("kB").trim().parse().ok()))
+}
+
 /// Of all this process's threads so far.
 pub(crate) fn cpu_seconds() -> f64 {
     seconds(ClockId::ProcessCPUTime)

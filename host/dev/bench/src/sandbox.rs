@@ -1,6 +1,5 @@
 //! What a plugin costs: a row in a batch, a cell, a cell that waits, and a start from the cache.
 
-use std::fs;
 use std::hint::black_box;
 use std::path::Path;
 use std::sync::Arc;
@@ -17,6 +16,8 @@ use warpline_core::{
     Batch, BoxFuture, CallGateway, CallSite, Failure, Generator, Offline, RunInfo,
 };
 use warpline_sandbox::Sandbox;
+
+use crate::process;
 
 const BATCH_ROWS: usize = 1000;
 const WAITING_CELLS: u32 = 5000;
@@ -159,11 +160,6 @@ impl Memory {
 }
 
 fn megabytes(file: &str, key: &str) -> Result<f64> {
-    let text = fs::read_to_string(Path::new("/proc/self").join(file))?;
-    let line = text.lines().find_map(|line| line.strip_prefix(key));
-    let kilobytes = line.and_then(|line| line.split_whitespace().next());
-    let kilobytes: f64 = kilobytes
-        .with_context(|| format!("no {key} in {file}"))?
-        .parse()?;
-    Ok(kilobytes / 1024.0)
+    let kilobytes = process::kilobytes(std::process::id(), file, key)?;
+    Ok(kilobytes.with_context(|| format!("no {key} in {file}"))? / 1024.0)
 }

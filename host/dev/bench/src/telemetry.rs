@@ -159,14 +159,7 @@ fn explain(warpline: &Path, dataset: &Path) -> Result<(f64, f64)> {
         .spawn()?;
     let mut peak_kb = 0.0;
     let status = loop {
-        let memory = fs::read_to_string(format!("/proc/{}/status", child.id()))?;
-        let high_water = memory.lines().find_map(|line| {
-            line.strip_prefix("VmHWM:")?
-                .trim_end_matches("kB")
-                .trim()
-                .parse()
-                .ok()
-        });
+        let high_water = process::kilobytes(child.id(), "status", "VmHWM:")?;
         peak_kb = high_water.unwrap_or(peak_kb);
         match child.try_wait()? {
             Some(status) => break status,

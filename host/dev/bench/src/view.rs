@@ -74,17 +74,13 @@ fn browse(warpline: &Path, dataset: &Path, rows: u64) -> Result<[f64; FIGURES.le
             time("rows", rows - 1, "")?,
             time("rows", 0, "a phrase that no row has")?,
             time("charts", 0, "")?,
-            peak_memory_mb(server.id()).context("its peak memory is unknown")?,
+            process::kilobytes(server.id(), "status", "VmHWM:")?
+                .context("its peak memory is unknown")?
+                / 1024.0,
         ])
     };
     let figures = measure();
     server.kill()?;
     server.wait()?;
     figures
-}
-
-fn peak_memory_mb(process: u32) -> Option<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let (_, rest) = status.split_once("VmHWM:")?;
-    Some(rest.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
 }
