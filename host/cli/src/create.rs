@@ -10,7 +10,6 @@ use clap::value_parser;
 use warpline_engine::{
     Budget, Control, CreateOptions, Created, Engine, Error, Resume, Shard, Stop,
 };
-
 use warpline_text::Dollars;
 
 use crate::flags::{Roots, one_of, parse_dollars};

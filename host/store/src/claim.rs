@@ -107,7 +107,6 @@ impl Claim {
                 owned::remove_rows(&claim.folder, metadata.as_ref(), &mut claim.notices)?;
                 return Ok((claim, Found::Nothing));
             }
-
             (Some(_), Resume::Never) => "already exists",
             (Some(claim), _) => match Found::in_folder(&claim.folder)? {
                 Found::Nothing if resume == Resume::Always => {

@@ -25,6 +25,11 @@ impl FunnelStep {
     pub fn name(&self) -> String {
         self.kind.name_at(self.step)
     }
+
+    /// Whether a table of the steps has a line for it. Processors get one only where a row failed in them.
+    pub fn is_shown(&self) -> bool {
+        self.kind != StepKind::Processors || self.failed > 0
+    }
 }
 
 /// The events of some finished roots, summed up.

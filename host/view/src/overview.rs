@@ -3,7 +3,6 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
-use warpline_core::StepKind;
 use warpline_store::{FunnelStep, Snapshot, Standing, StoredTable, TableKind};
 
 use crate::job::step_summary;
@@ -27,8 +26,7 @@ pub(crate) fn of(dataset: &Snapshot) -> Value {
             "tokens_on_filtered": step.tokens_on_filtered,
         })
     };
-    let steps =
-        (dataset.funnel.iter()).filter(|it| it.kind != StepKind::Processors || it.failed > 0);
+    let steps = dataset.funnel.iter().filter(|step| step.is_shown());
     let mut version = DefaultHasher::new();
     let pieces = dataset.tables.iter().flat_map(|table| &table.pieces);
     pieces.for_each(|piece| piece.id.hash(&mut version));

@@ -3,7 +3,7 @@
 mod spending;
 mod values;
 
-use warpline_core::{RowKey, StepKind};
+use warpline_core::RowKey;
 use warpline_engine::FunnelStep;
 use warpline_store::{Contents, Summary};
 use warpline_text::excerpt;
@@ -15,14 +15,12 @@ use crate::terminal::say;
 
 const NAME_CHARS: usize = 40;
 
-/// The rows in and out of each step. Processors are shown only where a row failed in them.
+/// The rows in and out of each step.
 pub(crate) fn funnel(steps: &[FunnelStep]) {
     if steps.first().is_none_or(|first| first.rows_in == 0) {
         return;
     }
-    let shown = steps
-        .iter()
-        .filter(|step| step.kind != StepKind::Processors || step.failed > 0);
+    let shown = steps.iter().filter(|step| step.is_shown());
     let rows = shown.map(|step| {
         [
             step.name(),
